@@ -1,0 +1,128 @@
+"""How etcd, kube-apiserver and kube-controller-manager are configured to form a cluster on loopback."""
+
+import base64
+import ssl
+import tempfile
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+
+import yaml
+
+from reconcilekit.testing.control_plane.binaries import find_binary
+from reconcilekit.testing.control_plane.certificates import CertificateAuthority
+from reconcilekit.testing.control_plane.endpoint import Endpoint
+from reconcilekit.testing.control_plane.processes import Process, Sandbox
+
+
+class Servers:
+    """The addresses and credentials of one control plane, and the means to start each of its servers."""
+
+    def __init__(self, sandbox: Sandbox, binaries: Path | None, start_timeout: timedelta) -> None:
+        self._sandbox = sandbox
+        self._binaries = binaries
+        self._start_timeout = start_timeout
+        self._folder = folder = sandbox.folder
+        self._authority = authority = CertificateAuthority()
+        self._ca_file = folder / "ca.crt"
+        self._ca_file.write_bytes(authority.certificate)
+        certificate, key = authority.issue_server().write(folder, "serving")
+        self._serving = {
+            "bind-address": "127.0.0.1",
+            "tls-cert-file": certificate,
+            "tls-private-key-file": key,
+        }
+        _, self._token_key = authority.issue_server().write(folder, "service-accounts")
+        tls = ssl.create_default_context(cafile=self._ca_file)
+        tls.load_cert_chain(*authority.issue_client("admin", ["system:masters"]).write(folder, "admin"))
+        self.etcd = Endpoint(sandbox.reserve_port())
+        self.api = Endpoint(sandbox.reserve_port(), tls)
+        self.kubeconfig = self.write_kubeconfig("admin", ["system:masters"])
+
+    def write_kubeconfig(self, user: str, groups: Sequence[str]) -> Path:
+        pair = self._authority.issue_client(user, groups)
+        cluster = {"server": self.api.url, "certificate-authority-data": _text(self._authority.certificate)}
+        credentials = {"client-certificate-data": _text(pair.certificate), "client-key-data": _text(pair.key)}
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "local", "cluster": cluster}],
+            "users": [{"name": user, "user": credentials}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": user}}],
+            "current-context": "local",
+        }
+        with tempfile.NamedTemporaryFile("w", prefix="kubeconfig-", dir=self._folder, delete=False) as file:
+            yaml.safe_dump(kubeconfig, file)
+        return Path(file.name)
+
+    def start_etcd(self) -> Process:
+        peer = Endpoint(self._sandbox.reserve_port()).url
+        defaults = {
+            "data-dir": self._folder / "etcd",
+            "listen-client-urls": self.etcd.url,
+            "advertise-client-urls": self.etcd.url,
+            "listen-peer-urls": peer,
+            "initial-advertise-peer-urls": peer,
+            "initial-cluster": f"default={peer}",
+            # A lone member still waits out an election before it serves.
+            "heartbeat-interval": 20,
+            "election-timeout": 100,
+            "unsafe-no-fsync": "true",
+        }
+        return self._start("etcd", defaults, (), self.etcd, "/health")
+
+    def start_api_server(self, flags: Sequence[str]) -> Process:
+        defaults = {
+            **self._serving,
+            "secure-port": self.api.port,
+            "advertise-address": "127.0.0.1",
+            "endpoint-reconciler-type": "none",  # Endpoints may not hold a loopback address
+            "etcd-servers": self.etcd.url,
+            "cert-dir": self._folder,
+            "client-ca-file": self._ca_file,
+            "authorization-mode": "RBAC",
+            "service-account-issuer": self.api.url,
+            "service-account-key-file": self._token_key,
+            "service-account-signing-key-file": self._token_key,
+            "service-cluster-ip-range": "10.0.0.0/16",
+            "disable-admission-plugins": "ServiceAccount",
+            "allow-privileged": "true",
+        }
+        return self._start(
+            "kube-apiserver", defaults, flags, self.api, "/readyz", "/api/v1/namespaces/default"
+        )
+
+    def start_controller_manager(self, flags: Sequence[str]) -> Process:
+        health = Endpoint(self._sandbox.reserve_port(), self.api.tls)
+        defaults = {
+            **self._serving,
+            "secure-port": health.port,
+            "kubeconfig": self.kubeconfig,
+            "leader-elect": "false",
+            "root-ca-file": self._ca_file,
+            "service-account-private-key-file": self._token_key,
+            "flex-volume-plugin-dir": self._folder / "volume-plugins",  # else it creates one under /usr
+            # With no kubelet, these two would declare every Node dead and remove its Pods.
+            "controllers": "*,-nodelifecycle,-podgc",
+            "kube-api-qps": 200,
+            "kube-api-burst": 400,
+        }
+        return self._start("kube-controller-manager", defaults, flags, health, "/healthz")
+
+    def _start(
+        self, name: str, defaults: Mapping[str, object], flags: Sequence[str], endpoint: Endpoint, *paths: str
+    ) -> Process:
+        # Repeating a list-valued flag would add to our value instead of replacing it.
+        given = {flag.partition("=")[0] for flag in flags}
+        ours = [f"--{flag}={value}" for flag, value in defaults.items() if f"--{flag}" not in given]
+        process = self._sandbox.start(name, [find_binary(name, self._binaries), *ours, *flags])
+        try:
+            process.wait_until(lambda: endpoint.answers(*paths), self._start_timeout)
+        except BaseException:
+            process.stop()
+            raise
+        return process
+
+
+def _text(pem: bytes) -> str:
+    return base64.b64encode(pem).decode()
