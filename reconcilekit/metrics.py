@@ -1,0 +1,79 @@
+"""The metrics of one Manager, under controller-runtime's names so that its dashboards work unchanged."""
+
+from collections.abc import Sequence
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+__all__ = ["Metrics"]
+
+_POWERS_OF_TEN = [float(f"1e{power}") for power in range(-8, 4)]
+_RECONCILE_BUCKETS = [
+    milliseconds / 1000
+    for steps in (
+        (5, 10, 25),
+        range(50, 500, 50),
+        range(500, 1000, 100),
+        range(1000, 2000, 250),
+        range(2000, 5000, 500),
+        range(5000, 10000, 1000),
+        range(10000, 30000, 5000),
+        range(30000, 60001, 10000),
+    )
+    for milliseconds in steps
+]
+_CONTROLLER = ("controller",)
+_QUEUE = ("name", "controller")
+
+
+class Metrics:
+    """Every family that the library itself exports."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        def counter(name: str, meaning: str, labels: Sequence[str] = _CONTROLLER) -> Counter:
+            return Counter(name, meaning, labels, registry=registry)
+
+        def gauge(name: str, meaning: str, labels: Sequence[str] = _CONTROLLER) -> Gauge:
+            return Gauge(name, meaning, labels, registry=registry)
+
+        def histogram(name: str, meaning: str, labels: Sequence[str], buckets: list[float]) -> Histogram:
+            return Histogram(name, meaning, labels, buckets=buckets, registry=registry)
+
+        ProcessCollector(registry=registry)
+
+        prefix = "controller_runtime_"
+        self.reconciles = counter(prefix + "reconcile", "Reconciles, by outcome.", ("controller", "result"))
+        self.errors = counter(prefix + "reconcile_errors", "Reconciles that raised.")
+        self.terminal_errors = counter(prefix + "terminal_reconcile_errors", "Errors that are not retried.")
+        self.panics = counter(prefix + "reconcile_panics", "Errors that point to a bug, such as TypeError.")
+        self.timeouts = counter(prefix + "reconcile_timeouts", "Reconciles cancelled for taking too long.")
+        self.reconcile_time = histogram(
+            prefix + "reconcile_time_seconds", "How long reconciles take.", _CONTROLLER, _RECONCILE_BUCKETS
+        )
+        self.max_workers = gauge(prefix + "max_concurrent_reconciles", "Workers that the controller has.")
+        self.active_workers = gauge(prefix + "active_workers", "Workers that are busy.")
+
+        prefix = "workqueue_"
+        self.depth = gauge(prefix + "depth", "Keys that are ready.", (*_QUEUE, "priority"))
+        self.adds = counter(prefix + "adds", "Keys that became ready.", _QUEUE)
+        self.retries = counter(prefix + "retries", "Keys added with a delay.", _QUEUE)
+        self.queue_duration = histogram(
+            prefix + "queue_duration_seconds", "How long a ready key waits.", _QUEUE, _POWERS_OF_TEN
+        )
+        self.work_duration = histogram(
+            prefix + "work_duration_seconds", "How long a key is worked on.", _QUEUE, _POWERS_OF_TEN
+        )
+        self.unfinished_work = gauge(
+            prefix + "unfinished_work_seconds", "Summed age of running work.", _QUEUE
+        )
+        self.longest_running = gauge(
+            prefix + "longest_running_processor_seconds", "Age of the oldest running work.", _QUEUE
+        )
+
+        self.requests = counter(
+            "rest_client_requests", "Attempts at API requests.", ("code", "method", "host")
+        )
+        self.leading = gauge("leader_election_master_status", "1 while holding the Lease.", ("name",))
+
+        prefix = "reconcilekit_"
+        self.self_wakes = counter(prefix + "self_wakes", "Reconciles in a loop of an object's own writes.")
+        self.loop_blocks = counter(prefix + "event_loop_blocks", "Times a reconciler blocked the event loop.")

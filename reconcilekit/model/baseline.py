@@ -1,0 +1,94 @@
+"""What an object was read as, and so what a write has to send and what it leaves pending.
+
+An object has up to two parts that are written separately: the main part, and the status if the kind has a
+status subresource. `Resource` remembers three things for this module:
+
+- `_baseline`: the wire form that the server last gave.
+- `_contested`: a part with unsent edits that somebody else has changed meanwhile, and the resourceVersion
+  that those edits were made against.
+- `_applied`: what was last sent by server-side apply, since leaving a field out of the next one removes it.
+"""
+
+from typing import Literal, TypeAlias
+
+from reconcilekit.model.base import Model
+from reconcilekit.model.merge_patch import Json, apply_merge_patch, merge_patch_between, same_json
+from reconcilekit.model.refresh import refresh
+from reconcilekit.model.resource import R, Resource
+
+__all__ = ["Part", "absorb", "as_read", "contested_version", "intent", "only", "pending"]
+
+Part: TypeAlias = Literal["main", "status", "whole"]
+
+_CHANGED_BY_ANY_WRITE = ("resourceVersion", "managedFields")
+
+
+def only(part: Part, wire: Json) -> Json:
+    """The keys of `wire` that belong to `part`."""
+    if part == "whole":
+        return wire
+    return {key: value for key, value in wire.items() if (key == "status") == (part == "status")}
+
+
+def pending(obj: Resource, part: Part) -> Json:
+    """The unsent edits to a part, as a merge patch. For an object built by hand, that is all of it."""
+    return merge_patch_between(only(part, obj._baseline or {}), only(part, obj._wire()))
+
+
+def as_read(obj: R) -> R:
+    """A copy of `obj` without its unsent edits."""
+    copy = obj._wrap(obj._baseline or obj._wire())
+    copy._baseline = copy._data
+    return copy
+
+
+def contested_version(obj: Resource, part: Part) -> str | None:
+    """The resourceVersion that a write of `part` must carry so that it conflicts, if it has to."""
+    contested, version = obj._contested or (None, None)
+    return version if contested == part or "whole" in (contested, part) else None
+
+
+def intent(obj: Resource, part: Part) -> Json:
+    """What applying `part` sends: what was assigned or changed, on top of what this object last applied."""
+    if obj._baseline is None:
+        return only(part, obj._wire())
+    assigned = apply_merge_patch(obj._applied, _assignments(obj, obj._wire()))
+    return apply_merge_patch(only(part, assigned), pending(obj, part))
+
+
+def _assignments(instance: Model, wire: Json) -> Json:
+    """What was assigned, even if it equals what was read, as a merge patch."""
+    patch: Json = {}
+    for name, value in instance.__dict__.items():
+        if name in instance._fields:
+            key = instance._fields[name].wire_name
+            if name in instance._assigned:
+                patch[key] = wire.get(key)
+            elif isinstance(value, Model) and (nested := _assignments(value, wire.get(key) or {})):
+                patch[key] = nested
+    return patch
+
+
+def absorb(obj: Resource, reply: Json, *, sent: Part | None, applying: bool = False) -> None:
+    """Refresh `obj` from the reply to a write. Edits that the write did not carry stay pending."""
+    old = obj._baseline
+    if applying:
+        obj._applied = intent(obj, "whole")
+    kept: Part = "whole" if sent is None else "status" if sent == "main" else "main"
+    edits = {} if sent == "whole" else pending(obj, kept)
+    if not edits:
+        obj._contested = None
+    elif contested_version(obj, kept) is None:
+        obj._contested = None
+        if old is not None and not same_json(_content(kept, old), _content(kept, reply)):
+            obj._contested = (kept, old["metadata"].get("resourceVersion", ""))
+    if old is None and "metadata" in edits:
+        # The version that a hand-built object was sent with is a precondition, and no edit.
+        edits["metadata"] = {k: v for k, v in edits["metadata"].items() if k not in _CHANGED_BY_ANY_WRITE}
+    obj._baseline = reply
+    refresh(obj, apply_merge_patch(reply, edits) if edits else reply)
+
+
+def _content(part: Part, wire: Json) -> Json:
+    metadata = {key: value for key, value in wire["metadata"].items() if key not in _CHANGED_BY_ANY_WRITE}
+    return only(part, wire | {"metadata": metadata})

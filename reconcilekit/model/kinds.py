@@ -1,0 +1,54 @@
+"""The ways of naming a kind to a client, a cache or a builder, and the one form that they all become."""
+
+from typing import Any, Generic, TypeAlias
+
+import attrs
+from typing_extensions import TypeVar
+
+from reconcilekit.model.identity import GroupVersionKind
+from reconcilekit.model.merge_patch import Json
+from reconcilekit.model.resource import Resource, definition_of
+from reconcilekit.model.unstructured import PartialObjectMetadata, Unstructured
+
+__all__ = ["Kind", "KindView", "R", "metadata_only", "view_of"]
+
+# The default is what a bare GroupVersionKind gives, since it says nothing about the class.
+R = TypeVar("R", bound=Resource, default=Unstructured)
+
+
+@attrs.frozen
+class KindView(Generic[R]):
+    """A kind, and the class that its objects are read as."""
+
+    gvk: GroupVersionKind
+    cls: type[R]
+
+    @property
+    def metadata_only(self) -> bool:
+        return issubclass(self.cls, PartialObjectMetadata)
+
+    def adopt(self, data: Json) -> R:
+        """An object that was read as `data`, which the caller gives up."""
+        # Items of a list may lack these, and a metadata-only reply names its own type in them.
+        data["apiVersion"], data["kind"] = self.gvk.api_version, self.gvk.kind
+        obj = self.cls._wrap(data)
+        obj.__dict__["_baseline"] = data
+        return obj
+
+
+Kind: TypeAlias = type[R] | GroupVersionKind | KindView[R]
+"""A class with `@resource`, a `GroupVersionKind` (read as `Unstructured`), or `metadata_only(...)`."""
+
+
+def view_of(kind: Kind[R], /) -> KindView[R]:
+    if isinstance(kind, KindView):
+        return kind
+    if isinstance(kind, GroupVersionKind):
+        view: KindView[Any] = KindView(kind, Unstructured)
+        return view
+    return KindView(definition_of(kind).gvk, kind)
+
+
+def metadata_only(kind: Kind[Any], /) -> KindView[PartialObjectMetadata]:
+    """`kind`, with only the metadata of its objects fetched and cached."""
+    return KindView(view_of(kind).gvk, PartialObjectMetadata)

@@ -1,0 +1,51 @@
+"""Where a value sits in an object, kept so cheaply that it can be recorded for every nested model.
+
+A location is a chain of `(parent, step)` pairs that ends in `(None, Root)`. It points at data and never at a
+model, so models form no reference cycles and are freed without the garbage collector.
+"""
+
+from typing import Any, NamedTuple
+
+__all__ = ["FieldError", "Location", "Root", "field_error", "root_of"]
+
+Location = tuple[Any, Any]
+
+
+class Root(NamedTuple):
+    """The top of a chain: a class or kind, and the metadata on the wire if it is a whole object."""
+
+    name: str
+    metadata: Any = None
+
+
+class FieldError(Exception):
+    """A value does not fit its field, or a required one is missing. It never shows the value."""
+
+    def __init__(self, subject: str, path: str, problem: str) -> None:
+        super().__init__(subject, path, problem)
+        self.subject = subject
+        """The object, such as `Widget default/demo`."""
+        self.path = path
+        """The field, such as `spec.ports[0].name`."""
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.path} {self.problem}; correct the value, or the field's declaration"
+
+
+def root_of(location: Location) -> Root:
+    while location[0] is not None:
+        location = location[0]
+    root: Root = location[1]
+    return root
+
+
+def field_error(location: Location, problem: str) -> FieldError:
+    subject, metadata = root_of(location)
+    if isinstance(metadata, dict) and metadata.get("name"):
+        subject += " " + "/".join(str(metadata[part]) for part in ("namespace", "name") if metadata.get(part))
+    path = ""
+    while location[0] is not None:
+        location, step = location
+        path = (f"[{step}]" if isinstance(step, int) else f".{step}") + path
+    return FieldError(subject, path.removeprefix("."), problem)

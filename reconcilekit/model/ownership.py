@@ -1,0 +1,112 @@
+"""Edits the owner references and finalizers of an object in memory. A write sends the change."""
+
+from reconcilekit.model.identity import GroupVersionKind
+from reconcilekit.model.meta import OwnerReference
+from reconcilekit.model.resource import Resource
+
+__all__ = [
+    "AlreadyOwnedError",
+    "add_finalizer",
+    "controller_of",
+    "is_controlled_by",
+    "refers_to",
+    "remove_finalizer",
+    "remove_owner_reference",
+    "set_controller_reference",
+    "set_owner_reference",
+]
+
+
+class AlreadyOwnedError(Exception):
+    """An object can have only one controller, and this one has another."""
+
+
+def refers_to(reference: OwnerReference, gvk: GroupVersionKind) -> bool:
+    """Whether a reference is to this kind, in any version."""
+    return reference.kind == gvk.kind and reference.api_version.rpartition("/")[0] == gvk.group
+
+
+def controller_of(obj: Resource, /) -> OwnerReference | None:
+    """The reference to the controller of `obj`, if it has one."""
+    return next((reference for reference in obj.metadata.owner_references if reference.controller), None)
+
+
+def is_controlled_by(obj: Resource, /, *, owner: Resource) -> bool:
+    """Whether this very `owner`, and not an earlier one of its name, controls `obj`."""
+    reference = controller_of(obj)
+    return reference is not None and reference.uid == owner.metadata.uid
+
+
+def set_owner_reference(obj: Resource, /, *, owner: Resource, block_owner_deletion: bool = False) -> None:
+    """Make `owner` one of the owners of `obj`, which is garbage collected once they are all gone."""
+    _put(obj, owner, controller=None, block_owner_deletion=block_owner_deletion or None)
+
+
+def set_controller_reference(obj: Resource, /, *, owner: Resource) -> None:
+    """Make `owner` the controller of `obj`. Raises `AlreadyOwnedError` if that is another object."""
+    current = controller_of(obj)
+    if current is not None and not _is_to(current, owner):
+        raise AlreadyOwnedError(
+            f"{obj.gvk.kind} {obj.key} is controlled by {current.kind} {current.name}, "
+            f"so {owner.gvk.kind} {owner.key} cannot control it; give it another name"
+        )
+    _put(obj, owner, controller=True, block_owner_deletion=True)
+
+
+def remove_owner_reference(obj: Resource, /, *, owner: Resource) -> None:
+    """Remove the reference to `owner`, controller or not. Raises `ValueError` if there is none."""
+    index = _index_of(obj, owner)
+    if index is None:
+        raise ValueError(f"{obj.gvk.kind} {obj.key} is not owned by {owner.gvk.kind} {owner.key}")
+    del obj.metadata.owner_references[index]
+
+
+def _is_to(reference: OwnerReference, owner: Resource) -> bool:
+    return refers_to(reference, owner.gvk) and reference.name == owner.metadata.name
+
+
+def _index_of(obj: Resource, owner: Resource) -> int | None:
+    return next((i for i, known in enumerate(obj.metadata.owner_references) if _is_to(known, owner)), None)
+
+
+def _put(
+    obj: Resource, owner: Resource, *, controller: bool | None, block_owner_deletion: bool | None
+) -> None:
+    if owner.metadata.namespace not in ("", obj.metadata.namespace):
+        raise ValueError(
+            f"{owner.gvk.kind} {owner.key} cannot own {obj.gvk.kind} {obj.key}: "
+            "a namespaced object owns only objects in its own namespace"
+        )
+    if not owner.metadata.uid:
+        raise ValueError(
+            f"{owner.gvk.kind} {owner.key} has no UID yet; create or read it before it owns anything"
+        )
+    reference = OwnerReference(
+        api_version=owner.gvk.api_version,
+        kind=owner.gvk.kind,
+        name=owner.metadata.name,
+        uid=owner.metadata.uid,
+        controller=controller,
+        block_owner_deletion=block_owner_deletion,
+    )
+    index = _index_of(obj, owner)
+    if index is None:
+        obj.metadata.owner_references.append(reference)
+    else:
+        obj.metadata.owner_references[index] = reference
+
+
+def add_finalizer(obj: Resource, finalizer: str, /) -> bool:
+    """Add a finalizer unless it is there, and say whether it was added."""
+    absent = finalizer not in obj.metadata.finalizers
+    if absent:
+        obj.metadata.finalizers.append(finalizer)
+    return absent
+
+
+def remove_finalizer(obj: Resource, finalizer: str, /) -> bool:
+    """Remove every copy of a finalizer, and say whether there was one."""
+    present = finalizer in obj.metadata.finalizers
+    if present:
+        obj.metadata.finalizers[:] = [other for other in obj.metadata.finalizers if other != finalizer]
+    return present

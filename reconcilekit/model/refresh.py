@@ -1,0 +1,86 @@
+"""Gives an object new data in place, so that the nested models which a caller holds stay part of it."""
+
+from typing import Any
+
+from reconcilekit.model.base import Model
+from reconcilekit.model.location import FieldError, Location, Root, root_of
+from reconcilekit.model.merge_patch import Json
+
+__all__ = ["refresh"]
+
+# What tells the items of a list apart, most telling first.
+_ITEM_IDENTITIES = ("uid", "name", "key", "type")
+
+
+def refresh(obj: Model, data: Json) -> None:
+    """Make `data` the wire form of `obj`, with nothing assigned."""
+    refresher = _Refresher(root_of(obj._location) if obj._location else None)
+    obj._data = data
+    refresher.model(obj, data, obj._become_root())
+
+
+class _Refresher:
+    def __init__(self, old_root: Root | None) -> None:
+        self._old_root = old_root
+        self._done: set[int] = set()
+
+    def model(self, held: Model, data: Json, location: Location) -> None:
+        state, assigned = held.__dict__, held._assigned
+        state.update(_data=data, _assigned=frozenset(), _location=location)
+        if "_undeclared" in state:
+            self._merge(state["_undeclared"], held._undeclared_data())
+        for name in [name for name in state if name in held._fields]:
+            declared, value = held._fields[name], state.pop(name)
+            if not isinstance(value, Model | list | dict):
+                continue
+            try:
+                fresh = declared.read(data.get(declared.wire_name), (location, declared.wire_name))
+            except FieldError:
+                continue  # It raises again for whoever reads it.
+            # An assigned list or dict may be the caller's constant, or another object's: leave it alone.
+            state[name] = self._merge(value, fresh, containers=name not in assigned)
+
+    def _merge(self, held: Any, fresh: Any, *, containers: bool = True) -> Any:
+        """`held` brought up to `fresh` if that can be done in place, or else `fresh`."""
+        if isinstance(held, Model) and isinstance(fresh, Model) and self._claim(held):
+            self.model(held, fresh._data, fresh._location or fresh._become_root())
+            return held
+        if isinstance(held, list) and isinstance(fresh, list):
+            pairs = zip(_counterparts(held, fresh), fresh, strict=True)
+            items = [self._merge(old, new, containers=containers) for old, new in pairs]
+            if containers:
+                held[:] = items
+            return held if containers else items
+        if isinstance(held, dict) and isinstance(fresh, dict):
+            entries = {
+                key: self._merge(held.get(key), new, containers=containers) for key, new in fresh.items()
+            }
+            if containers:
+                held.clear()
+                held.update(entries)
+            return held if containers else entries
+        return fresh
+
+    def _claim(self, held: Model) -> bool:
+        """A model that is part of another object, or is used twice in this one, must not change with it."""
+        root = root_of(held._location) if held._location else None
+        foreign = root is not None and root.metadata is not None and root is not self._old_root
+        if foreign or id(held) in self._done:
+            return False
+        self._done.add(id(held))
+        return True
+
+
+def _counterparts(held: list[Any], fresh: list[Any]) -> list[Any]:
+    """For each fresh item, the held one that it is a new state of, or None."""
+    unmatched: dict[Any, list[Any]] = {}
+    for item in reversed(held):
+        unmatched.setdefault(_identity(item), []).append(item)
+    return [(unmatched.get(_identity(item)) or [None]).pop() for item in fresh]
+
+
+def _identity(item: Any) -> str | None:
+    wire = item._wire() if isinstance(item, Model) else item
+    if isinstance(wire, dict):
+        return next((f"{key}={wire[key]}" for key in _ITEM_IDENTITIES if key in wire), None)
+    return None
