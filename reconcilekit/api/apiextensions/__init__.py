@@ -1,0 +1,1 @@
+"""The apiextensions.k8s.io API group."""

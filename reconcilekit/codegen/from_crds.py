@@ -1,0 +1,85 @@
+"""Typed models for anybody's CRDs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from reconcilekit.codegen.schema import Schema
+from reconcilekit.codegen.source import call, module_source
+from reconcilekit.codegen.translator import Translator
+
+__all__ = ["models_from_crds"]
+
+
+def models_from_crds(crds: Iterable[Mapping[str, Any]], /, *, descriptions: bool = True) -> str:
+    """The source of a module with a class for each served version of each CRD.
+
+    The stored version's class has the kind's name; another's has the version appended, as in
+    `WidgetV1beta1`. `descriptions` become docstrings. Raises `ValueError` for a malformed CRD.
+    """
+    translator = Translator(descriptions=descriptions)
+    # Kinds choose their names first, so that no nested object can take one.
+    versions = [(spec, version) for spec in map(_checked_spec, crds) for version in _versions(spec)]
+    names = [
+        translator.claim(spec["names"]["kind"] + ("" if version.get("storage") else f" {version['name']}"))
+        for spec, version in versions
+    ]
+    for name, (spec, version) in zip(names, versions, strict=True):
+        try:
+            schema = version["schema"]["openAPIV3Schema"]
+            translator.add_resource(
+                name, schema, f"{spec['group']}/{version['name']}", _options(name, spec, version)
+            )
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError(
+                f"Version {version['name']} of {spec['names']['kind']} is malformed ({error!r}). "
+                "`kubectl apply --dry-run=server` on the CRD will say where."
+            ) from error
+    return module_source("Models generated from CustomResourceDefinitions.", translator.classes, {})
+
+
+def _checked_spec(crd: Mapping[str, Any]) -> Schema:
+    match crd:
+        case {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "spec": {"group": str(), "names": {"kind": str(), "plural": str()}, "versions": [_, *_]} as spec,
+        } if all(isinstance(version, dict) and "name" in version for version in spec["versions"]):
+            return dict(spec)
+    raise ValueError(
+        f"{(crd.get('metadata') or {}).get('name', 'A CRD')} cannot be imported: it must be "
+        "apiextensions.k8s.io/v1, with spec.group, spec.names (kind and plural) and named spec.versions."
+    )
+
+
+def _versions(spec: Schema) -> list[Schema]:
+    in_use = [version for version in spec["versions"] if version.get("served") or version.get("storage")]
+    return sorted(in_use, key=lambda version: not version.get("storage"))
+
+
+def _options(name: str, spec: Schema, version: Schema) -> Schema:
+    names, subresources = spec["names"], version.get("subresources") or {}
+    options: Schema = {} if name == names["kind"] else {"kind": names["kind"]}
+    options["plural"] = names["plural"]
+    if spec.get("scope") == "Cluster":
+        options["namespaced"] = False
+    has_status = subresources.get("status") is not None
+    if has_status != ("status" in (version["schema"]["openAPIV3Schema"].get("properties") or ())):
+        options["status_subresource"] = has_status
+    lists = {
+        "short_names": names.get("shortNames"),
+        "categories": names.get("categories"),
+        "columns": [_column(column) for column in version.get("additionalPrinterColumns") or ()],
+    }
+    options |= {option: value for option, value in lists.items() if value}
+    if scale := subresources.get("scale"):
+        options["scale"] = call(
+            "ScalePaths",
+            spec_replicas=scale["specReplicasPath"],
+            status_replicas=scale["statusReplicasPath"],
+            label_selector=scale.get("labelSelectorPath"),
+        )
+    return options
+
+
+def _column(column: Schema) -> str:
+    options = {key: column[key] for key in ("type", "description", "format", "priority") if column.get(key)}
+    return call("Column", column["name"], column["jsonPath"], **options)

@@ -1,0 +1,232 @@
+"""Turns the schemas of one module into model classes.
+
+What an annotation cannot say goes into `field(...)`, so that a CRD made from the result validates alike.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import attrs
+
+from reconcilekit.codegen.names import class_name, field_name
+from reconcilekit.codegen.schema import (
+    INT_OR_STRING,
+    LIST_MAP_KEYS,
+    LIST_TYPE,
+    PRESERVE_UNKNOWN,
+    RULE_KEYWORDS,
+    RULES,
+    Schema,
+    schema_of,
+)
+from reconcilekit.codegen.source import (
+    IMPORTED_NAMES,
+    Code,
+    call,
+    class_source,
+    docstring,
+    literal,
+    statement,
+)
+from reconcilekit.model import Condition, LabelSelector, Model, Resource
+from reconcilekit.model.base import fields_of
+from reconcilekit.model.fields import camel_case
+
+# In a class body, a field hides the type or function of its name from the lines below it.
+_HIDDEN_BY_A_FIELD = {"bool", "bytes", "datetime", "dict", "field", "float", "int", "list", "self", "str"}
+_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
+_STRING_FORMATS = {"date-time": "datetime", "byte": "bytes"}
+_FIELD_OPTIONS = {
+    camel_case(option): option
+    for option in (
+        "minimum",
+        "maximum",
+        "min_length",
+        "max_length",
+        "pattern",
+        "format",
+        "min_items",
+        "max_items",
+    )
+} | {LIST_TYPE: "list_type", LIST_MAP_KEYS: "list_map_keys"}
+
+
+@attrs.frozen
+class Type:
+    """An annotation, and the keywords of its schema that it does not imply."""
+
+    annotation: str
+    keywords: Schema = attrs.field(factory=dict)
+    shape: Literal["scalar", "collection", "object"] = "scalar"
+    empty: Code | None = None
+    """The factory of an empty value."""
+    plain: bool = False
+    """Whether its JSON is also its Python value."""
+
+
+class Translator:
+    """Collects classes, each after those that it uses."""
+
+    def __init__(self, *, descriptions: bool) -> None:
+        self.classes: dict[str, str] = {}
+        self.deferred: dict[str, str] = {}
+        self._descriptions = descriptions
+        self._taken = set(IMPORTED_NAMES)
+
+    def claim(self, wanted: str) -> str:
+        """A class name that nothing else in the module has."""
+        name = class_name(wanted, self._taken)
+        self._taken.add(name)
+        return name
+
+    def add_resource(self, name: str, schema: Schema, api_version: str, options: Mapping[str, Any]) -> None:
+        properties = dict(schema.get("properties") or {})
+        for implied in ("apiVersion", "kind"):
+            properties.pop(implied, None)
+        limits = properties.pop("metadata", {}).get("properties")
+        fields = self._fields(name, {**schema, "properties": properties}, Resource)
+        if limits:
+            start = "metadata: ObjectMeta = field"
+            fields.insert(0, statement(start, factory=Code("ObjectMeta"), schema={"properties": limits}))
+        decorator = statement("@resource", api_version, **options, **_rules(schema))
+        self.classes[name] = class_source(decorator, name, "Resource", self._description(schema), fields)
+
+    def add_model(self, name: str, schema: Schema, description: str) -> None:
+        self.classes[name] = class_source(
+            "@model", name, "Model", description, self._fields(name, schema, Model)
+        )
+
+    def type_of(self, schema: Schema, name: str, *, described: bool = False) -> Type:
+        """The type of `schema`. An object becomes a class called `name`, documented unless `described`."""
+        keywords = {key: value for key, value in schema.items() if key not in ("type", "description")}
+        if schema.get("x-kubernetes-int-or-string"):
+            keywords = {key: value for key, value in keywords.items() if INT_OR_STRING.get(key) != value}
+            if "[KMGTPE]i" in keywords.get("pattern", ""):
+                return Type("Quantity", _without(keywords, "pattern"))
+            return Type("int | str", keywords, plain=True)
+        match schema.get("type"):
+            case "object" if schema.get("properties"):
+                keywords = _without(keywords, "properties", "required")
+                if not (annotation := _shared_model(schema)):
+                    annotation = self.claim(name)
+                    self.add_model(annotation, schema, "" if described else self._description(schema))
+                return Type(annotation, keywords, "object", Code(annotation))
+            case "object" if isinstance(schema.get("additionalProperties"), dict):
+                return self._collection("dict[str, {}]", "additionalProperties", keywords, f"{name}Value")
+            case "object":
+                if not keywords.pop(PRESERVE_UNKNOWN, False):
+                    keywords[PRESERVE_UNKNOWN] = None
+                return Type("dict[str, Any]", keywords, "collection", Code("dict"), plain=True)
+            case "array":
+                return self._collection("list[{}]", "items", keywords, f"{name}Item")
+            case "string" if schema.get("format") in _STRING_FORMATS:
+                return Type(_STRING_FORMATS[keywords.pop("format")], keywords)
+            case "string" | "integer" | "boolean" if schema.get("enum") and None not in schema["enum"]:
+                return Type(f"Literal{literal(keywords.pop('enum'))}", keywords, plain=True)
+            case str(scalar) if scalar in _SCALARS:
+                return Type(_SCALARS[scalar], keywords, plain=True)
+        return Type("Any", _without(keywords, PRESERVE_UNKNOWN), plain=True)
+
+    def declaration(self, owner: str, wire_name: str, found: Type, *, required: bool) -> tuple[Type, Schema]:
+        """The type of a field, and the arguments of `field` that say what it reads as when absent."""
+        default = found.keywords.get("default")
+        marks: Schema = {"required": True} if required else {}
+        if found.keywords.get("format") == "password":
+            marks["repr"] = False
+        if found.plain and default not in (None, "", [], {}) and not required:
+            found = attrs.evolve(found, keywords=_without(found.keywords, "default"))
+            if isinstance(default, list | dict):
+                return found, {"factory": Code(f"lambda: {literal(default)}"), **marks}
+            return found, {"default": default, **marks}
+        if required and default is None and not found.keywords.get("nullable"):
+            return found, _without(marks, "required")
+        if found.shape == "collection" or default == {}:
+            return found, {"factory": found.empty or Code("dict"), **marks}
+        return optional(found), {"default": None, **marks}
+
+    def _collection(self, template: str, keyword: str, keywords: Schema, name: str) -> Type:
+        item = self.type_of(keywords.get(keyword) or {}, name)
+        keywords = _without(keywords, keyword)
+        if item.keywords.get("nullable"):
+            item = optional(item)
+        if item.keywords:
+            keywords[keyword] = item.keywords
+        if item.annotation == "Condition" and keyword == "items":
+            keywords.setdefault(LIST_TYPE, "atomic")
+        empty = Code(template.partition("[")[0])
+        return Type(template.format(item.annotation), keywords, "collection", empty, item.plain)
+
+    def _fields(self, owner: str, schema: Schema, base: type[Model]) -> list[str]:
+        properties = {name: each for name, each in (schema.get("properties") or {}).items() if name}
+        types = {
+            name: self.type_of(each, owner + name[0].upper() + name[1:], described=True)
+            for name, each in properties.items()
+        }
+        taken = {*_HIDDEN_BY_A_FIELD, *dir(base), *self.deferred}
+        fields = []
+        for wire_name, found in types.items():
+            name = field_name(wire_name, taken)
+            taken.add(name)
+            required = wire_name in (schema.get("required") or ())
+            found, options = self.declaration(owner, wire_name, found, required=required)
+            # So that `widget.status.phase` needs no check for None, as with the built-in kinds.
+            if base is Resource and name in ("spec", "status") and found.empty and "default" in options:
+                found, options = types[wire_name], {"factory": found.empty, **_without(options, "default")}
+            if camel_case(name) != wire_name:
+                options["name"] = wire_name
+            source = _field_source(f"{name}: {found.annotation}", options | _options(found.keywords))
+            description = self._description(properties[wire_name])
+            fields.append(f"{source}\n{docstring(description)}\n" if description else source)
+        return fields
+
+    def _description(self, schema: Schema) -> str:
+        return str(schema.get("description") or "").strip() if self._descriptions else ""
+
+
+def optional(found: Type) -> Type:
+    return (
+        found if found.annotation == "Any" else attrs.evolve(found, annotation=f"{found.annotation} | None")
+    )
+
+
+def _shared_model(schema: Schema) -> str | None:
+    """The class in `reconcilekit.model` with these fields, which the helpers there can then work on."""
+    for shared in (Condition, LabelSelector):
+        same_names = schema["properties"].keys() == {each.wire_name for each in fields_of(shared)}
+        if same_names and _outline(schema) == _outline(schema_of(shared)):
+            return shared.__name__
+    return None
+
+
+def _outline(schema: Schema) -> object:
+    properties = {name: _outline(each) for name, each in (schema.get("properties") or {}).items()}
+    items = schema.get("items")
+    return schema.get("type"), properties, set(schema.get("required") or ()), items and _outline(items)
+
+
+def _field_source(start: str, options: Schema) -> str:
+    if not options:
+        return start
+    if list(options) == ["default"]:
+        return f"{start} = {literal(options['default'])}"
+    return statement(f"{start} = field", **options)
+
+
+def _options(keywords: Schema) -> Schema:
+    options = {option: keywords[key] for key, option in _FIELD_OPTIONS.items() if key in keywords}
+    if "list_map_keys" in options:
+        options.pop("list_type", None)
+    others = _without(keywords, RULES, *_FIELD_OPTIONS)
+    return options | _rules(keywords) | ({"schema": others} if others else {})
+
+
+def _rules(schema: Schema) -> Schema:
+    rules = [
+        call("Rule", rule["rule"], **{name: rule[key] for name, key in RULE_KEYWORDS.items() if key in rule})
+        for rule in schema.get(RULES) or ()
+    ]
+    return {"rules": rules} if rules else {}
+
+
+def _without(schema: Schema, *keys: str) -> Schema:
+    return {key: value for key, value in schema.items() if key not in keys}
