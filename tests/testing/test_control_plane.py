@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.testing.control_plane import ControlPlane, ControlPlaneError
 
 
@@ -69,6 +70,10 @@ def test_the_namespace_fixture_names_a_namespace_of_its_own(control_plane, names
     assert control_plane.create_namespace() != namespace
 
 
+async def test_the_client_fixture_reaches_the_control_plane(client, namespace):
+    assert await client.list(ConfigMap, namespace=namespace) == []
+
+
 def test_an_added_user_may_do_only_what_rbac_grants(control_plane, namespace):
     ada = control_plane.add_user("../ada: x", groups=["readers"])
 
@@ -95,6 +100,8 @@ def test_crds_are_created_then_updated_and_at_once_in_discovery(control_plane, t
     assert "gadgets" in kubectl(control_plane, "get", "--raw", f"/apis/{group}/v1")
     control_plane.install_crds(crd(group, versions=["v1", "v2"]))
     assert "gadgets" in kubectl(control_plane, "get", "--raw", f"/apis/{group}/v2")
+    established = '-ojsonpath={.status.conditions[?(@.type=="Established")].lastTransitionTime}'
+    assert kubectl(control_plane, "get", "crd", f"gadgets.{group}", established).startswith("2000-")
 
 
 def test_a_refused_crd_gives_the_servers_reason(control_plane):
@@ -180,6 +187,12 @@ def test_a_server_that_never_answers_times_out(tmp_path, monkeypatch):
     monkeypatch.setenv("TEST_ASSET_ETCD", script(tmp_path / "etcd", "exec sleep 300"))
     with pytest.raises(ControlPlaneError, match=r"etcd was not ready in 0\.2 s"):
         ControlPlane(start_timeout=timedelta(seconds=0.2)).__enter__()
+    monkeypatch.setenv("KUBEBUILDER_CONTROLPLANE_START_TIMEOUT", "100ms")
+    with pytest.raises(ControlPlaneError, match=r"etcd was not ready in 0\.1 s"):
+        ControlPlane().__enter__()
+    monkeypatch.setenv("KUBEBUILDER_CONTROLPLANE_START_TIMEOUT", "soon")
+    with pytest.raises(ControlPlaneError, match=r"START_TIMEOUT: .*soon"):
+        ControlPlane()
 
 
 @pytest.mark.parametrize(("complaint", "attempts"), [("address already in use", 5), ("disk full", 1)])

@@ -38,6 +38,7 @@ def install_crds(api: Endpoint, crds: Iterable[Mapping[str, Any]], timeout: time
             if time.monotonic() > deadline:
                 raise ControlPlaneError(f"The CRD {name} was not served in {timeout.total_seconds():g} s.")
             time.sleep(0.05)
+        _backdate(api, name)
 
 
 def _create_or_update(api: Endpoint, crd: Mapping[str, Any]) -> Any:
@@ -51,6 +52,20 @@ def _create_or_update(api: Endpoint, crd: Mapping[str, Any]) -> Any:
         method, path = "PUT", f"{_CRDS}/{quote(crd['metadata']['name'], safe='')}"
         version = api.request("GET", path)["metadata"]["resourceVersion"]
         body["metadata"] = {**crd["metadata"], "resourceVersion": version}
+
+
+def _backdate(api: Endpoint, name: str) -> None:
+    """For a CRD's first five seconds, the server holds every create for two, so its peers can catch up."""
+    while True:
+        crd = api.request("GET", f"{_CRDS}/{name}")
+        for condition in crd["status"].get("conditions") or ():
+            condition["lastTransitionTime"] = "2000-01-01T00:00:00Z"
+        try:
+            api.request("PUT", f"{_CRDS}/{name}/status", crd)
+            return
+        except RefusedError as error:
+            if error.status != 409:
+                raise
 
 
 def _is_served(api: Endpoint, name: str) -> bool:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from reconcilekit.model import parse_duration
 from reconcilekit.testing.control_plane.binaries import find_binary
 from reconcilekit.testing.control_plane.crds import CRDSource, collect_crds, install_crds
 from reconcilekit.testing.control_plane.errors import ControlPlaneError
@@ -31,7 +32,8 @@ class ControlPlane:
         api_server_flags: Flags such as `"--watch-cache=false"`. Each replaces ours of the same name.
         controller_manager_flags: The same for kube-controller-manager.
         binaries: A folder that holds the programs. By default they are installed in the user's cache.
-        start_timeout: How long each server, and each batch of CRDs, may take to become ready.
+        start_timeout: How long each server, and each batch of CRDs, may take to become ready. By default
+            `KUBEBUILDER_CONTROLPLANE_START_TIMEOUT`, or a minute.
     """
 
     def __init__(
@@ -42,7 +44,7 @@ class ControlPlane:
         api_server_flags: Sequence[str] = (),
         controller_manager_flags: Sequence[str] = (),
         binaries: str | os.PathLike[str] | None = None,
-        start_timeout: timedelta = timedelta(minutes=1),
+        start_timeout: timedelta | None = None,
     ) -> None:
         _refuse_text(
             crds=crds, api_server_flags=api_server_flags, controller_manager_flags=controller_manager_flags
@@ -52,7 +54,7 @@ class ControlPlane:
         self._api_server_flags = api_server_flags
         self._controller_manager_flags = controller_manager_flags
         self._binaries = None if binaries is None else Path(binaries)
-        self._start_timeout = start_timeout
+        self._start_timeout = _default_start_timeout() if start_timeout is None else start_timeout
         self._cleanup = ExitStack()
         self._running: Servers | None = None
         self._api_server: Process | None = None
@@ -159,6 +161,14 @@ class ControlPlane:
                 servers.start_controller_manager(self._controller_manager_flags)
             self._running, self._api_server, self._cleanup = servers, api_server, cleanup.pop_all()
         return self
+
+
+def _default_start_timeout() -> timedelta:
+    variable = "KUBEBUILDER_CONTROLPLANE_START_TIMEOUT"
+    try:
+        return parse_duration(os.environ.get(variable) or "1m")
+    except ValueError as error:
+        raise ControlPlaneError(f"{variable}: {error}") from None
 
 
 def _refuse_text(**arguments: object) -> None:
