@@ -41,12 +41,18 @@ def _checked_spec(crd: Mapping[str, Any]) -> Schema:
     match crd:
         case {
             "apiVersion": "apiextensions.k8s.io/v1",
-            "spec": {"group": str(), "names": {"kind": str(), "plural": str()}, "versions": [_, *_]} as spec,
+            "spec": {
+                "group": str(),
+                "scope": "Cluster" | "Namespaced",
+                "names": {"kind": str(), "plural": str()},
+                "versions": [_, *_],
+            } as spec,
         } if all(isinstance(version, dict) and "name" in version for version in spec["versions"]):
             return dict(spec)
     raise ValueError(
         f"{(crd.get('metadata') or {}).get('name', 'A CRD')} cannot be imported: it must be "
-        "apiextensions.k8s.io/v1, with spec.group, spec.names (kind and plural) and named spec.versions."
+        "apiextensions.k8s.io/v1, with spec.group, spec.scope (Cluster or Namespaced), "
+        "spec.names (kind and plural) and named spec.versions."
     )
 
 
@@ -59,7 +65,7 @@ def _options(name: str, spec: Schema, version: Schema) -> Schema:
     names, subresources = spec["names"], version.get("subresources") or {}
     options: Schema = {} if name == names["kind"] else {"kind": names["kind"]}
     options["plural"] = names["plural"]
-    if spec.get("scope") == "Cluster":
+    if spec["scope"] == "Cluster":
         options["namespaced"] = False
     has_status = subresources.get("status") is not None
     if has_status != ("status" in (version["schema"]["openAPIV3Schema"].get("properties") or ())):

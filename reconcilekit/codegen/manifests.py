@@ -1,5 +1,6 @@
 """Reads CustomResourceDefinitions from files as people keep them: bundles, Lists, YAML or JSON."""
 
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,8 +37,11 @@ def read_crds(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
 def _documents(file: Path) -> list[Any]:
     with file.open("rb") as stream:
         try:
-            return list(yaml.load_all(stream, _Loader))
-        except yaml.YAMLError as error:
+            if file.suffix == ".json":
+                return [json.load(stream)]
+            # Through JSON, which turns a key such as 404 into text.
+            return [json.loads(json.dumps(document)) for document in yaml.load_all(stream, _Loader)]
+        except (yaml.YAMLError, ValueError, TypeError) as error:
             raise ValueError(f"{file} is not valid YAML or JSON: {error}") from error
 
 

@@ -96,7 +96,8 @@ class _Builder:
         if declared.has_default and not _is_required(declared) and (value := declared.default()) is not None:
             default = codec.encode(value, ((None, Root(declared.owner.__name__)), declared.wire_name))
             # These only say how absence reads; stored, they would have to pass the field's own limits.
-            if default not in ("", [], {}) and not (isinstance(value, Model) and value == type(value)()):
+            empty_kind = isinstance(value, Resource) and default.keys() <= {"apiVersion", "kind"}
+            if default not in ("", [], {}) and not empty_kind:
                 schema = schema | {"default": default}
         if rules := _rules(declared.options.rules):
             schema = _merged(schema, {RULES: rules})

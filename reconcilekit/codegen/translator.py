@@ -85,9 +85,11 @@ class Translator:
             properties.pop(implied, None)
         limits = properties.pop("metadata", {}).get("properties")
         fields = self._fields(name, {**schema, "properties": properties}, Resource)
-        if limits:
-            start = "metadata: ObjectMeta = field"
-            fields.insert(0, statement(start, factory=Code("ObjectMeta"), schema={"properties": limits}))
+        extras: Schema = {"schema": {"properties": limits}} if limits else {}
+        if "metadata" in (schema.get("required") or ()):
+            extras["required"] = True
+        if extras:
+            fields.insert(0, statement("metadata: ObjectMeta = field", factory=Code("ObjectMeta"), **extras))
         decorator = statement("@resource", api_version, **options, **_rules(schema))
         self.classes[name] = class_source(decorator, name, "Resource", self._description(schema), fields)
 

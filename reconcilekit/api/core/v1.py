@@ -990,6 +990,7 @@ class EventSource(Model):
 
 @resource("v1", plural="events")
 class Event(Resource):
+    metadata: ObjectMeta = field(factory=ObjectMeta, required=True)
     action: str | None = None
     count: int | None = None
     event_time: MicroTime | None = None
