@@ -1,0 +1,90 @@
+"""Talks to an API server: configuration, the transport seam, discovery, every verb, and typed errors."""
+
+from reconcilekit.client.client import Client
+from reconcilekit.client.config import Config
+from reconcilekit.client.discovery import ApiResource
+from reconcilekit.client.errors import (
+    AlreadyExistsError,
+    ApiError,
+    BadRequestError,
+    ConfigError,
+    ConflictError,
+    ConnectError,
+    ConnectionLostError,
+    ExpiredError,
+    ForbiddenError,
+    GatewayTimeoutError,
+    GoneError,
+    InternalError,
+    InvalidError,
+    KindNotServedError,
+    MethodNotAllowedError,
+    NotAcceptableError,
+    NotFoundError,
+    RequestEntityTooLargeError,
+    ServerTimeoutError,
+    ServiceUnavailableError,
+    SilentConnectionError,
+    StatusCause,
+    TooManyRequestsError,
+    TransportError,
+    UnauthorizedError,
+    UnsupportedMediaTypeError,
+)
+from reconcilekit.client.http import HttpTransport
+from reconcilekit.client.patches import JsonPatch, MergePatch, Patch, StrategicMergePatch
+from reconcilekit.client.reader import Change, Reader
+from reconcilekit.client.retry import retry_on_conflict
+from reconcilekit.client.session import Connection
+from reconcilekit.client.subresource import Subresource
+from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
+from reconcilekit.client.upsert import Upsert
+from reconcilekit.client.writer import WriteOptions
+
+__all__ = [
+    "AlreadyExistsError",
+    "ApiError",
+    "ApiRequest",
+    "ApiResource",
+    "ApiResponse",
+    "ApiStream",
+    "BadRequestError",
+    "Change",
+    "Client",
+    "Config",
+    "ConfigError",
+    "ConflictError",
+    "ConnectError",
+    "Connection",
+    "ConnectionLostError",
+    "ExpiredError",
+    "ForbiddenError",
+    "GatewayTimeoutError",
+    "GoneError",
+    "HttpTransport",
+    "InternalError",
+    "InvalidError",
+    "JsonPatch",
+    "KindNotServedError",
+    "MergePatch",
+    "MethodNotAllowedError",
+    "NotAcceptableError",
+    "NotFoundError",
+    "Patch",
+    "Reader",
+    "RequestEntityTooLargeError",
+    "ServerTimeoutError",
+    "ServiceUnavailableError",
+    "SilentConnectionError",
+    "StatusCause",
+    "StrategicMergePatch",
+    "Subresource",
+    "TooManyRequestsError",
+    "Transport",
+    "TransportError",
+    "UnauthorizedError",
+    "UnsupportedMediaTypeError",
+    "Upsert",
+    "WriteOptions",
+    "retry_on_conflict",
+]

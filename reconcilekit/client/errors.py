@@ -1,5 +1,6 @@
 """What can go wrong between a client and an API server, as classes that can be caught one by one."""
 
+import re
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
@@ -201,10 +202,12 @@ class GatewayTimeoutError(ApiError):
     code, reason = 504, "Timeout"
 
 
-_BY_REASON = {cls.reason: cls for cls in (*ApiError.__subclasses__(), ExpiredError)}
+_CLASSES: list[type[ApiError]] = [*ApiError.__subclasses__(), ExpiredError]
+_BY_REASON = {cls.reason: cls for cls in _CLASSES}
 # Where two classes share a code, the one defined first is the more general.
-_BY_CODE = {cls.code: cls for cls in reversed(ApiError.__subclasses__())}
+_BY_CODE = {cls.code: cls for cls in reversed(_CLASSES)}
 _LONGEST_PLAIN_MESSAGE = 2048
+_QUOTED_DOCUMENT = re.compile(r'(?<=Invalid value: )"(?:\{|\[|map\[)(?:[^"\\]|\\.)*"')
 
 
 def error_from_status(
@@ -228,14 +231,22 @@ def error_from_status(
     )
 
 
-def error_from_reply(code: int, body: bytes, *, retry_after: int | None = None) -> ApiError:
-    """The exception for an error reply, whose body is a `Status` or, from a proxy or a mux, any text."""
+def error_from_reply(
+    code: int, body: bytes, *, retry_after: int | None = None, hide_values: bool = False
+) -> ApiError:
+    """The exception for an error reply, whose body is a `Status` or, from a proxy or a mux, any text.
+
+    The server quotes the whole object when it refuses a patch; `hide_values` cuts that out.
+    """
     try:
         status = msgspec.json.decode(body, type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeDecodeError):
         status = {}
     if status.get("kind") != "Status":
         status = {"message": body[:_LONGEST_PLAIN_MESSAGE].decode(errors="replace").strip()}
+    if hide_values:
+        for part in (status, *((status.get("details") or {}).get("causes") or ())):
+            part["message"] = _QUOTED_DOCUMENT.sub("<hidden>", part.get("message", ""))
     return error_from_status(status, code=code, retry_after=retry_after)
 
 

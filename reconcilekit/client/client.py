@@ -1,0 +1,211 @@
+"""The client: every verb of the API, on models."""
+
+import copy
+from datetime import timedelta
+from typing import Any, Self, Unpack
+
+from reconcilekit.client.collection import Collection
+from reconcilekit.client.errors import ConflictError, NotFoundError
+from reconcilekit.client.patches import MergePatch, Patch
+from reconcilekit.client.reader import Reader
+from reconcilekit.client.session import Connection, Session
+from reconcilekit.client.subresource import Subresource
+from reconcilekit.client.upsert import Upsert
+from reconcilekit.client.writer import Propagation, Target, WriteOptions, delete_options
+from reconcilekit.model import Fields, GroupVersionKind, Labels, ObjectKey, Resource, Unstructured
+from reconcilekit.model.kinds import Kind, R, view_of
+from reconcilekit.model.merge_patch import Json
+
+__all__ = ["Client"]
+
+DEFAULT_FIELD_MANAGER = "reconcilekit"
+
+
+class Client(Reader):
+    """Reads and writes objects. Alone, use it as `async with Client() as client`; a Manager has its own.
+
+    Every write refreshes the object that it was given and returns it. Edits that the write does not carry, such
+    as those to the status in `patch`, stay pending.
+    """
+
+    def __init__(self, connection: Connection | Session = None, /) -> None:
+        super().__init__(connection)
+        self._options = WriteOptions(field_manager=DEFAULT_FIELD_MANAGER)
+
+    def with_options(self, *, namespace: str | None = None, **options: Unpack[WriteOptions]) -> Self:
+        """A view of this client with other defaults for its writes, or fixed to one namespace."""
+        client = copy.copy(self)
+        client._options = self._merged(options)
+        client._namespace = namespace or self._namespace
+        return client
+
+    async def create(self, obj: R, /, **options: Unpack[WriteOptions]) -> R:
+        """Create an object. Raises `AlreadyExistsError`."""
+        return await (await self._target(obj, options)).create(obj)
+
+    async def update(self, obj: R, /, **options: Unpack[WriteOptions]) -> R:
+        """Replace an object. Raises `ConflictError` if it changed since it was read."""
+        return await (await self._target(obj, options)).update(obj)
+
+    async def update_status(self, obj: R, /, **options: Unpack[WriteOptions]) -> R:
+        """As `update`, for the status."""
+        return await (await self._target(obj, options, "status")).update(obj)
+
+    async def patch(
+        self,
+        obj: R,
+        patch: Patch | None = None,
+        /,
+        *,
+        optimistic_lock: bool | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> R:
+        """Send what was edited since the object was read, and no request if nothing was. Or send `patch`.
+
+        The edits never land on a re-created object. With `optimistic_lock` they conflict with any change since
+        the read; that is the default when they replace a list, which could erase another writer's entry.
+        """
+        return await (await self._target(obj, options)).patch(obj, patch, optimistic_lock)
+
+    async def patch_status(
+        self,
+        obj: R,
+        patch: Patch | None = None,
+        /,
+        *,
+        optimistic_lock: bool | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> R:
+        """As `patch`, for the status. The lock is on by default, as nothing else protects a re-created object."""
+        return await (await self._target(obj, options, "status")).patch(obj, patch, optimistic_lock)
+
+    async def apply(self, obj: R, /, *, force: bool = False, **options: Unpack[WriteOptions]) -> R:
+        """Server-side apply of the fields that were assigned. It creates the object if need be.
+
+        Fields that this field manager applied before and now leaves out are removed. A field that another
+        manager owns raises `ConflictError`, unless `force` takes it over.
+        """
+        return await (await self._target(obj, options)).apply(obj, force=force)
+
+    async def apply_status(self, obj: R, /, *, force: bool = False, **options: Unpack[WriteOptions]) -> R:
+        """As `apply`, for the status."""
+        return await (await self._target(obj, options, "status")).apply(obj, force=force)
+
+    async def delete(
+        self,
+        obj: Resource,
+        /,
+        *,
+        missing_ok: bool = False,
+        optimistic_lock: bool = False,
+        propagation: Propagation | None = None,
+        grace_period: timedelta | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> bool:
+        """Delete an object, and say whether it was there. Finalizers may keep it for a while.
+
+        An object that was read is deleted by its UID, so a re-created one raises `ConflictError`, and an absent
+        one `NotFoundError`; `missing_ok` accepts both. With `optimistic_lock`, any change is a conflict.
+        """
+        target = await self._target(obj, options)
+        preconditions = {"uid": obj.metadata.uid}
+        if optimistic_lock:
+            if not obj.metadata.resource_version:
+                raise ValueError(f"{obj.gvk.kind} {obj.key} has no resourceVersion to lock on; read it first")
+            preconditions["resourceVersion"] = obj.metadata.resource_version
+        body = delete_options(
+            target.options, grace_period=grace_period, propagation=propagation, preconditions=preconditions
+        )
+        try:
+            await target.delete(obj, body)
+        except (NotFoundError, ConflictError) as error:
+            if missing_ok and (isinstance(error, NotFoundError) or "UID in" in error.message):
+                return False
+            raise
+        return True
+
+    async def delete_all(
+        self,
+        kind: Kind[Any],
+        /,
+        *,
+        namespace: str | None = None,
+        labels: Labels | None = None,
+        fields: Fields | None = None,
+        propagation: Propagation | None = None,
+        grace_period: timedelta | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> None:
+        """Delete the matching objects of one namespace, or of a cluster-scoped kind."""
+        collection = await self._collection(view_of(kind), namespace, labels, fields)
+        resource = collection.resource
+        if resource.namespaced and not collection.namespace:
+            raise ValueError(f"delete_all needs a namespace, since {resource.gvk.kind} is namespaced")
+        key = ObjectKey(namespace=collection.namespace, name="")
+        target = Target(session=self._session, resource=resource, key=key, options=self._merged(options))
+        reply = await target.send(
+            "DELETE",
+            delete_options(target.options, grace_period=grace_period, propagation=propagation),
+            path=resource._path(key.namespace),
+            query=collection.selector_query(),
+        )
+        if not target.options.get("dry_run"):
+            await self._after_delete_all(collection, reply.get("items") or [])
+
+    def create_or_patch(
+        self, kind: Kind[R], key: ObjectKey, /, *, owner: Resource | None = None
+    ) -> Upsert[R]:
+        """`async with` this and edit the object: it is created, or patched (then its status) if it changed.
+
+        `owner` becomes its controller.
+        """
+        return Upsert(self, view_of(kind), key, owner=owner, replace=False)
+
+    def create_or_update(
+        self, kind: Kind[R], key: ObjectKey, /, *, owner: Resource | None = None
+    ) -> Upsert[R]:
+        """As `create_or_patch`, but with `update`, and without the status."""
+        return Upsert(self, view_of(kind), key, owner=owner, replace=True)
+
+    def subresource(self, obj: Resource, name: str, /) -> Subresource:
+        """Any subresource of an object, as in `client.subresource(account, "token").create(request)`."""
+        return Subresource(self, obj, name)
+
+    async def scale(self, obj: Resource, replicas: int, /, **options: Unpack[WriteOptions]) -> None:
+        """Set the replicas of any kind that has a `scale` subresource."""
+        patch: Json = {"spec": {"replicas": replicas}}
+        if obj.metadata.uid:
+            patch["metadata"] = {"uid": obj.metadata.uid}
+        scale = Unstructured(GroupVersionKind("autoscaling", "v1", "Scale"))
+        await self.subresource(obj, "scale").patch(scale, MergePatch(patch), **options)
+
+    async def evict(
+        self, pod: Resource, /, *, grace_period: timedelta | None = None, **options: Unpack[WriteOptions]
+    ) -> None:
+        """Delete this very Pod if its disruption budgets allow it. If not, raises `TooManyRequestsError`."""
+        eviction = Unstructured(GroupVersionKind("policy", "v1", "Eviction"))
+        eviction["deleteOptions"] = delete_options(
+            self._merged(options), grace_period=grace_period, preconditions={"uid": pod.metadata.uid}
+        )
+        await self.subresource(pod, "eviction").create(eviction, **options)
+
+    async def _after_delete_all(self, collection: Collection, deleted: list[Json]) -> None:
+        """For a client with a cache to bring up to date."""
+
+    def _merged(self, options: WriteOptions) -> WriteOptions:
+        # A misspelt dry_run must not become a real write.
+        if unknown := options.keys() - WriteOptions.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        return self._options | options
+
+    async def _target(self, obj: Resource, options: WriteOptions, subresource: str = "") -> Target:
+        resource = await self._session.discovery.resource(obj.gvk)
+        if subresource == "status" and subresource not in resource.subresources:
+            raise TypeError(f"{obj.gvk} has no status subresource; write its status with the rest of it")
+        return Target(
+            session=self._session,
+            resource=resource,
+            key=self._scoped(resource, obj.key),
+            options=self._merged(options),
+            subresource=subresource,
+        )

@@ -1,0 +1,88 @@
+"""Asks the server where a kind lives. Each group version is read by itself, so a broken one harms no other."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from urllib.parse import quote
+
+import attrs
+import msgspec
+
+from reconcilekit.client.errors import KindNotServedError, NotFoundError
+from reconcilekit.client.transport import ApiRequest
+from reconcilekit.model import GroupVersionKind
+
+__all__ = ["ApiResource", "Discovery"]
+
+
+@attrs.frozen(kw_only=True)
+class ApiResource:
+    """How the server serves a kind."""
+
+    gvk: GroupVersionKind
+    plural: str
+    namespaced: bool
+    subresources: frozenset[str]
+
+    def _path(self, namespace: str = "", *steps: str) -> str:
+        scope = ("namespaces", namespace) if namespace and self.namespaced else ()
+        return _root_of(self.gvk) + "".join(f"/{_segment(step)}" for step in (*scope, self.plural, *steps))
+
+
+def _segment(name: str) -> str:
+    if name in ("", ".", "..") or "/" in name or "%" in name:
+        raise ValueError(f"{name!r} cannot be a name: it must not be empty, '.' or '..', or hold '/' or '%'")
+    return quote(name, safe=":")
+
+
+def _root_of(gvk: GroupVersionKind) -> str:
+    return (f"/apis/{_segment(gvk.group)}/" if gvk.group else "/api/") + _segment(gvk.version)
+
+
+class _Listed(msgspec.Struct):
+    name: str
+    kind: str
+    namespaced: bool
+
+
+class _Listing(msgspec.Struct):
+    resources: list[_Listed] | None = None
+
+
+class Discovery:
+    """Remembers what it has found, and never what it has not: a CRD may be installed at any time."""
+
+    def __init__(self, request: Callable[[ApiRequest], Awaitable[bytes]]) -> None:
+        self._request = request
+        self._known: dict[GroupVersionKind, ApiResource] = {}
+        self._reading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def resource(self, gvk: GroupVersionKind) -> ApiResource:
+        if gvk not in self._known:
+            async with self._reading[gvk.api_version]:
+                if gvk not in self._known:
+                    await self._read(gvk)
+        if gvk not in self._known:
+            raise KindNotServedError(
+                f"the API server does not serve {gvk}; install its CustomResourceDefinition, "
+                "or check the kind's group, version and spelling"
+            )
+        return self._known[gvk]
+
+    def forget(self, gvk: GroupVersionKind) -> None:
+        """Look again next time: the kind's CRD may have been removed or replaced."""
+        self._known.pop(gvk, None)
+
+    async def _read(self, wanted: GroupVersionKind) -> None:
+        try:
+            body = await self._request(ApiRequest(method="GET", path=_root_of(wanted)))
+        except NotFoundError:
+            return
+        listed = msgspec.json.decode(body, type=_Listing).resources or []
+        for item in listed:
+            if "/" not in item.name:
+                gvk = attrs.evolve(wanted, kind=item.kind)
+                below = (sub.name.partition("/")[2] for sub in listed if sub.name.startswith(f"{item.name}/"))
+                self._known[gvk] = ApiResource(
+                    gvk=gvk, plural=item.name, namespaced=item.namespaced, subresources=frozenset(below)
+                )

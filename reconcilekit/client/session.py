@@ -1,0 +1,128 @@
+"""What every request to one server goes through: retries, the concurrency limit, errors, metrics, warnings."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeAlias
+
+from cachetools import LRUCache
+
+from reconcilekit.client.config import Config
+from reconcilekit.client.discovery import Discovery
+from reconcilekit.client.errors import ApiError, ConnectionLostError, TransportError, error_from_reply
+from reconcilekit.client.http import HttpTransport
+from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
+from reconcilekit.client.writes import Write
+from reconcilekit.logs import get_logger
+from reconcilekit.metrics import Metrics
+
+__all__ = ["Connection", "Session"]
+
+Connection: TypeAlias = Config | Transport | None
+"""Where a cluster is. None is `Config()`. A transport stays its caller's to close."""
+
+log = get_logger(__name__)
+
+_MOST_RETRIES = 10
+_PAUSE_AFTER_CUT = 1.0
+# Over HTTP/1.1 each request in flight is a connection. Watches are not counted.
+_MOST_IN_FLIGHT = 64
+_WARNING_TEXT = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+_SECRETS_PATH = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets(/|$)")
+
+
+class Session:
+    """Shared by the clients and the cache of one cluster."""
+
+    def __init__(self, connection: Connection, metrics: Metrics | None = None) -> None:
+        self.http: HttpTransport | None = None
+        if connection is None or isinstance(connection, Config):
+            connection = self.http = HttpTransport(connection or Config())
+        self.transport: Transport = connection
+        self.discovery = Discovery(self.request)
+        self.before_write: Callable[[], None] = lambda: None
+        """Raises to stop a write, at the last moment before each attempt."""
+        self.write_observers: list[Callable[[Write], None]] = []
+        self._metrics = metrics
+        self._in_flight = asyncio.Semaphore(_MOST_IN_FLIGHT)
+        self._warned: LRUCache[str, None] = LRUCache(maxsize=256)
+
+    async def open(self) -> None:
+        """Load the configuration now, so that a mistake in it shows at once."""
+        if self.http:
+            await self.http.open()
+
+    async def aclose(self) -> None:
+        if self.http:
+            await self.http.aclose()
+
+    async def request(self, request: ApiRequest, *, retry: bool = True) -> bytes:
+        """The body of a successful reply. A write is repeated only if the server asks for that."""
+        retries = _MOST_RETRIES if retry else 0
+        while True:
+            try:
+                reply = await self._attempt(request)
+            except ConnectionLostError:
+                if request.method != "GET" or not retries:
+                    raise
+                pause = _PAUSE_AFTER_CUT
+            else:
+                if reply.status < 300:
+                    return reply.body
+                asked = _whole_seconds(reply.retry_after)
+                if asked is None or not retries or not (reply.status == 429 or reply.status >= 500):
+                    raise _refusal(request, reply, reply.body)
+                pause = asked
+            retries -= 1
+            await asyncio.sleep(pause)
+
+    async def _attempt(self, request: ApiRequest) -> ApiResponse:
+        async with self._in_flight:
+            if request.method != "GET":
+                self.before_write()
+            try:
+                reply = await self.transport.request(request)
+            except TransportError:
+                self._note(request, None)
+                raise
+        self._note(request, reply)
+        return reply
+
+    @asynccontextmanager
+    async def stream(self, request: ApiRequest) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The chunks of a successful reply."""
+        reply = None
+        try:
+            async with self.transport.stream(request) as reply:
+                self._note(request, reply)
+                if reply.status >= 300:
+                    raise _refusal(request, reply, b"".join([chunk async for chunk in reply.chunks]))
+                yield reply.chunks
+        except TransportError:
+            if reply is None:
+                self._note(request, None)
+            raise
+
+    def _note(self, request: ApiRequest, reply: ApiResponse | ApiStream | None) -> None:
+        if self._metrics:
+            code = reply.status if reply else "<error>"
+            self._metrics.requests.labels(code, request.method, self.transport.host).inc()
+        for header in reply.warnings if reply else ():
+            for quoted in _WARNING_TEXT.findall(header):
+                if quoted not in self._warned:
+                    self._warned[quoted] = None
+                    log.warning("the API server warns", warning=re.sub(r"\\(.)", r"\1", quoted))
+
+
+def _whole_seconds(header: str | None) -> int | None:
+    return int(header) if header and re.fullmatch("[0-9]{1,9}", header) else None
+
+
+def _refusal(request: ApiRequest, reply: ApiResponse | ApiStream, body: bytes) -> ApiError:
+    return error_from_reply(
+        reply.status,
+        body,
+        retry_after=_whole_seconds(reply.retry_after),
+        hide_values=bool(_SECRETS_PATH.match(request.path)),
+    )
