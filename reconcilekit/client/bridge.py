@@ -5,27 +5,75 @@ Importing that package loads nearly a thousand modules, so this is the only modu
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import aiohttp
+import msgspec
 
 from reconcilekit.client.credentials import Credentials, Identity
 from reconcilekit.client.endpoint import Endpoint, Issued, parse_server
-from reconcilekit.client.errors import ConfigError, ConnectError
+from reconcilekit.client.errors import ConnectError
 from reconcilekit.client.pool import keepalive_socket
 from reconcilekit.client.proxy import choose_proxy
+from reconcilekit.model import Model, Resource
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient, Configuration
 
+__all__ = ["from_kubernetes_asyncio", "to_kubernetes_asyncio"]
+
+_M = TypeVar("_M", bound=Model)
 _ORIGIN = "the kubernetes-asyncio configuration"
 # Its hook says nothing of expiry, and expects to be asked often.
 _HOOK_PERIOD = 1.0
 
 
-def endpoint_of(source: "Configuration | ApiClient") -> Endpoint:
+def to_kubernetes_asyncio(obj: Resource, /) -> Any:
+    """A copy as kubernetes-asyncio's model, or as a dict for a custom kind, which is how it takes those.
+
+    Its models drop the fields that they do not declare, and raise `ValueError` if a required one is missing.
+    """
+    from kubernetes_asyncio import client
+
+    gvk = obj.gvk
+    group = "".join(part.title() for part in gvk.group.removesuffix(".k8s.io").split(".")) or "Core"
+    version = gvk.version.capitalize()
+    # A name that two groups share, such as Event, has the group in front.
+    names = [f"{group}{version}{gvk.kind}", f"{version}{gvk.kind}"]
+    name = next((name for name in names if hasattr(client, name)), None)
+    if name is None or not hasattr(client, f"{group}{version}Api"):
+        return obj.to_dict()
+    return _converter().deserialize(SimpleNamespace(data=msgspec.json.encode(obj.to_dict())), name)
+
+
+def from_kubernetes_asyncio(cls: type[_M], obj: object, /) -> _M:
+    """A copy of one of kubernetes-asyncio's models, or of a dict from its `CustomObjectsApi`, as a `cls`."""
+    return cls.from_dict(_converter().sanitize_for_serialization(obj))
+
+
+def _converter() -> Any:
+    """Their conversions are methods of ApiClient, whose constructor opens an HTTP session."""
     from kubernetes_asyncio.client import ApiClient, Configuration
+
+    converter: Any = ApiClient.__new__(ApiClient)
+    converter.configuration = Configuration()
+    theirs = converter.sanitize_for_serialization
+
+    def to_wire(value: object) -> object:
+        # They write +00:00 where the server wrote Z, which would make a time that was kept look changed.
+        if isinstance(value, datetime):
+            return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        return theirs(value)
+
+    converter.sanitize_for_serialization = to_wire
+    return converter
+
+
+def endpoint_of(source: "Configuration | ApiClient") -> Endpoint:
+    from kubernetes_asyncio.client import ApiClient
 
     headers = {}
     settings: Any = source
@@ -35,8 +83,6 @@ def endpoint_of(source: "Configuration | ApiClient") -> Endpoint:
             return session.endpoint
         settings = theirs.configuration
         headers = {name: value for name, value in theirs.default_headers.items() if name != "User-Agent"}
-    if not isinstance(settings, Configuration):
-        raise ConfigError(f"expected kubernetes-asyncio's Configuration or ApiClient, not {type(source)}")
     return _from_configuration(settings, headers)
 
 
@@ -48,7 +94,7 @@ def _from_configuration(settings: Any, headers: dict[str, str]) -> Endpoint:
             # Its message may quote the token.
             failure = type(error).__name__
         else:
-            return Issued(lifetime=_HOOK_PERIOD, authorization=value.strip() if value else None)
+            return Issued(lifetime=_HOOK_PERIOD, authorization=(value or "").strip() or None)
         raise ConnectError(f"the refresh_api_key_hook of {_ORIGIN} raised {failure}; call it to see why")
 
     server = parse_server(settings.host, origin=_ORIGIN)
@@ -126,7 +172,9 @@ class _LiveSession:
         if status == 401:
             await self._credentials.replacement(identity)
         # aiohttp's own error shows the token in its repr.
-        raise ApiException(status=status, reason="the API server refused the WebSocket")
+        refusal: Any = ApiException(status=status, reason="the API server refused the WebSocket")
+        refusal.body = b""
+        raise refusal
 
     async def close(self) -> None:
         await self._session.close()

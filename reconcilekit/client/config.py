@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import attrs
 
+from reconcilekit.client.errors import ConfigError
 from reconcilekit.client.in_cluster import pod_namespace
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ class Config:
         watch_idle_timeout: timedelta = _WATCH_IDLE_TIMEOUT,
     ) -> Self:
         """A kubeconfig from an untrusted place, such as a Secret. It may name no program and no file."""
+        # None, say for a key that the Secret lacks, must not come to mean this process's own cluster.
+        if not isinstance(text, str | bytes):
+            raise ConfigError(f"expected the text of a kubeconfig, not {type(text)}")
         return cls(context=context, watch_idle_timeout=watch_idle_timeout, _text=text)
 
     @classmethod
@@ -53,4 +57,6 @@ class Config:
         cls, source: "Configuration | ApiClient", /, *, watch_idle_timeout: timedelta = _WATCH_IDLE_TIMEOUT
     ) -> Self:
         """The cluster that a kubernetes-asyncio object points at. Its refresh hook keeps the token live."""
+        if not hasattr(getattr(source, "configuration", source), "get_api_key_with_prefix"):
+            raise ConfigError(f"expected kubernetes-asyncio's Configuration or ApiClient, not {type(source)}")
         return cls(watch_idle_timeout=watch_idle_timeout, _embedded=source)

@@ -58,11 +58,14 @@ class Credentials:
         await asyncio.wait([refresh])
         if refresh.cancelled():
             raise ConnectError(f"the connection to {self._endpoint.host} was closed")
+        if isinstance(error := refresh.exception(), ConnectError):
+            # One for each caller, and without the frames whose locals hold the plugin's output.
+            raise ConnectError(str(error))
         return refresh.result()
 
     async def replacement(self, rejected: Identity) -> Identity | None:
         """After a 401: a different identity, if one can be had."""
-        if rejected is self._identity:
+        if rejected == self._identity:
             self._fresh_until = -math.inf
             if self._endpoint.issue:
                 self._issued_until = -math.inf

@@ -18,6 +18,7 @@ from reconcilekit.client.config import Config
 from reconcilekit.client.credentials import Credentials, Identity
 from reconcilekit.client.endpoint import Endpoint
 from reconcilekit.client.errors import (
+    ConfigError,
     ConnectError,
     ConnectionLostError,
     SilentConnectionError,
@@ -124,8 +125,12 @@ class HttpTransport:
     async def _opened(self) -> "_Link":
         async with self._opening:
             if self._link is None and not self._closed:
-                endpoint = await asyncio.to_thread(load_endpoint, self._config)
-                credentials = await asyncio.to_thread(Credentials, endpoint)
+                try:
+                    endpoint = await asyncio.to_thread(load_endpoint, self._config)
+                    credentials = await asyncio.to_thread(Credentials, endpoint)
+                except ConfigError as error:
+                    # Crash reporters show the locals of every frame, and the loader's hold the kubeconfig.
+                    raise error.with_traceback(None) from None
                 self._host = endpoint.host
                 if not self._closed:
                     self._link = _Link(endpoint, credentials)

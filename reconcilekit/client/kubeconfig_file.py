@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from reconcilekit.client.errors import ConfigError
 
 _T = TypeVar("_T")
+_DEEPEST_NESTING = 100
 
 
 class _Section(Struct, rename="kebab"):
@@ -119,7 +120,7 @@ class Kubeconfig:
     contexts: dict[str, Entry[Context]] = attrs.field(factory=dict)
 
     def add(self, content: str | bytes, *, source: str, folder: Path | None) -> None:
-        document = _parse(content, source)
+        document = _parse(content, source, trusted=folder is not None)
         self.sources.append(source)
         self.current_context = self.current_context or document.current_context
         _merge(self.clusters, document.clusters, "cluster", source, folder)
@@ -155,8 +156,20 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 _Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)
 
 
-def _parse(content: str | bytes, source: str) -> _Document:
+def _check_shape(content: str | bytes, source: str, *, trusted: bool) -> None:
+    """libyaml's loader recurses in C, and a few lines of aliases can expand to gigabytes."""
+    depth = 0
+    for event in yaml.parse(content, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _DEEPEST_NESTING:
+            raise ConfigError(f"{source} is nested too deeply; check that it is a kubeconfig")
+        if isinstance(event, yaml.AliasEvent) and not trusted:
+            raise ConfigError(f"{source} has a YAML alias, which is refused here; write the value out")
+
+
+def _parse(content: str | bytes, source: str, *, trusted: bool) -> _Document:
     try:
+        _check_shape(content, source, trusted=trusted)
         document = msgspec.convert(next(yaml.load_all(content, _Loader), None) or {}, _Document)
     except msgspec.ValidationError as error:
         problem = f"is not a valid kubeconfig ({error}); correct that value, in quotes if it is meant as text"
