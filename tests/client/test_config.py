@@ -1,0 +1,353 @@
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+import yaml
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+from yarl import URL
+
+from reconcilekit.client.config import Config, pod_namespace
+from reconcilekit.client.errors import ConfigError, ConnectError
+from reconcilekit.client.http import HttpTransport
+from reconcilekit.client.proxy import choose_proxy
+from tests.client import connecting
+from tests.client.connecting import GET, SECRET, b64, connect, everything_in, get_once
+
+mock = connecting.mock
+V1 = "client.authentication.k8s.io/v1"
+
+
+@pytest.fixture(autouse=True)
+def bare_environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("reconcilekit.client.in_cluster.ACCOUNT_FOLDER", tmp_path / "account")
+    for name in ("KUBECONFIG", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.lower(), raising=False)
+
+
+@pytest.fixture
+def account(mock, tmp_path, monkeypatch):
+    (folder := tmp_path / "account").mkdir()
+    (folder / "token").write_text("of-the-pod\n")
+    (folder / "namespace").write_text("operators\n")
+    (folder / "ca.crt").write_bytes(mock.authority.certificate)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(mock.port))
+    return folder
+
+
+async def refusal(config):
+    with pytest.raises(ConfigError) as caught:
+        await HttpTransport(config).open()
+    assert SECRET not in everything_in(caught.value)
+    return str(caught.value)
+
+
+async def test_configuration_comes_from_a_path_then_the_variable_then_the_pod_then_home(
+    mock, account, tmp_path, monkeypatch
+):
+    (tmp_path / ".kube").mkdir()
+    mock.write_kubeconfig(user={"token": "home"}).rename(tmp_path / ".kube/config")
+    monkeypatch.setenv("KUBECONFIG", str(mock.write_kubeconfig(user={"token": "variable"}, name="other")))
+    await get_once(Config(kubeconfig=mock.write_kubeconfig(user={"token": "path"})))
+    await get_once(Config())
+    monkeypatch.setenv("KUBECONFIG", "")
+    await get_once(Config())
+    await get_once(Config(context="relay"))
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST")
+    await get_once(Config())
+    assert [seen.token for seen in mock.requests] == ["path", "variable", "of-the-pod", "home", "home"]
+
+
+async def test_a_split_kubeconfig_merges_as_for_kubectl(mock, tmp_path, monkeypatch):
+    (mock.folder / "ca.crt").write_bytes(mock.authority.certificate)
+    (tmp_path / "token").write_text("first")
+    cluster = {"server": mock.url, "certificate-authority": "ca.crt"}
+    files = {
+        tmp_path / "empty": None,
+        mock.folder / "cluster": {"current-context": "", "clusters": [{"name": "c", "cluster": cluster}]},
+        tmp_path / "user": {
+            "current-context": "a",
+            "clusters": None,
+            "contexts": [{"name": "a", "context": {"cluster": "c", "user": "u"}}],
+            "users": [{"name": "u", "user": {"tokenFile": "token"}}],
+        },
+        tmp_path / "late": {
+            "current-context": "b",
+            "contexts": [{"name": "b", "context": {"cluster": "c", "user": "v"}}],
+            "users": [{"name": "u", "user": {"as": "late"}}, {"name": "v", "user": {"token": "other"}}],
+        },
+    }
+    for path, document in files.items():
+        path.write_text(yaml.safe_dump(document) if document else "")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, [tmp_path / "missing", "", *files, *files])))
+    await get_once(Config())
+    await get_once(Config(context="b"))
+    seen = [(request.token, request.headers.get("Impersonate-User")) for request in mock.requests]
+    assert seen == [("first", None), ("other", None)]
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: f"# mine\n---\n{text}preferences:\n---\n".replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: json.dumps(yaml.safe_load(text), indent="\t").encode(),
+        lambda text: text.replace(": relay\n", ": 2024-13-01\n").encode(),
+        lambda text: text.replace("https://", "").encode(),
+        lambda text: text.replace("token: ", "token: |\n      ").encode(),
+    ],
+)
+async def test_a_kubeconfig_works_however_it_was_saved(mock, save):
+    mock.kubeconfig.write_bytes(save(mock.kubeconfig.read_text()))
+    await get_once(Config(kubeconfig=mock.kubeconfig))
+    assert mock.requests[0].token == mock.TOKEN
+
+
+async def test_nothing_is_read_before_first_use_and_a_failed_load_can_be_repeated(mock, tmp_path):
+    transport = HttpTransport(Config(kubeconfig=tmp_path / "late"))
+    with pytest.raises(ConfigError, match="late: No such file"):
+        await transport.request(GET)
+    mock.kubeconfig.rename(tmp_path / "late")
+    await asyncio.gather(transport.open(), transport.open())
+    (tmp_path / "late").unlink()
+    async with transport:
+        assert (await transport.request(GET)).status == 200
+
+
+async def test_a_missing_kubeconfig_is_explained(monkeypatch, tmp_path):
+    assert f"{tmp_path}/.kube/config does not exist, and this is not a pod; set" in await refusal(Config())
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "1")
+    assert "automountServiceAccountToken" in await refusal(Config())
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "typo"))
+    assert f"no file in KUBECONFIG={tmp_path}/typo exists" in await refusal(Config())
+
+
+async def test_an_unknown_context_lists_the_known_ones(mock):
+    message = await refusal(Config(kubeconfig=mock.kubeconfig, context="prod"))
+    assert message == f"there is no context 'prod' in {mock.kubeconfig}; choose one of these contexts: relay"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"users:\n- token: {SECRET}: x\n", "not valid YAML at line 2"),
+        (f"users: *{SECRET}\n", "not valid YAML at line 1"),
+        (f"users: !!int {SECRET}\n", "not valid YAML"),
+        (f"users: \0{SECRET}\n", "not valid YAML"),
+        (f"users:\n- user:\n    token: [{SECRET}]\n", "$.users[0].user.token"),
+        (SECRET, "not a valid kubeconfig"),
+        (f"kind: Secret\ndata: {SECRET}", "holds a Secret"),
+        ("", "no current-context"),
+        pytest.param("[" * 500 + "]" * 500, "nested too deeply", id="nested"),
+        ("users: [{name: a}, {name: a}]", "the user 'a' twice"),
+        ("current-context: a\ncontexts: [{name: a, context: {cluster: b}}]", "no cluster 'b'"),
+    ],
+)
+async def test_a_bad_file_is_named_but_never_quoted(tmp_path, text, message):
+    (path := tmp_path / "kubeconfig").write_text(text)
+    said = await refusal(Config(kubeconfig=path))
+    assert message in said
+    assert str(path) in said
+
+
+@pytest.mark.parametrize(
+    ("cluster", "user", "message"),
+    [
+        ({"server": None}, {}, "has no server"),
+        ({"server": "https://127.0.0.1:port"}, {}, "not a valid address"),
+        ({"server": f"https://me:{SECRET}@127.0.0.1"}, {}, "has credentials in it"),
+        ({"proxy-url": f"socks5://me:{SECRET}@127.0.0.1:1"}, {}, "SOCKS"),
+        ({"insecure-skip-tls-verify": True}, {}, "both a certificate authority and insecure"),
+        ({"certificate-authority": "ca.crt"}, {}, "both certificate-authority and"),
+        ({"certificate-authority-data": "DATA+OMITTED!"}, {}, "not base64"),
+        ({"certificate-authority-data": b64(b"text")}, {}, "no valid certificate"),
+        ({}, {"client-certificate": "me.crt"}, "no key"),
+        ({}, {"client-certificate": "me.crt", "client-key": "me.key"}, "me.crt: No such file"),
+        ({}, {"tokenFile": "gone"}, "gone: No such file"),
+        ({}, {"token": f"{SECRET}\nX: y"}, "line break"),
+        ({}, {"token": SECRET, "username": "me"}, "both a token and a username"),
+        ({}, {"as-groups": ["a"]}, "add `as`"),
+        ({}, {"auth-provider": {"name": "oidc", "config": {"id-token": SECRET}}}, "use an exec plugin"),
+        ({}, {"exec": {"apiVersion": V1}}, "no command"),
+        ({}, {"exec": {"apiVersion": f"{V1}alpha1", "command": "sh"}}, f"use {V1}"),
+        ({}, {"exec": {"apiVersion": V1, "command": "./absent", "installHint": "Get it."}}, "; Get it."),
+        ({}, {"exec": {"apiVersion": V1, "command": "sh", "interactiveMode": "Always"}}, "no terminal"),
+        ({}, {"exec": {"apiVersion": V1, "command": "sh", "interactiveMode": "no"}}, "use Never"),
+    ],
+)
+async def test_a_field_that_cannot_work_is_refused_with_its_place(mock, monkeypatch, cluster, user, message):
+    monkeypatch.setattr(os, "isatty", lambda _: False)
+    said = await refusal(Config(kubeconfig=mock.write_kubeconfig(cluster=cluster, user=user)))
+    assert message in said
+    assert f"'relay' in {mock.kubeconfig}" in said
+
+
+async def test_kubeconfig_text_connects_and_stays_out_of_the_repr(mock):
+    config = Config.from_kubeconfig_text(mock.write_kubeconfig(user={"token": SECRET}).read_bytes())
+    await get_once(config)
+    assert mock.requests[0].token == SECRET
+    assert SECRET not in repr(config)
+
+
+async def test_aliases_are_taken_from_a_file_but_not_from_text(mock):
+    text = mock.kubeconfig.read_text().replace("name: relay", "name: &name relay", 1)
+    mock.kubeconfig.write_text(text := text.replace("current-context: relay", "current-context: *name"))
+    assert (await get_once(Config(kubeconfig=mock.kubeconfig))).status == 200
+    assert "has a YAML alias" in await refusal(Config.from_kubeconfig_text(text))
+
+
+async def test_empty_text_does_not_fall_back_to_the_pods_own_account(account):
+    assert "no current-context" in await refusal(Config.from_kubeconfig_text(""))
+    with pytest.raises(ConfigError, match="the text of a kubeconfig"):
+        Config.from_kubeconfig_text(None)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "user"),
+    [
+        ({"certificate-authority": "ca.crt"}, {}),
+        ({}, {"client-certificate": "me.crt"}),
+        ({}, {"client-key": "me.key"}),
+        ({}, {"tokenFile": "token"}),
+        ({}, {"exec": {"apiVersion": V1, "command": "true"}}),
+        ({}, {"auth-provider": {"name": "gcp"}}),
+    ],
+)
+async def test_kubeconfig_text_may_name_no_file_and_no_program(mock, cluster, user):
+    text = mock.write_kubeconfig(cluster=cluster, user=user).read_text()
+    [field] = cluster | user
+    assert f"{field} is refused" in await refusal(Config.from_kubeconfig_text(text))
+
+
+@pytest.mark.parametrize("timeout", [timedelta(0), 30])
+def test_the_idle_timeout_is_a_positive_duration(timeout):
+    with pytest.raises(ValueError, match="positive timedelta"):
+        Config(watch_idle_timeout=timeout)
+
+
+def test_the_pods_namespace_is_known_only_in_a_pod(account):
+    assert pod_namespace() == "operators"
+    (account / "namespace").unlink()
+    assert pod_namespace() is None
+
+
+async def test_the_service_host_may_be_an_ipv6_address(account, monkeypatch, mock):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
+    async with HttpTransport(Config()) as transport:
+        assert transport.host == f"[::1]:{mock.port}"
+
+
+def test_an_operator_in_a_pod_imports_neither_kubernetes_asyncio_nor_yaml(account, mock):
+    program = f"""
+import asyncio, pathlib, sys
+from reconcilekit.client import config, http, in_cluster, transport
+in_cluster.ACCOUNT_FOLDER = pathlib.Path({str(account)!r})
+async def main():
+    async with http.HttpTransport(config.Config()) as connection:
+        await connection.request(transport.ApiRequest(method="GET", path="/version"))
+asyncio.run(main())
+print(sorted({{"kubernetes_asyncio", "yaml"}} & set(sys.modules)))
+"""
+    done = subprocess.run([sys.executable, "-W", "error", "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr, mock.requests[0].token) == ("[]\n", "", "of-the-pod")
+
+
+async def test_credentials_are_not_sent_in_the_clear_nor_taken_from_netrc(mock, tmp_path):
+    (tmp_path / ".netrc").write_text("default login me password other\n")
+
+    async def echo(request):
+        return web.Response(text=request.headers.get("Authorization", "none"))
+
+    async with RawTestServer(echo) as server:
+        kubeconfig = mock.write_kubeconfig(cluster={"server": f"http://127.0.0.1:{server.port}"})
+        assert (await get_once(Config(kubeconfig=kubeconfig))).body == b"none"
+
+
+@pytest.fixture
+async def proxy(mock):
+    """Tunnels to the mock for one password, whatever host is asked for."""
+    heads, tunnels = [], []
+
+    async def pipe(reader, writer):
+        try:
+            while chunk := await reader.read(65536):
+                writer.write(chunk)
+        finally:
+            writer.close()
+
+    async def tunnel(reader, writer):
+        tunnels.append(asyncio.current_task())
+        heads.append((await reader.readuntil(b"\r\n\r\n")).decode())
+        if b64(f"me:{SECRET}".encode()) not in heads[-1]:
+            writer.write(b"HTTP/1.1 407 No\r\nContent-Length: 0\r\n\r\n")
+            writer.close()
+            return
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", mock.port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer), return_exceptions=True)
+
+    async with await asyncio.start_server(tunnel, "127.0.0.1", family=socket.AF_INET) as server:
+        yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}", heads
+        await asyncio.gather(*tunnels)
+
+
+@pytest.mark.parametrize("source", ["proxy-url", "HTTPS_PROXY"])
+async def test_a_proxy_tunnels_and_never_sees_the_token(mock, proxy, monkeypatch, source):
+    address, heads = proxy
+    cluster = {"server": "https://cluster.invalid", "tls-server-name": "localhost"}
+    if source == "proxy-url":
+        cluster[source] = f"http://me:{SECRET}@{address}"
+    else:
+        monkeypatch.setenv(source, f"me:{SECRET}@{address}")
+    async with connect(mock, cluster=cluster) as transport:
+        await transport.request(GET)
+        await transport.request(GET)
+    [head] = heads
+    assert head.startswith("CONNECT cluster.invalid:443 ")
+    assert mock.TOKEN not in head
+    assert "Proxy-Authorization" not in mock.requests[0].headers
+
+
+async def test_a_refusing_proxy_is_named_without_its_password(mock, proxy):
+    async with connect(mock, cluster={"proxy-url": f"http://you:{SECRET}@{proxy[0]}"}) as transport:
+        with pytest.raises(
+            ConnectError, match=f"through the proxy {proxy[0]}: the proxy answered 407"
+        ) as caught:
+            await transport.request(GET)
+    assert SECRET not in everything_in(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("host", "no_proxy", "direct"),
+    [
+        ("10.96.0.1", "a.test, 10.96.0.0/12", True),
+        ("10.112.0.1", "10.96.0.0/12,,.1", False),
+        ("[fd00::1]", "10.0.0.0/8,fd00::/108", True),
+        ("[fd00::1]:6443", "[fd00:0::1]:6443", True),
+        ("[fd00::1]", "fd00::1", True),
+        ("10.0.0.1:6443", "10.0.0.1:443", False),
+        ("api.a.test", "A.test", True),
+        ("a.test", "a.test:443", True),
+        ("a.test", ".a.test", False),
+        ("api.a.test", "*.a.test", True),
+        ("aa.test", "a.test", False),
+        ("a.test", "b.test,*", True),
+        ("a.test", "", False),
+        ("localhost", "", True),
+        ("127.0.0.2", "", True),
+    ],
+)
+def test_no_proxy_is_read_as_kubectl_reads_it(monkeypatch, host, no_proxy, direct):
+    monkeypatch.setenv("https_proxy", "proxy.invalid:3128")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    expected = None if direct else URL("http://proxy.invalid:3128")
+    assert choose_proxy(URL(f"https://{host}"), origin="a test") == expected
