@@ -57,6 +57,10 @@ class Session:
         if self.http:
             await self.http.aclose()
 
+    def announce(self, write: Write) -> None:
+        for observe in self.write_observers:
+            observe(write)
+
     async def request(self, request: ApiRequest, *, retry: bool = True) -> bytes:
         """The body of a successful reply. A write is repeated only if the server asks for that."""
         retries = _MOST_RETRIES if retry else 0

@@ -198,6 +198,4 @@ class Target:
         )
 
     def _report(self, **facts: Any) -> None:
-        write = Write(gvk=self.resource.gvk, **facts)
-        for observe in self.session.write_observers:
-            observe(write)
+        self.session.announce(Write(gvk=self.resource.gvk, **facts))

@@ -1,0 +1,177 @@
+"""The informers of one cluster, each started when it is first needed and shared from then on."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from random import Random
+from typing import Any, Self
+
+from reconcilekit.cache.error_log import ErrorLog
+from reconcilekit.cache.errors import CacheNotStartedError, NotCachedError
+from reconcilekit.cache.feed import Feed, InformerState
+from reconcilekit.cache.informer import SYNC_TIMEOUT, Informer
+from reconcilekit.cache.settings import CacheSettings
+from reconcilekit.client import Reader
+from reconcilekit.logs import get_logger
+from reconcilekit.model import Fields, FieldSelector, GroupVersionKind, Labels, Selector, Unstructured
+from reconcilekit.model.kinds import Kind, KindView, R, view_of
+from reconcilekit.tasks import forever, in_background, task_group
+
+__all__ = ["Cache"]
+
+log = get_logger(__name__)
+
+
+class Cache:
+    """A Manager has one as `manager.cache`, and its client reads from it."""
+
+    def __init__(
+        self, client: Reader, /, *, sync_timeout: timedelta = SYNC_TIMEOUT, random: Random | None = None
+    ) -> None:
+        self.on_error: Callable[[GroupVersionKind, Exception], None] = ErrorLog()
+        """Hears of each failed list or watch, which is retried whatever it does. By default it logs."""
+        self.start_on_read = True
+        """Whether reading a kind that nothing watches starts its informer. If not, that is a `NotCachedError`."""
+        self._session = client._session
+        self._sync_timeout = sync_timeout
+        self._random = random or Random()
+        self._settings = CacheSettings()
+        self._live: dict[GroupVersionKind | None, bool] = {}
+        self._watched_unstructured: set[GroupVersionKind] = set()
+        self._feeds: dict[tuple[GroupVersionKind, bool], Feed] = {}
+        self._tasks: dict[Feed, asyncio.Task[None]] = {}
+        self._group: asyncio.TaskGroup | None = None
+        self._started = asyncio.Event()
+
+    def configure(
+        self,
+        kind: Kind[R] | None = None,
+        /,
+        *,
+        namespaces: Sequence[str] = (),
+        labels: Labels | None = None,
+        fields: Fields | None = None,
+        transform: Callable[[R], R | None] | None = None,
+        resync_period: timedelta | None = None,
+        keep_managed_fields: bool | None = None,
+        live: bool | None = None,
+    ) -> None:
+        """Say what is cached of one kind, or by default of all, before its informer starts.
+
+        With `namespaces`, only those (and the ones of other calls) are watched, and the other settings are for
+        them alone. Each setting comes from the first that has it: kind in namespace, kind, namespace, default.
+        An object outside `labels` and `fields` reads as absent.
+
+        `transform` edits or replaces each object before it is stored, and must be idempotent. Every
+        `resync_period` (about 10 hours; zero for never) each object is replayed as an update. With `live`,
+        reads go to the server; that is the default only for `Unstructured` reads of a kind that is not watched.
+        """
+        view = None if kind is None else view_of(kind)
+        gvk = view.gvk if view else None
+        if any(gvk in (None, feed.gvk) for feed in self._tasks):
+            raise RuntimeError(f"{gvk or 'the cache'} must be configured before its informer starts")
+        self._settings.set(
+            gvk,
+            namespaces,
+            labels=None if labels is None else Selector.of(labels),
+            fields=None if fields is None else FieldSelector.of(fields),
+            transform=transform and (view.cls if view else Unstructured, transform),
+            resync_period=resync_period,
+            keep_managed_fields=keep_managed_fields,
+        )
+        if live is not None:
+            self._live[gvk] = live
+
+    def informer(self, kind: Kind[R], /) -> Informer[R]:
+        """The shared informer of a kind. It starts with the cache, or at once if that is running."""
+        view = view_of(kind)
+        if view.cls is Unstructured:
+            self._watched_unstructured.add(view.gvk)
+        return Informer._over(self._feed(view), view)
+
+    def index(self, kind: Kind[R], name: str, values: Callable[[R], Iterable[str] | str | None], /) -> None:
+        """Let lists of a kind select with `fields={name: value}`; see `Informer.index`."""
+        self.informer(kind).index(name, values)
+
+    async def remove_informer(self, kind: Kind[Any], /) -> None:
+        """Stop watching a kind, and drop its objects, indexes and subscriptions."""
+        view = view_of(kind)
+        self._watched_unstructured.discard(view.gvk)
+        if feed := self._feeds.pop((view.gvk, view.metadata_only), None):
+            feed.stop()
+            if task := self._tasks.pop(feed, None):
+                task.cancel()
+                await asyncio.wait([task])
+
+    async def run(self) -> None:
+        """Keep the informers going until cancelled."""
+        if self._started.is_set():
+            raise RuntimeError("the cache has been started already")
+        async with task_group() as self._group:
+            try:
+                for feed in self._feeds.values():
+                    self._tasks[feed] = self._group.create_task(feed.run())
+                self._started.set()
+                await forever()
+            finally:
+                self._group = None
+                for feed in self._feeds.values():
+                    feed.stop()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        """Run the cache for as long as the block lasts."""
+        async with in_background(self.run):
+            await self._started.wait()
+            yield self
+
+    async def wait_for_sync(self) -> None:
+        """Return once every informer asked for so far has loaded its kind. Raises `CacheSyncError`."""
+        await self._started.wait()
+        deadline = asyncio.get_running_loop().time() + self._sync_timeout.total_seconds()
+        for feed in list(self._feeds.values()):
+            await feed.wait_for_sync(timedelta(seconds=max(0, deadline - asyncio.get_running_loop().time())))
+
+    def states(self) -> list[InformerState]:
+        """How each watch is doing."""
+        return [state for feed in self._feeds.values() for state in feed.states()]
+
+    def _reads_live(self, view: KindView[Any]) -> bool:
+        unwatched = view.cls is Unstructured and view.gvk not in self._watched_unstructured
+        return self._live.get(view.gvk, self._live.get(None, unwatched))
+
+    async def _for_reading(self, view: KindView[R]) -> Informer[R]:
+        if self._group is None:
+            raise CacheNotStartedError(
+                f"{view.gvk.kind} was read while the cache is not running; "
+                "read it in a reconciler or a runnable, or through the api_reader"
+            )
+        if not self.start_on_read and (view.gvk, view.metadata_only) not in self._feeds:
+            raise NotCachedError(f"{view.gvk} has no informer; watch it, or ask the api_reader")
+        feed = self._feed(view)
+        await feed.wait_for_sync(self._sync_timeout)
+        return Informer._over(feed, view)
+
+    def _feed(self, view: KindView[Any]) -> Feed:
+        feed = self._feeds.get((view.gvk, view.metadata_only))
+        if feed is None:
+            feed = self._feeds[view.gvk, view.metadata_only] = Feed(
+                self._session,
+                view.gvk,
+                metadata_only=view.metadata_only,
+                settings=self._settings,
+                on_error=self._report,
+                random=self._random,
+            )
+            if self._group is not None:
+                self._tasks[feed] = self._group.create_task(feed.run())
+            elif self._started.is_set():
+                feed.stop()
+        return feed
+
+    def _report(self, gvk: GroupVersionKind, error: Exception) -> None:
+        try:
+            self.on_error(gvk, error)
+        except Exception:
+            log.exception("the cache's error handler failed")

@@ -1,0 +1,88 @@
+"""A client that reads from a cache and writes to the server."""
+
+import attrs
+import msgspec
+
+from reconcilekit.cache.cache import Cache
+from reconcilekit.cache.feed import Feed
+from reconcilekit.cache.query import Query
+from reconcilekit.cache.store import Store
+from reconcilekit.client import ApiResource, Client, NotFoundError
+from reconcilekit.client.collection import Collection
+from reconcilekit.client.writes import Write
+from reconcilekit.model import FieldSelector, ObjectKey, Resource, Selector
+from reconcilekit.model.kinds import KindView, R
+from reconcilekit.model.merge_patch import Json
+
+__all__ = ["CachingClient"]
+
+
+class CachingClient(Client):
+    """Reads cost no request, and never show an older state of an object than this process last wrote."""
+
+    def __init__(self, cache: Cache, /) -> None:
+        super().__init__(cache._session)
+        self._cache = cache
+
+    async def _get(self, view: KindView[R], resource: ApiResource, key: ObjectKey) -> R:
+        if not self._cache._reads_live(view):
+            informer = await self._cache._for_reading(view)
+            if informer._feed.sees_own_writes:
+                obj = informer.find(key)
+                if obj is None:
+                    raise NotFoundError(f"{view.gvk.kind} {key} not found")
+                return obj
+        return await super()._get(view, resource, key)
+
+    async def _list(
+        self, view: KindView[R], collection: Collection, owner: Resource | None, limit: int | None
+    ) -> list[R]:
+        if self._cache._reads_live(view):
+            return await super()._list(view, collection, owner, limit)
+        informer = await self._cache._for_reading(view)
+        query = Query(
+            namespace=collection.namespace,
+            labels=collection.labels,
+            fields=collection.fields,
+            controller_uid=owner.metadata.uid if owner else None,
+        )
+        if informer._feed.sees_own_writes:
+            return informer._select(query, limit)
+        return (await _list_afresh(informer._feed, view, query))[:limit]
+
+    async def _after_delete_all(self, collection: Collection, deleted: list[Json]) -> None:
+        """The reply shows the objects as they were before, so ask which of them are still there."""
+        gvk = collection.resource.gvk
+        if not deleted or all(feed.gvk != gvk for feed in self._cache._feeds.values()):
+            return
+        remaining: dict[str, Json] = {}
+        # Without the selectors, which an object that is being deleted may have stopped matching.
+        everything = attrs.evolve(collection, labels=Selector(), fields=FieldSelector(), metadata_only=False)
+        uids = {item["metadata"]["uid"] for item in deleted}
+        async for page in everything.pages():
+            items = map(msgspec.json.decode, page.items or ())
+            remaining |= {item["metadata"]["uid"]: item for item in items if item["metadata"]["uid"] in uids}
+        for item in deleted:
+            after = remaining.get(item["metadata"]["uid"])
+            metadata = (after or item)["metadata"]
+            key = ObjectKey(namespace=collection.namespace, name=metadata["name"])
+            write = Write(
+                gvk=gvk,
+                key=key,
+                uid=metadata["uid"],
+                version=metadata["resourceVersion"],
+                before=None,
+                after=after,
+            )
+            self._session.announce(write)
+
+
+async def _list_afresh(feed: Feed, view: KindView[R], query: Query) -> list[R]:
+    """What the feed would answer if it were current, for a server whose resourceVersions have no order."""
+    query.check(feed.gvk.kind, feed.indexers)
+    store = Store()
+    for reflector in [feed.serving(query.namespace)] if query.namespace else feed.reflectors.values():
+        async for page in reflector.collection.pages():
+            for item in page.items or ():
+                store.put(reflector.maker.make(item))
+    return [entry.read(view) for entry in query.run(store, feed.indexers)]

@@ -1,0 +1,115 @@
+"""How the cache holds an object: as compact JSON, with the little that look-ups need beside it."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+from cachetools import FIFOCache
+
+from reconcilekit.logs import get_logger
+from reconcilekit.model import GroupVersionKind, ObjectKey, Resource
+from reconcilekit.model.kinds import KindView, R
+
+__all__ = ["Entry", "EntryMaker"]
+
+log = get_logger(__name__)
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    key: ObjectKey
+    uid: str
+    version: str
+    labels: Mapping[str, str]
+    controller_uid: str
+    json: bytes
+
+    def read(self, view: KindView[R]) -> R:
+        """A private copy of the object."""
+        return view.adopt(msgspec.json.decode(self.json))
+
+
+class _Owner(msgspec.Struct, gc=False):
+    uid: str = ""
+    controller: bool | None = None
+
+
+class _Header(msgspec.Struct, rename="camel", gc=False):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    labels: dict[str, str] | None = None
+    owner_references: list[_Owner] | None = None
+
+
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode_header = msgspec.json.Decoder(_Header).decode
+
+
+class EntryMaker:
+    """Turns what the server sent into entries, without decoding more than the metadata."""
+
+    def __init__(
+        self,
+        gvk: GroupVersionKind,
+        *,
+        metadata_only: bool,
+        keep_managed_fields: bool,
+        transform: tuple[type[Resource], Callable[[Any], Any]] | None,
+    ) -> None:
+        self._gvk = gvk
+        self._metadata_only = metadata_only
+        self._keep_managed_fields = keep_managed_fields
+        self._transform = transform
+        # Siblings have equal labels, and are listed next to each other.
+        self._label_sets: FIFOCache[tuple[tuple[str, str], ...], dict[str, str]] = FIFOCache(maxsize=64)
+
+    def make(
+        self, raw: bytes | msgspec.Raw, known: Callable[[ObjectKey], Entry | None] | None = None
+    ) -> Entry:
+        """The entry for `raw`. If `known` has one of the same version, that is reused."""
+        parts = _split(raw)
+        header = _decode_header(parts["metadata"])
+        key = ObjectKey(namespace=sys.intern(header.namespace), name=header.name)
+        old = known(key) if known else None
+        if old and old.version and (old.uid, old.version) == (header.uid, header.resource_version):
+            return old
+        kept: dict[str, Any] = {"metadata": parts["metadata"]} if self._metadata_only else parts
+        if not self._keep_managed_fields:
+            kept["metadata"] = _split(parts["metadata"])
+            kept["metadata"].pop("managedFields", None)
+        json = _compact(kept)
+        described = header
+        if self._transform:
+            json = self._transformed(json, key, *self._transform)
+            described = _decode_header(_split(json).get("metadata", b"{}"))
+        controller = next((owner.uid for owner in described.owner_references or () if owner.controller), "")
+        return Entry(
+            key, header.uid, header.resource_version, self._shared(described.labels), controller, json
+        )
+
+    def _shared(self, labels: dict[str, str] | None) -> Mapping[str, str]:
+        pairs = tuple(labels.items()) if labels else ()
+        shared = self._label_sets.get(pairs)
+        if shared is None:
+            shared = self._label_sets[pairs] = {sys.intern(key): sys.intern(value) for key, value in pairs}
+        return shared
+
+    def _transformed(
+        self, json: bytes, key: ObjectKey, cls: type[Resource], transform: Callable[[Any], Any]
+    ) -> bytes:
+        obj = KindView(self._gvk, cls).adopt(msgspec.json.decode(json))
+        try:
+            result = transform(obj)
+            return _compact((obj if result is None else result)._wire())
+        except Exception:
+            log.exception(
+                "a transform failed, so the object is cached whole", kind=self._gvk.kind, key=str(key)
+            )
+            return json
+
+
+def _compact(value: Any) -> bytes:
+    # The encoder's own result keeps its spare capacity, which a copy sheds.
+    return bytes(memoryview(msgspec.json.encode(value)))

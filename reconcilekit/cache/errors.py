@@ -1,0 +1,15 @@
+"""Why the cache could not answer. None of these means that an object does not exist."""
+
+__all__ = ["CacheNotStartedError", "CacheSyncError", "NotCachedError"]
+
+
+class CacheNotStartedError(Exception):
+    """The cache was read while it was not running."""
+
+
+class CacheSyncError(Exception):
+    """A kind was not loaded in time. The message names the last thing that went wrong."""
+
+
+class NotCachedError(Exception):
+    """The read is outside what the cache was set up to hold: its kinds, its namespaces or its indexes."""

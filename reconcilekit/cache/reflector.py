@@ -1,0 +1,163 @@
+"""Keeps a store equal to the server, whatever the network does: list, watch, and list again when need be."""
+
+import asyncio
+from collections.abc import Callable
+from random import Random
+
+import msgspec
+
+from reconcilekit.cache.entry import Entry, EntryMaker
+from reconcilekit.cache.store import Store
+from reconcilekit.cache.subscription import Delta
+from reconcilekit.client.collection import Collection, RawEvent
+from reconcilekit.client.errors import (
+    ConnectError,
+    ConnectionLostError,
+    GoneError,
+    NotFoundError,
+    SilentConnectionError,
+    TooManyRequestsError,
+)
+from reconcilekit.client.writes import Write
+from reconcilekit.model import ObjectKey
+
+__all__ = ["Backoff", "Reflector"]
+
+_WATCH_SECONDS = (300, 600)
+_WATCH_OVERTIME = 30
+_SHORTEST_HEALTHY_WATCH = 1
+
+
+class Backoff:
+    """Pauses of d to 2d, where d doubles from 0.8 s up to 30 s, and starts afresh after two calm minutes."""
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._base = 0.0
+        self._last = float("-inf")
+
+    async def pause(self, *, at_most: float = float("inf")) -> None:
+        now = asyncio.get_running_loop().time()
+        self._base = 0.8 if now - self._last > 120 else min(self._base * 2, 30)
+        self._last = now
+        await asyncio.sleep(min(self._base * (1 + self._random.random()), at_most))
+
+
+class Reflector:
+    def __init__(
+        self,
+        collection: Collection,
+        maker: EntryMaker,
+        *,
+        publish: Callable[[Delta], None],
+        on_load: Callable[[], None],
+        on_error: Callable[[Exception], None],
+        random: Random,
+    ) -> None:
+        self.collection = collection
+        self.maker = maker
+        self.store = Store()
+        self.loaded = False
+        self.last_contact: float | None = None
+        self.last_error: str | None = None
+        self._publish, self._on_load, self._on_error = publish, on_load, on_error
+        self._random = random
+        self._backoff = Backoff(random)
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._load()
+                await self._follow()
+            except GoneError:
+                pass  # The server's history no longer reaches back to our version, which is routine.
+            except Exception as error:
+                if isinstance(error, NotFoundError):
+                    self.collection.session.discovery.forget(self.collection.resource.gvk)
+                self._report(error)
+            await self._backoff.pause()
+
+    def resync(self) -> None:
+        for entry in self.store.watched.values():
+            self._publish((entry, entry, False))
+
+    def record(self, write: Write) -> None:
+        """Let readers see an own write before the watch brings it."""
+        if write.after is None:
+            self.store.record_deletion(write.key, write.uid, write.version)
+        elif self.store.is_behind(write.version):
+            labels = write.after["metadata"].get("labels") or {}
+            selected = self.collection.labels.matches(labels) and self.collection.fields.matches(write.after)
+            entry = self.maker.make(msgspec.json.encode(write.after)) if selected else None
+            self.store.record_write(write.key, write.version, entry)
+
+    async def _load(self) -> None:
+        entries: dict[ObjectKey, Entry] = {}
+        self.store.begin_load()
+        async for page in self.collection.pages():
+            self._heard()
+            if page.restarts:
+                entries = {}
+            for item in page.items or ():
+                entry = self.maker.make(item, self.store.watched.get)
+                entries[entry.key] = entry
+        old = self.store.replace(entries, page.metadata.version)
+        for key, entry in old.items():
+            if key not in entries:
+                self._publish((entry, None, True))
+        for key, entry in entries.items():
+            self._publish_change(old.get(key), entry)
+        self.loaded = True
+        self._on_load()
+
+    async def _follow(self) -> None:
+        """Watch for as long as each stream can be resumed from where the last one ended."""
+        loop = asyncio.get_running_loop()
+        while True:
+            # Random, so that the watches of many processes do not all end together.
+            seconds = self._random.randrange(*_WATCH_SECONDS)
+            began, eventful = loop.time(), False
+            try:
+                async with (
+                    asyncio.timeout(seconds + _WATCH_OVERTIME),
+                    self.collection.watch(self.store.version, seconds=seconds) as events,
+                ):
+                    self._heard()
+                    async for event in events:
+                        eventful = True
+                        self._take(event)
+            except (ConnectError, TooManyRequestsError) as error:
+                self._report(error)
+                await self._backoff.pause()
+                continue
+            except (SilentConnectionError, TimeoutError):
+                continue
+            except ConnectionLostError:
+                pass
+            if not eventful and loop.time() - began < _SHORTEST_HEALTHY_WATCH:
+                return
+
+    def _take(self, event: RawEvent) -> None:
+        self._heard()
+        if event.type == "BOOKMARK":
+            self.store.advance(msgspec.json.decode(event.object)["metadata"]["resourceVersion"])
+            return
+        entry = self.maker.make(event.object)
+        if event.type != "DELETED":
+            self._publish_change(self.store.put(entry), entry)
+        elif self.store.remove(entry):
+            self._publish((entry, None, False))
+
+    def _publish_change(self, old: Entry | None, new: Entry) -> None:
+        if old and old.uid != new.uid:
+            # Re-created unseen. As one update, a predicate on the generation could swallow it.
+            self._publish((old, None, True))
+            old = None
+        self._publish((old, new, not self.loaded))
+
+    def _heard(self) -> None:
+        self.last_contact, self.last_error = asyncio.get_running_loop().time(), None
+
+    def _report(self, error: Exception) -> None:
+        self.last_error = str(error) or type(error).__name__
+        self._on_error(error)
