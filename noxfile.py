@@ -1,0 +1,44 @@
+"""Every check of the project. A bare `nox` runs those that CI runs."""
+
+import nox
+
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_existing_virtualenvs = True
+nox.options.sessions = ["check"]
+
+
+def install(session: nox.Session) -> None:
+    groups = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), "dev")
+    session.install("--editable", ".[all]", *groups)
+
+
+@nox.session
+def check(session: nox.Session) -> None:
+    """Lint, check types and layers, and run the tests."""
+    install(session)
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+    session.run("pytest", "--numprocesses=3", "--dist=loadfile", *session.posargs)
+
+
+@nox.session(python=["3.11", "3.13"])
+def tests(session: nox.Session) -> None:
+    """Run the tests on the oldest and the newest Python that are supported."""
+    install(session)
+    session.run("pytest", "--numprocesses=3", "--dist=loadfile", *session.posargs)
+
+
+@nox.session
+def benchmarks(session: nox.Session) -> None:
+    """Measure costs and compare them with their targets."""
+    install(session)
+    session.run("pytest", "--capture=no", "--timeout=1800", *(session.posargs or ["tests/benchmarks"]))
+
+
+@nox.session
+def soak(session: nox.Session) -> None:
+    """Run two replicas through about ten minutes of churn and faults."""
+    install(session)
+    session.run("pytest", "--capture=no", "--timeout=1800", "tests/soak", *session.posargs)

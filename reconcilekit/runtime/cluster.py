@@ -1,0 +1,57 @@
+"""One cluster: its cache, and the clients that go with it."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Self
+
+from reconcilekit.cache import Cache, CachingClient
+from reconcilekit.client import Client, Connection, Reader
+from reconcilekit.client.session import Session
+from reconcilekit.runtime.diagnostics import note_write
+from reconcilekit.tasks import in_background
+
+if TYPE_CHECKING:
+    from kubernetes_asyncio.client import ApiClient
+
+    from reconcilekit.runtime.manager import Manager
+
+__all__ = ["Cluster"]
+
+
+class Cluster:
+    """A further cluster of a Manager, whose metrics and leadership it shares.
+
+    `Manager.add_cluster` gives one that lasts as long as the Manager. One that comes and goes is made directly,
+    and kept going with `running()`.
+    """
+
+    def __init__(
+        self, manager: "Manager", connection: Connection, /, *, namespaces: Sequence[str] = ()
+    ) -> None:
+        self._session = Session(connection, manager._metrics)
+        self._session.before_write = manager._check_leadership
+        self._session.write_observers.append(note_write)
+        self.api_reader = Reader(self._session)
+        """Reads from the server, past the cache."""
+        self.cache = Cache(
+            self.api_reader, sync_timeout=manager._defaults.cache_sync_timeout, random=manager.random
+        )
+        self.cache.configure(namespaces=namespaces)
+        self.client: Client = CachingClient(self.cache).with_options(field_manager=manager.name)
+        """Reads from the cache, and writes to the server."""
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        """Keep the cache going for as long as the block lasts, and then close the connections."""
+        async with self.api_reader, in_background(self.cache.run):
+            await self.cache._started.wait()
+            yield self
+
+    async def api_client(self, *, websocket: bool = False) -> "ApiClient":
+        """A kubernetes-asyncio client with this cluster's live credentials, for the caller to close.
+
+        It serves for logs, and with `websocket` for exec and port-forward.
+        """
+        if self._session.http is None:
+            raise TypeError("an ApiClient needs a cluster that was given as a Config, and not as a transport")
+        return await self._session.http.api_client(websocket=websocket)

@@ -1,0 +1,176 @@
+"""A controller: sources that fill a queue, and workers that take keys from it to a reconciler."""
+
+import asyncio
+from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import structlog
+
+from reconcilekit.cache import Cache, CacheSyncError, GenericEvent
+from reconcilekit.logs import get_logger
+from reconcilekit.model import GroupVersionKind, ObjectKey
+from reconcilekit.model.kinds import Kind, R, view_of
+from reconcilekit.runtime.handlers import Enqueuer, HandlerLike, Keyed, key_of
+from reconcilekit.runtime.metered_queue import MeteredQueue
+from reconcilekit.runtime.predicates import PredicateLike
+from reconcilekit.runtime.ratelimit import RateLimiter
+from reconcilekit.runtime.reconciler import ReconcileFunction
+from reconcilekit.runtime.snapshot import ControllerState, KeyState
+from reconcilekit.runtime.sources import Delivery, FunctionSource, IterableSource, KindSource, Source
+from reconcilekit.runtime.worker import Workers, describe_causes
+from reconcilekit.tasks import forever, task_group
+
+if TYPE_CHECKING:
+    from reconcilekit.runtime.manager import Manager
+
+__all__ = ["Controller", "RawSource"]
+
+log = get_logger(__name__)
+
+RawSource: TypeAlias = AsyncIterable[Keyed | GenericEvent[Any]] | Callable[[Enqueuer], Awaitable[None] | None]
+
+
+def raw_source(
+    source: RawSource, handler: HandlerLike[Any] | None, predicates: Sequence[PredicateLike[Any]]
+) -> Source:
+    if isinstance(source, AsyncIterable):
+        return IterableSource(source, Delivery(handler, predicates))
+    if handler or predicates or not callable(source):
+        raise TypeError("a source is an async iterable, or a function of the queue, which takes no handler")
+    return FunctionSource(source)
+
+
+class Controller:
+    """What a builder's `complete` returns. Its Manager runs it; sources added later start at once."""
+
+    def __init__(
+        self,
+        manager: "Manager",
+        name: str,
+        reconcile: ReconcileFunction,
+        *,
+        gvk: GroupVersionKind | None,
+        sources: Sequence[Source],
+        workers: int,
+        rate_limiter: RateLimiter | None,
+        reconcile_timeout: timedelta | None,
+        sync_timeout: timedelta,
+    ) -> None:
+        self.name = name
+        self._manager = manager
+        self._sources = list(sources)
+        self._worker_count, self._sync_timeout = workers, sync_timeout
+        self._queue = MeteredQueue(name, manager._metrics, rate_limiter)
+        self._workers = Workers(
+            name,
+            reconcile,
+            self._queue,
+            gvk=gvk,
+            timeout=reconcile_timeout,
+            metrics=manager._metrics,
+            random=manager.random,
+        )
+        manager._metrics.max_workers.labels(name).set(workers)
+        self._started = self._synced = self._working = False
+        self._late_sources: asyncio.Queue[Source] = asyncio.Queue()
+
+    def watch(
+        self,
+        kind: Kind[R],
+        handler: HandlerLike[R] | None = None,
+        /,
+        *,
+        predicates: Sequence[PredicateLike[R]] = (),
+        cache: Cache | None = None,
+    ) -> None:
+        """Watch one more kind, as the builder's `watches` does. It ends when its cache stops."""
+        self._add(KindSource(cache or self._manager.cache, view_of(kind), Delivery(handler, predicates)))
+
+    def source(
+        self,
+        source: RawSource,
+        handler: HandlerLike[Any] | None = None,
+        /,
+        *,
+        predicates: Sequence[PredicateLike[Any]] = (),
+    ) -> None:
+        """Take keys from one more source, as the builder's `source` does."""
+        self._add(raw_source(source, handler, predicates))
+
+    def enqueue(self, key: Keyed, /, *, after: timedelta | None = None, priority: int = 0) -> None:
+        """Have a key reconciled, now or after a delay."""
+        self._queue.add(key_of(key), after=after, priority=priority, cause="enqueue")
+
+    def _add(self, source: Source) -> None:
+        if self._started:
+            self._late_sources.put_nowait(source)
+        else:
+            self._sources.append(source)
+
+    async def _run(self, may_work: asyncio.Event | None) -> None:
+        self._started = True
+        structlog.contextvars.bind_contextvars(controller=self.name)
+        enqueuer = Enqueuer(self._queue, self._manager.client)
+        async with task_group() as group:
+            try:
+                initial = [(source, asyncio.Event()) for source in self._sources]
+                for source, synced in initial:
+                    group.create_task(source.run(enqueuer, synced))
+                group.create_task(self._start_late_sources(group, enqueuer))
+                await self._wait_for_sync(initial)
+                self._synced = True
+                if may_work:
+                    await may_work.wait()
+                log.info("starting workers", workers=self._worker_count)
+                for _ in range(self._worker_count):
+                    group.create_task(self._workers.work())
+                self._working = True
+                await forever()
+            finally:
+                self._working = False
+                self._queue.shut_down()
+
+    async def _start_late_sources(self, group: asyncio.TaskGroup, enqueuer: Enqueuer) -> None:
+        # Started here, a source does not inherit the context of the reconcile that added it.
+        while True:
+            source = await self._late_sources.get()
+            group.create_task(source.run(enqueuer, asyncio.Event()))
+
+    async def _wait_for_sync(self, sources: list[tuple[Source, asyncio.Event]]) -> None:
+        try:
+            async with asyncio.timeout(self._sync_timeout.total_seconds()):
+                for _, synced in sources:
+                    await synced.wait()
+        except TimeoutError:
+            obstacle = next(source.obstacle() for source, synced in sources if not synced.is_set())
+            raise CacheSyncError(
+                f"controller {self.name} could not start within {self._sync_timeout}: {obstacle}"
+            ) from None
+
+    def _state(self) -> ControllerState:
+        now = asyncio.get_running_loop().time()
+
+        def key_state(key: ObjectKey, trigger: str, seconds: float) -> KeyState:
+            return KeyState(
+                key=key,
+                trigger=trigger,
+                time=timedelta(seconds=seconds),
+                failures=self._queue.rate_limiter.failures(key),
+                last_error=self._workers.last_errors.get(key),
+            )
+
+        state = ControllerState(
+            name=self.name, working=self._working, running=[], queued=[], backing_off=[], scheduled=[]
+        )
+        for key, since in self._queue._processing.items():
+            info = self._workers.running.get(key)
+            state.running.append(key_state(key, info.trigger if info else "", now - since))
+        for key, entry in self._queue._pending.items():
+            trigger = describe_causes(entry.causes)
+            if entry.timer is None:
+                state.queued.append(key_state(key, trigger, now - entry.ready_at))
+            else:
+                waiting = state.backing_off if trigger in ("retry", "requeue") else state.scheduled
+                waiting.append(key_state(key, trigger, entry.timer.when() - now))
+        return state

@@ -1,0 +1,79 @@
+"""The order in which the parts of a Manager start and stop, and what one part's failure does to the rest."""
+
+import asyncio
+from datetime import timedelta
+
+from reconcilekit.logs import get_logger
+from reconcilekit.runtime.election import LeadershipLostError
+from reconcilekit.runtime.stages import Stage
+
+__all__ = ["Lifecycle", "ShutdownTimeoutError"]
+
+log = get_logger(__name__)
+
+# Even a stop with no grace lets cancelled tasks unwind, or they would be left behind.
+_TIME_TO_UNWIND = 1
+
+
+class ShutdownTimeoutError(Exception):
+    """Something was still running when the grace period of a stop ran out."""
+
+
+class Lifecycle:
+    def __init__(self, grace_period: timedelta | None) -> None:
+        self.error: BaseException | None = None
+        self.stopping = False
+        self.abandoned = False
+        """Whether the stop left tasks behind that would not end."""
+        self._grace_period = grace_period
+        self._failed = asyncio.Event()
+        self._patience: asyncio.Timeout | None = None
+        self.start_up = Stage("start-up steps", self.fail)
+        self.servers = Stage("servers", self.fail)
+        self.caches = Stage("caches", self.fail)
+        self.others = Stage("runnables", self.fail)
+        self.warm_ups = Stage("controllers", self.fail)
+        self.leaders = Stage("controllers and runnables", self.fail)
+        self.election = Stage("leader election", self.fail)
+        self.recorder = Stage("event recorder", self.fail)
+
+    def fail(self, error: BaseException) -> None:
+        if self.error is None:
+            self.error = error
+        else:
+            log.error("a further part failed while stopping", error=str(error), exc_info=error)
+        self._failed.set()
+        if isinstance(error, LeadershipLostError):
+            # Another replica may be leading already, so nothing gets time to finish.
+            self._grace_period = timedelta(0)
+            if self._patience and not self._patience.expired():
+                self._patience.reschedule(0)
+
+    async def until_failure(self) -> None:
+        await self._failed.wait()
+
+    async def stop_working(self) -> None:
+        """Stop all but the election and the recorder."""
+        self.stopping = True
+        order = [[self.start_up], [self.others], [self.warm_ups, self.leaders], [self.caches], [self.servers]]
+        grace = self._grace_period
+        try:
+            async with asyncio.timeout(None if grace is None else grace.total_seconds()) as self._patience:
+                for together in order:
+                    for stage in together:
+                        stage.cancel()
+                    for stage in together:
+                        await stage.stop()
+        except TimeoutError:
+            if self._grace_period:
+                late = next(stage for together in order for stage in together if stage.tasks)
+                self._patience = None
+                self.fail(ShutdownTimeoutError(f"the Manager's {late.name} did not stop within {grace}"))
+        finally:
+            self._patience = None
+            stages = [stage for together in order for stage in together]
+            for stage in stages:
+                stage.cancel()
+            if tasks := [task for stage in stages for task in stage.tasks]:
+                await asyncio.wait(tasks, timeout=_TIME_TO_UNWIND)
+            self.abandoned = any(stage.tasks for stage in stages)

@@ -1,0 +1,350 @@
+"""The Manager: it holds what controllers share, and starts and stops them all in order."""
+
+import argparse
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from random import Random
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
+
+import attrs
+from prometheus_client import CollectorRegistry
+
+from reconcilekit.cache import CacheSyncError
+from reconcilekit.cache.informer import SYNC_TIMEOUT
+from reconcilekit.client import Client, Connection
+from reconcilekit.client.client import DEFAULT_FIELD_MANAGER
+from reconcilekit.client.session import Session
+from reconcilekit.clock import Clock, SystemClock
+from reconcilekit.metrics import Metrics
+from reconcilekit.model.kinds import Kind, R, view_of
+from reconcilekit.runtime.builder import Builder
+from reconcilekit.runtime.cluster import Cluster
+from reconcilekit.runtime.controller import Controller
+from reconcilekit.runtime.election import Elector, LeaderElection
+from reconcilekit.runtime.endpoints import Address, Endpoints, RouteHandler, parse_address
+from reconcilekit.runtime.events.recorder import EventRecorder, SinkRecorder
+from reconcilekit.runtime.events.sink import EventSink
+from reconcilekit.runtime.lease import Lease
+from reconcilekit.runtime.lifecycle import Lifecycle
+from reconcilekit.runtime.predicates import PredicateLike
+from reconcilekit.runtime.probes import Check
+from reconcilekit.runtime.snapshot import Snapshot
+from reconcilekit.runtime.stages import Runnable, RunnableFunction
+from reconcilekit.tasks import forever, in_background
+
+if TYPE_CHECKING:
+    from kubernetes_asyncio.client import ApiClient
+
+__all__ = ["Manager"]
+
+T = TypeVar("T")
+
+
+@attrs.frozen(kw_only=True)
+class _ControllerDefaults:
+    workers: int
+    workers_by_kind: Mapping[str, int]
+    reconcile_timeout: timedelta | None
+    cache_sync_timeout: timedelta
+    warm_up: bool
+
+
+class Manager:
+    """Runs controllers against one cluster. Making it and registering with it does no I/O.
+
+    `name` is the field manager of its writes. `namespaces` limits its cache. `workers` (or `workers_by_kind`, by
+    `Kind.group`), `reconcile_timeout` and `warm_up` are the defaults of its controllers. It fails if a kind is
+    not loaded within `cache_sync_timeout`, or if a stop takes over `shutdown_grace_period` (None: no limit).
+
+    Its servers are off unless given an address such as `":8080"`. `debug_route` adds `/debug/controllers` to the
+    metrics server.
+    """
+
+    def __init__(
+        self,
+        connection: Connection = None,
+        /,
+        *,
+        name: str = DEFAULT_FIELD_MANAGER,
+        namespaces: Sequence[str] = (),
+        leader_election: LeaderElection | None = None,
+        metrics_bind_address: str | None = None,
+        health_probe_bind_address: str | None = None,
+        debug_route: bool = False,
+        workers: int = 1,
+        workers_by_kind: Mapping[str, int] | None = None,
+        reconcile_timeout: timedelta | None = None,
+        warm_up: bool = False,
+        cache_sync_timeout: timedelta = SYNC_TIMEOUT,
+        shutdown_grace_period: timedelta | None = timedelta(seconds=30),
+        clock: Clock | None = None,
+        random: Random | None = None,
+    ) -> None:
+        self.name = name
+        self.clock: Clock = clock or SystemClock()
+        self.random = random or Random()
+        self.registry = CollectorRegistry()
+        """What `/metrics` serves. Pass it as `registry=` to a prometheus-client metric of your own."""
+        self.flags = argparse.Namespace()
+        """The command line, under `run()`."""
+        self.elected = asyncio.Event()
+        """Set once this replica leads. Without leader election, it does as soon as it has started."""
+
+        self._metrics = Metrics(self.registry)
+        self._defaults = _ControllerDefaults(
+            workers=workers,
+            workers_by_kind=dict(workers_by_kind or {}),
+            reconcile_timeout=reconcile_timeout,
+            cache_sync_timeout=cache_sync_timeout,
+            warm_up=warm_up,
+        )
+        self._endpoints = Endpoints(
+            metrics_address=parse_address(metrics_bind_address),
+            probe_address=parse_address(health_probe_bind_address),
+            debug_route=debug_route,
+        )
+        if debug_route and not self._endpoints.metrics_address:
+            raise ValueError("the debug route is on the metrics server, so that needs an address")
+        unlimited = shutdown_grace_period is None or shutdown_grace_period < timedelta(0)
+        self._lifecycle = Lifecycle(None if unlimited else shutdown_grace_period)
+        self._controllers: dict[str, Controller] = {}
+        self._resources = AsyncExitStack()
+        self._started = self._caches_synced = self._leading = False
+        self._usable = asyncio.Event()
+
+        self._clusters = [home := Cluster(self, connection, namespaces=namespaces)]
+        self.cache = home.cache
+        self.client = home.client
+        """Reads from the cache, and writes to the server."""
+        self.api_reader = home.api_reader
+        """Reads from the server, past the cache."""
+        self._events = EventSink(self.client, self.random)
+        self._elector: Elector | None = None
+        if leader_election:
+            # With a session of its own, a renewal never waits behind the controllers' requests.
+            client = Client(Session(home._session.transport, self._metrics)).with_options(field_manager=name)
+            self._elector = Elector(
+                leader_election, client, clock=self.clock, random=self.random, on_change=self._note_leadership
+            )
+
+    def controller(
+        self,
+        kind: Kind[R] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        predicates: Sequence[PredicateLike[R]] = (),
+    ) -> Builder[R]:
+        """Begin a controller that reconciles each object of `kind` whose event passes `predicates`.
+
+        Its name, which is the kind in lower case by default, must be unique in this Manager.
+        """
+        if kind is None and predicates:
+            raise ValueError("predicates are for the controller's own kind; without one, use filter()")
+        return Builder(self, None if kind is None else view_of(kind), name, predicates)
+
+    def add(self, runnable: Runnable | RunnableFunction, /, *, needs_leadership: bool = True) -> None:
+        """Run something beside the controllers, once the caches have synced. If it raises, the Manager stops."""
+        self._check_not_stopping()
+        stage = self._lifecycle.leaders if needs_leadership else self._lifecycle.others
+        stage.add(runnable.run if isinstance(runnable, Runnable) else runnable)
+
+    def add_cluster(self, connection: Connection, /, *, namespaces: Sequence[str] = ()) -> Cluster:
+        """Connect to a further cluster. Watch it by passing its `cache` to a builder's `watches`."""
+        self._check_not_stopping()
+        cluster = Cluster(self, connection, namespaces=namespaces)
+        self._clusters.append(cluster)
+
+        async def keep_running() -> None:
+            async with cluster.running():
+                await forever()
+
+        self._lifecycle.caches.add(keep_running)
+        return cluster
+
+    def event_recorder(
+        self, name: str | None = None, /, *, api: Literal["events.k8s.io/v1", "v1"] = "events.k8s.io/v1"
+    ) -> EventRecorder:
+        """A recorder that reports as `name`, by default the Manager's."""
+        if api not in ("events.k8s.io/v1", "v1"):
+            raise ValueError(f"Events are in events.k8s.io/v1 and in v1, not in {api!r}")
+        return SinkRecorder(self._events, name or self.name, self.clock, core_api=api == "v1")
+
+    def add_health_check(self, name: str, check: Check, /) -> None:
+        """Add to `/healthz`. A check, async or not, fails by raising or by returning False."""
+        self._before_start().health.add(name, check)
+
+    def add_ready_check(self, name: str, check: Check, /) -> None:
+        """Add to `/readyz`; see `add_health_check`."""
+        self._before_start().readiness.add(name, check)
+
+    def add_route(self, path: str, handler: RouteHandler, /, *, method: str = "GET") -> None:
+        """Serve an aiohttp handler on the metrics server."""
+        routes = self._before_start().routes
+        if path == "/metrics" or (method, path) in routes:
+            raise ValueError(f"{method} {path} is served already")
+        routes[method, path] = handler
+
+    def secure_metrics(self, ssl_context: ssl.SSLContext, /, *, authorize: bool = True) -> None:
+        """Use TLS on the metrics server, and admit only bearer tokens that RBAC allows the path."""
+        endpoints = self._before_start()
+        endpoints.ssl_context, endpoints.authorize = ssl_context, authorize
+
+    @property
+    def metrics_address(self) -> Address | None:
+        """The metrics server's host and port; while running, the port that it really got."""
+        return self._endpoints.metrics_address
+
+    @property
+    def health_probe_address(self) -> Address | None:
+        """As `metrics_address`, for the probes."""
+        return self._endpoints.probe_address
+
+    async def enter_async_context(self, context: AbstractAsyncContextManager[T], /) -> T:
+        """Enter a context now, and leave it once the controllers have stopped."""
+        return await self._resources.enter_async_context(context)
+
+    async def api_client(self, *, websocket: bool = False) -> "ApiClient":
+        """A kubernetes-asyncio client for the caller to close; see `Cluster.api_client`."""
+        return await self._clusters[0].api_client(websocket=websocket)
+
+    def check_synced(self) -> None:
+        """A readiness check: raises until the caches, and the controllers that have started, have synced."""
+        late = [one.name for one in self._controllers.values() if one._started and not one._synced]
+        if late or not self._caches_synced:
+            errors = (state.last_error for state in self.cache.states() if not state.synced)
+            raise CacheSyncError(next(filter(None, errors), "the caches are still loading"))
+
+    def snapshot(self) -> Snapshot:
+        """What each controller and informer is doing now."""
+        return Snapshot(
+            leading=self._leading,
+            controllers=[controller._state() for controller in self._controllers.values()],
+            informers=[state for cluster in self._clusters for state in cluster.cache.states()],
+        )
+
+    async def run(self) -> None:
+        """Run until cancelled or until a part fails, and then stop in order. The first failure is raised."""
+        if self._started:
+            raise RuntimeError("a Manager runs only once; make a new one")
+        self._started, lifecycle = True, self._lifecycle
+        lifecycle.start_up.add(self._start)
+        lifecycle.start_up.start()
+        try:
+            await lifecycle.until_failure()
+        finally:
+            await self._stop()
+            if lifecycle.error is not None:
+                error = lifecycle.error
+                raise error from error.__cause__
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        """Run in a task of its own for as long as the block lasts. A failure interrupts the block.
+
+        The block begins once the servers listen and the client can be used; it does not wait for the election.
+        """
+        async with in_background(self.run):
+            await self._usable.wait()
+            yield self
+
+    async def _start(self) -> None:
+        lifecycle, endpoints = self._lifecycle, self._endpoints
+        if self._elector:
+            self._elector.locate()
+            self._metrics.leading.labels(self._elector.settings.name).set(0)
+        if endpoints.metrics_address or endpoints.probe_address:
+            listening = asyncio.Event()
+            lifecycle.servers.add(lambda: self._serve(listening))
+            lifecycle.servers.start()
+            await listening.wait()
+        await self._clusters[0]._session.open()
+        lifecycle.recorder.add(self._events.run)
+        lifecycle.recorder.start()
+        lifecycle.caches.add(self.cache.run)
+        lifecycle.caches.start()
+        for cluster in self._clusters:
+            await cluster.cache._started.wait()
+        self._usable.set()
+        for cluster in self._clusters:
+            await cluster.cache.wait_for_sync()
+        lifecycle.others.start()
+        lifecycle.warm_ups.start()
+        if self._elector:
+            lifecycle.election.add(self._elector.run)
+            lifecycle.election.start()
+        else:
+            self._lead()
+        await asyncio.sleep(
+            0
+        )  # The controllers mark themselves as started, before readiness can look at them.
+        self._caches_synced = True
+
+    async def _serve(self, listening: asyncio.Event) -> None:
+        from reconcilekit.runtime.servers import serving  # aiohttp's server half is costly to import.
+
+        async with serving(self, self._endpoints):
+            listening.set()
+            await forever()
+
+    async def _stop(self) -> None:
+        lifecycle, elector = self._lifecycle, self._elector
+        async with AsyncExitStack() as finally_:
+            finally_.push_async_callback(self._close)
+            finally_.push_async_callback(lifecycle.recorder.stop)
+            finally_.push_async_callback(lifecycle.election.stop)
+            await lifecycle.stop_working()
+            await lifecycle.election.stop()
+            await lifecycle.recorder.stop()
+            self._leading = False
+            await self._events.flush()
+            # A reconcile that is still running could write beside the next leader.
+            if elector and elector.settings.release_on_stop and not lifecycle.abandoned:
+                await elector.release()
+
+    async def _close(self) -> None:
+        try:
+            await self._resources.aclose()
+        finally:
+            for cluster in self._clusters:
+                await cluster._session.aclose()
+
+    def _lead(self) -> None:
+        if not self._lifecycle.stopping:
+            self._leading = True
+            self.elected.set()
+            self._lifecycle.leaders.start()
+
+    def _note_leadership(self, lease: Lease, leading: bool) -> None:
+        assert self._elector is not None
+        identity = self._elector.identity
+        self._metrics.leading.labels(lease.metadata.name).set(leading)
+        news = "became leader" if leading else "stopped leading"
+        self.event_recorder(identity, api="v1").normal(lease, "LeaderElection", f"{identity} {news}")
+        if leading:
+            self._lead()
+
+    def _check_leadership(self) -> None:
+        if self._elector:
+            self._elector.check()
+
+    def _add_controller(self, controller: Controller, *, needs_leadership: bool, warm_up: bool) -> None:
+        self._check_not_stopping()
+        self._controllers[controller.name] = controller
+        lifecycle = self._lifecycle
+        stage = (
+            lifecycle.others if not needs_leadership else lifecycle.warm_ups if warm_up else lifecycle.leaders
+        )
+        stage.add(lambda: controller._run(self.elected if needs_leadership else None))
+
+    def _check_not_stopping(self) -> None:
+        if self._lifecycle.stopping:
+            raise RuntimeError("nothing can be added to a Manager that is stopping")
+
+    def _before_start(self) -> Endpoints:
+        if self._started:
+            raise RuntimeError("checks and routes must be added before the Manager starts")
+        return self._endpoints

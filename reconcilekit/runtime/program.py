@@ -1,0 +1,142 @@
+"""Makes a Manager a whole program. Only this module configures logging, handles signals and starts a loop."""
+
+import argparse
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+
+import structlog
+
+from reconcilekit.cache import CacheSyncError
+from reconcilekit.client import ApiError, ConfigError, KindNotServedError, TransportError
+from reconcilekit.logs import get_logger
+from reconcilekit.runtime.election import LeadershipLostError
+from reconcilekit.runtime.flags import add_common_flags, manager_arguments
+from reconcilekit.runtime.lifecycle import ShutdownTimeoutError
+from reconcilekit.runtime.manager import Manager
+from reconcilekit.tasks import resolved
+
+__all__ = ["run"]
+
+log = get_logger(__name__)
+
+_NEED_NO_TRACEBACK = (
+    ApiError,
+    CacheSyncError,
+    ConfigError,
+    KindNotServedError,
+    LeadershipLostError,
+    ShutdownTimeoutError,
+    TransportError,
+)
+
+
+def run(
+    setup: Callable[[Manager], Awaitable[object] | object],
+    /,
+    *,
+    name: str | None = None,
+    parser: argparse.ArgumentParser | None = None,
+    args: Sequence[str] | None = None,
+    manager_factory: Callable[..., Manager] = Manager,
+) -> None:
+    """Parse the command line, call `setup` with a new Manager, and run that until SIGINT or SIGTERM.
+
+    It returns after a clean stop, and exits with status 1 on a failure or a second signal. `name` is the
+    field manager and the default name of the Lease. `parser` holds the program's own flags, which `setup` finds
+    in `manager.flags`. `manager_factory`, such as `partial(Manager, warm_up=True)`, sets what flags do not.
+    """
+    parser = parser or argparse.ArgumentParser()
+    add_common_flags(parser)
+    flags = parser.parse_args(args)
+    try:
+        config, options = manager_arguments(flags, name)
+        manager = manager_factory(config, **options)
+    except ValueError as error:
+        parser.error(str(error))
+    manager.flags = flags
+    manager.add_ready_check("caches", manager.check_synced)
+    _configure_logging(flags.log_level, flags.log_format)
+    if not asyncio.run(_main(manager, setup)):
+        sys.exit(1)
+
+
+async def _main(manager: Manager, setup: Callable[[Manager], object]) -> bool:
+    task = asyncio.create_task(_operate(manager, setup))
+
+    def stop(signal_number: signal.Signals) -> None:
+        log.info("stopping", signal=signal_number.name)
+        task.cancel()
+
+    loop, signalled = asyncio.get_running_loop(), False
+
+    # Not the loop's handler: the second signal must work while something blocks the loop.
+    def on_signal(number: int, frame: object) -> None:
+        nonlocal signalled
+        if signalled:
+            os._exit(1)
+        signalled = True
+        loop.call_soon_threadsafe(stop, signal.Signals(number))
+
+    previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        await asyncio.wait([task])
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    error = None if task.cancelled() else task.exception()
+    if error:
+        traceback = None if isinstance(error, _NEED_NO_TRACEBACK) else error
+        log.error("the operator cannot go on", error=str(error), exc_info=traceback)
+    if manager._lifecycle.abandoned:
+        # Closing the loop would wait for what has already ignored its cancellation.
+        logging.shutdown()
+        os._exit(1 if error else 0)
+    return error is None
+
+
+async def _operate(manager: Manager, setup: Callable[[Manager], object]) -> None:
+    try:
+        await resolved(setup(manager))
+    except BaseException:
+        await manager._close()
+        raise
+    await manager.run()
+
+
+def _configure_logging(level: str, log_format: str) -> None:
+    """One format for our lines, the user's structlog lines, and those of `logging`."""
+    stamps: list[structlog.typing.Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+    ]
+    structlog.configure(
+        processors=[
+            structlog.stdlib.filter_by_level,
+            *stamps,
+            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
+        ],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+        wrapper_class=structlog.stdlib.BoundLogger,
+    )
+    # Plain tracebacks: the fancier ones show local variables, and so secrets.
+    render: list[structlog.typing.Processor] = (
+        [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+        if log_format == "json"
+        else [structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)]
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=stamps,
+            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render],
+        )
+    )
+    logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
+    # At debug level these log whole requests, credentials included.
+    for talkative in ("aiobotocore", "botocore", "kubernetes_asyncio", "urllib3"):
+        logging.getLogger(talkative).setLevel(max(logging.INFO, logging.getLogger().level))
