@@ -1,16 +1,18 @@
-"""The pytest plugin: a local control plane, a client and a namespace as fixtures.
+"""The pytest plugin: a test cluster, a local control plane, a client and a namespace as fixtures.
 
 pytest loads this in every project that has reconcilekit installed, so it imports nothing more until a
 fixture is used, and works without the `testing` extra.
 """
 
 from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
     from reconcilekit.client import Client
+    from reconcilekit.testing.cluster import TestCluster
     from reconcilekit.testing.control_plane import ControlPlane
 
 try:
@@ -18,25 +20,85 @@ try:
 except ImportError:
     from pytest import fixture as async_fixture  # type: ignore[no-redef]  # noqa: PT013
 
+_SERVERS = ("memory", "real")
+_CONTROLLER_MANAGER = "reconcilekit_controller_manager"
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini(
-        "reconcilekit_controller_manager",
+        _CONTROLLER_MANAGER,
         "run kube-controller-manager in the control_plane fixture",
         type="bool",
         default=False,
     )
+    parser.addoption(
+        "--cluster-server",
+        choices=_SERVERS,
+        default="memory",
+        help="the API server behind reconcilekit's cluster fixture, where no marker names one",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        'cluster(*servers, kinds=(), garbage_collection=False): set up the cluster fixture on "memory", '
+        '"real" or each in turn',
+    )
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    servers = next((mark.args for mark in metafunc.definition.iter_markers("cluster") if mark.args), ())
+    if unknown := [server for server in servers if server not in _SERVERS]:
+        pytest.fail(f'the cluster marker takes "memory" and "real", not {unknown[0]!r}', pytrace=False)
+    if servers and "_cluster_plane" in metafunc.fixturenames:
+        metafunc.parametrize("_cluster_plane", servers, indirect=True)
+
+
+@pytest.fixture
+def _cluster_plane(request: pytest.FixtureRequest) -> "ControlPlane | None":
+    server = getattr(request, "param", request.config.getoption("cluster_server"))
+    return request.getfixturevalue("control_plane") if server == "real" else None
+
+
+@async_fixture
+async def cluster(
+    request: pytest.FixtureRequest, _cluster_plane: "ControlPlane | None"
+) -> AsyncIterator["TestCluster"]:
+    """A cluster for this test: in memory and on virtual time, unless the `cluster` marker says "real"."""
+    with _needing_the_extra():
+        from reconcilekit.testing.cluster import in_memory_cluster, real_cluster
+
+    options: dict[str, Any] = {}
+    for mark in request.node.iter_markers("cluster"):
+        options = mark.kwargs | options
+    if _cluster_plane is None:
+        context = in_memory_cluster(**options)
+    elif options.pop("garbage_collection", False) and not request.config.getini(_CONTROLLER_MANAGER):
+        pytest.fail(
+            f"garbage collection on the real server needs {_CONTROLLER_MANAGER} = true", pytrace=False
+        )
+    else:
+        context = real_cluster(_cluster_plane, **options)
+    async with context as cluster:
+        yield cluster
+
+
+@contextmanager
+def _needing_the_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        pytest.fail(f"{error}. Install reconcilekit with its `testing` extra.", pytrace=False)
 
 
 @pytest.fixture(scope="session")
 def control_plane(pytestconfig: pytest.Config) -> Iterator["ControlPlane"]:
     """A real API server that all tests share."""
-    try:
+    with _needing_the_extra():
         from reconcilekit.testing.control_plane import ControlPlane
-    except ModuleNotFoundError as error:
-        pytest.fail(f"{error}. Install reconcilekit with its `testing` extra.", pytrace=False)
 
-    with ControlPlane(controller_manager=pytestconfig.getini("reconcilekit_controller_manager")) as plane:
+    with ControlPlane(controller_manager=pytestconfig.getini(_CONTROLLER_MANAGER)) as plane:
         yield plane
 
 

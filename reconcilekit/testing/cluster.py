@@ -1,0 +1,239 @@
+"""A cluster for one test: it runs the operator, and knows when the operator has nothing left to do."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from datetime import timedelta
+from random import Random
+from typing import Any, TypeAlias
+
+import attrs
+
+from reconcilekit.client import Client
+from reconcilekit.client.transport import Transport
+from reconcilekit.clock import Clock, SystemClock
+from reconcilekit.runtime import Manager
+from reconcilekit.tasks import resolved
+from reconcilekit.testing.activity import Activity, activity_of
+from reconcilekit.testing.backends import Backend, MemoryBackend, RealBackend
+from reconcilekit.testing.calls import Call
+from reconcilekit.testing.control_plane import ControlPlane
+from reconcilekit.testing.control_plane.crds import CRDSource
+from reconcilekit.testing.tap import Interceptor, Tap
+from reconcilekit.testing.timing import VirtualClock, run_until_blocked, virtual_time
+
+__all__ = ["NeverQuietError", "Setup", "TestCluster", "in_memory_cluster", "real_cluster"]
+
+Setup: TypeAlias = Callable[[Manager], Awaitable[object] | object]
+"""An operator's `setup(manager)`, as `run` takes it."""
+
+_RETRY_HORIZON = 1.0
+_TICK, _SHORTEST_POLL, _LONGEST_POLL = 1e-6, 0.001, 0.1
+_BURST_BASE, _BURST_PER_OBJECT, _BURST_CEILING = 1000, 50, 500_000
+
+
+class NeverQuietError(AssertionError):
+    """The operator does not come to rest."""
+
+
+class TestCluster:
+    """Made by the `cluster` fixture, `in_memory_cluster` or `real_cluster`.
+
+    Attributes:
+        client: The user's client. It has no cache, and is neither recorded nor intercepted.
+        clock: The time of the cluster and of its Managers.
+    """
+
+    __test__ = False
+
+    def __init__(self, backend: Backend, clock: Clock) -> None:
+        self.client = Client(self._user_side(backend))
+        self.clock = clock
+        self._backend = backend
+        self._is_virtual = isinstance(backend, MemoryBackend)
+        self._tap = Tap(self._operator_side(backend), self._fail)
+        self._tap.interceptors.append(self._stop_hot_loops)
+        self._operators: list[_Operator] = []
+        self._starts = 0
+        self._failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self._burst, self._burst_time = 0, 0.0
+
+    @property
+    def transport(self) -> Transport:
+        """The operator's way to the cluster, for a `Client`, a cache or a Manager that a test makes itself."""
+        return self._tap
+
+    @property
+    def calls(self) -> list[Call]:
+        """Every request through `transport`, in order. Clear the list to count afresh."""
+        return self._tap.calls
+
+    @property
+    def writes(self) -> list[Call]:
+        """Those of `calls` that tried to change something."""
+        return [call for call in self.calls if call.is_write]
+
+    def install(self, *kinds: CRDSource) -> None:
+        """Serve custom kinds. Each is a resource class, a CRD as a dict, a file of CRDs or a folder of them."""
+        self._backend.install(kinds)
+
+    async def start(self, setup: Setup, /, **manager_options: Any) -> Manager:
+        """Make a Manager, call `setup` with it and run it until the test ends. Several can run at once."""
+        self._starts += 1
+        defaults: dict[str, Any] = {"clock": self.clock, "random": self._random()}
+        manager = Manager(self.transport, **(defaults | manager_options))
+        await resolved(setup(manager))
+        task = asyncio.create_task(manager.run())
+        task.add_done_callback(self._manager_ended)
+        self._operators.append(_Operator(manager, task, setup, manager_options))
+        return manager
+
+    async def stop(self, manager: Manager | None = None, /) -> None:
+        """Stop one Manager, or all of them, in order."""
+        stopping = [operator for operator in self._operators if manager in (None, operator.manager)]
+        self._operators = [operator for operator in self._operators if operator not in stopping]
+        for operator in stopping:
+            operator.task.cancel()
+        await asyncio.gather(*(operator.task for operator in stopping), return_exceptions=True)
+
+    async def restart(self) -> None:
+        """Stop every Manager, and start a new one in its place with the same `setup`."""
+        operators = self._operators
+        await self.stop()
+        for operator in operators:
+            await self.start(operator.setup, **operator.options)
+
+    async def settle(self, *, timeout: timedelta = timedelta(minutes=1)) -> None:
+        """Return when every controller has seen every change and is idle.
+
+        Retries that are due within a second are waited for; `requeue_after` and longer backoffs are not.
+        Raises `NeverQuietError` on a hot loop or after `timeout`, and any error that stopped a Manager.
+        """
+        await self._settle(timeout.total_seconds(), _RETRY_HORIZON)
+
+    async def advance(self, duration: timedelta, /) -> None:
+        """Let time pass, with all that falls due in it. On the real control plane this really waits."""
+        if duration < timedelta():
+            raise ValueError(f"time cannot go back by {-duration}")
+        self._burst = 0
+        await asyncio.wait([self._failure], timeout=duration.total_seconds())
+        await (run_until_blocked() if self._is_virtual else self.settle())
+        self._raise_failure()
+
+    @contextmanager
+    def intercept(self, interceptor: Interceptor, /) -> Iterator[None]:
+        """Within the block, call a function, plain or async, with each `Call` before it is sent.
+
+        An `ApiError` that it raises becomes the server's reply, and a `TransportError` a broken connection.
+        """
+        self._tap.interceptors.append(interceptor)
+        try:
+            yield
+        finally:
+            self._tap.interceptors.remove(interceptor)
+
+    async def _settle(self, timeout: float, horizon: float) -> None:
+        loop = asyncio.get_running_loop()
+        deadline, poll, self._burst = loop.time() + timeout, _SHORTEST_POLL, 0
+        while True:
+            activity = await self._look()
+            soon = [delay for _, delay in activity.retries if delay <= horizon]
+            if not activity.busy and not soon:
+                return
+            if loop.time() >= deadline:
+                doing = activity.busy or [f"{name} is retried" for name, _ in activity.retries]
+                raise NeverQuietError(f"the cluster is not quiet after {timeout:g} s: {'; '.join(doing[:5])}")
+            await asyncio.sleep(max(min([poll, *soon] if activity.busy else soon), _TICK))
+            poll = min(poll * 2, _LONGEST_POLL)
+
+    async def _look(self) -> Activity:
+        calls = len(self.calls)
+        is_current = await self._backend.watches_are_current()
+        await run_until_blocked()
+        self._raise_failure()
+        activity = activity_of(operator.manager for operator in self._operators)
+        if not self._is_virtual and (not is_current or calls != len(self.calls) or self._tap.in_flight):
+            activity.busy.append("requests or events are under way")
+        return activity
+
+    async def _stop_hot_loops(self, call: Call) -> None:
+        # Requests take no virtual time, so a controller that wakes itself would keep the clock still for ever.
+        if not call.is_write or not isinstance(self._backend, MemoryBackend):
+            return
+        now = asyncio.get_running_loop().time()
+        self._burst, self._burst_time = self._burst + 1 if now == self._burst_time else 1, now
+        if self._burst > min(_BURST_BASE + _BURST_PER_OBJECT * self._backend.store.size, _BURST_CEILING):
+            last = "".join(f"\n  {write}" for write in self.writes[-4:])
+            self._fail(NeverQuietError(f"a hot loop: {self._burst} writes without a pause, ending in{last}"))
+            await asyncio.Future()
+
+    def _user_side(self, backend: Backend) -> Transport:
+        return backend
+
+    def _operator_side(self, backend: Backend) -> Transport:
+        return backend
+
+    def _random(self) -> Random:
+        return Random(self._starts)
+
+    def _manager_ended(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        if not self._failure.done():
+            self._failure.set_result(error)
+
+    def _raise_failure(self) -> None:
+        if self._failure.done():
+            error = self._failure.result()
+            self._failure = asyncio.get_running_loop().create_future()
+            raise error
+
+    async def _close(self) -> None:
+        await self.stop()
+        self._raise_failure()
+
+
+@attrs.frozen(eq=False)
+class _Operator:
+    manager: Manager
+    task: asyncio.Task[None]
+    setup: Setup
+    options: dict[str, Any]
+
+
+@asynccontextmanager
+async def in_memory_cluster(
+    *,
+    kinds: Sequence[CRDSource] = (),
+    garbage_collection: bool = False,
+    clock: Clock | None = None,
+    name: str = "memory",
+) -> AsyncIterator[TestCluster]:
+    """An empty cluster in this process, with the event loop on virtual time.
+
+    For a second cluster in one test, pass the first one's `clock`, and a `name`, from which its UIDs derive.
+    """
+    with virtual_time():
+        clock = clock or VirtualClock()
+        cluster = TestCluster(MemoryBackend(clock, name=name, garbage_collection=garbage_collection), clock)
+        cluster.install(*kinds)
+        try:
+            yield cluster
+        finally:
+            await cluster._close()
+
+
+@asynccontextmanager
+async def real_cluster(
+    control_plane: ControlPlane, /, *, kinds: Sequence[CRDSource] = ()
+) -> AsyncIterator[TestCluster]:
+    """The same on a real control plane, in real time. Objects that were created through it are removed after."""
+    async with AsyncExitStack() as stack:
+        backend = RealBackend(control_plane)
+        stack.push_async_callback(backend.aclose)
+        cluster = TestCluster(backend, SystemClock())
+        stack.push_async_callback(cluster._close)
+        cluster.install(*kinds)
+        yield cluster

@@ -1,0 +1,110 @@
+"""The two jobs of kube-controller-manager that operators lean on: garbage collection and emptying namespaces."""
+
+from collections import defaultdict, deque
+
+from reconcilekit.testing.memory.kinds import Json
+from reconcilekit.testing.memory.store import Change, Stored
+from reconcilekit.testing.memory.writes import Writer
+
+
+class Collector:
+    """Notes what each write may have made collectable, and collects it when `run` is called."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._store = writer.store
+        self._by_uid = {stored.uid: stored for stored in self._store.everything()}
+        # Dicts stand in for sets, whose order would differ between processes.
+        self._dependents: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._pending: deque[str] = deque()
+        self._store.listeners.append(self._note)
+
+    def run(self) -> None:
+        while self._pending:
+            stored = self._by_uid.get(self._pending.popleft())
+            if stored is None:
+                continue
+            finalizers = stored.metadata.get("finalizers", ())
+            if not stored.deleting:
+                self._collect_if_ownerless(stored)
+            elif "orphan" in finalizers:
+                self._orphan_dependents(stored)
+            elif "foregroundDeletion" in finalizers:
+                self._await_dependents(stored)
+            elif stored.kind.resource == "namespaces":
+                self._empty_namespace(stored)
+
+    def _note(self, change: Change) -> None:
+        stored = change.new
+        for owner in _owners(change.old) if change.old else ():
+            self._dependents[owner["uid"]].pop(stored.uid, None)
+            self._wake_if_deleting(self._by_uid.get(owner["uid"]))
+        if change.type == "DELETED":
+            del self._by_uid[stored.uid]
+            self._pending.extend(self._dependents[stored.uid])
+            self._wake_if_deleting(self._store.get("namespaces", "", stored.namespace))
+            return
+        self._by_uid[stored.uid] = stored
+        for owner in _owners(stored):
+            self._dependents[owner["uid"]][stored.uid] = None
+        if _waits_for_dependents(stored) and not (change.old and _waits_for_dependents(change.old)):
+            self._pending.extend(self._dependents[stored.uid])
+        self._pending.append(stored.uid)
+
+    def _wake_if_deleting(self, stored: Stored | None) -> None:
+        if stored is not None and stored.deleting:
+            self._pending.append(stored.uid)
+
+    def _collect_if_ownerless(self, stored: Stored) -> None:
+        references = _owners(stored)
+        found = [(reference, self._by_uid.get(reference["uid"])) for reference in references]
+        if not stored.namespace and any(owner and owner.namespace for _, owner in found):
+            return  # The real collector cannot resolve such a reference, and leaves the object alone.
+        present = [
+            (ref, owner) for ref, owner in found if owner and owner.namespace in ("", stored.namespace)
+        ]
+        solid = [reference for reference, owner in present if not _waits_for_dependents(owner)]
+        if len(solid) == len(references):
+            return
+        if solid:
+            self._store.put(stored.with_metadata(ownerReferences=solid))
+        elif present and self._dependents[stored.uid]:
+            self._writer.delete(stored, {"propagationPolicy": "Foreground"})
+        else:
+            chosen = {"orphan", "foregroundDeletion"}.intersection(stored.metadata.get("finalizers", ()))
+            self._writer.delete(stored, {} if chosen else {"propagationPolicy": "Background"})
+
+    def _orphan_dependents(self, owner: Stored) -> None:
+        for uid in list(self._dependents[owner.uid]):
+            dependent = self._by_uid[uid]
+            others = [reference for reference in _owners(dependent) if reference["uid"] != owner.uid]
+            self._store.put(dependent.with_metadata(ownerReferences=others))
+        self._release(owner, "orphan")
+
+    def _await_dependents(self, owner: Stored) -> None:
+        references = (ref for uid in self._dependents[owner.uid] for ref in _owners(self._by_uid[uid]))
+        if not any(ref["uid"] == owner.uid and ref.get("blockOwnerDeletion") for ref in references):
+            self._release(owner, "foregroundDeletion")
+
+    def _release(self, stored: Stored, finalizer: str) -> None:
+        rest = [name for name in stored.metadata["finalizers"] if name != finalizer]
+        self._writer.replace(stored, stored.with_metadata(finalizers=rest))
+
+    def _empty_namespace(self, namespace: Stored) -> None:
+        for stored in list(self._store.everything(namespace.name)):
+            if not stored.deleting:
+                self._writer.delete(stored, {"propagationPolicy": "Background"})
+        finalizers = namespace.obj["spec"].get("finalizers", ())
+        if "kubernetes" in finalizers and next(self._store.everything(namespace.name), None) is None:
+            rest = [name for name in finalizers if name != "kubernetes"]
+            emptied = {**namespace.obj, "spec": {"finalizers": rest} if rest else {}}
+            self._writer.replace(namespace, Stored(namespace.kind, emptied, namespace.owners))
+
+
+def _owners(stored: Stored) -> list[Json]:
+    references: list[Json] = stored.metadata.get("ownerReferences", [])
+    return references
+
+
+def _waits_for_dependents(stored: Stored) -> bool:
+    return stored.deleting and "foregroundDeletion" in stored.metadata.get("finalizers", ())

@@ -1,0 +1,134 @@
+"""What happens to every object on its way in: decoding, then the checks of its metadata and its body."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from reconcilekit.client.errors import BadRequestError, StatusCause
+from reconcilekit.testing.memory import builtin
+from reconcilekit.testing.memory.kinds import METADATA, Json, ServedKind, value_at
+from reconcilekit.testing.memory.refusals import bad_value, forbidden, invalid, missing
+from reconcilekit.testing.memory.schema import conform, violations
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_QUALIFIED_NAME = re.compile(rf"((?=[^/]{{1,253}}/){_SUBDOMAIN}/)?{_WORD}")
+_LABEL_VALUE = re.compile(rf"({_WORD})?")
+_SUBDOMAIN_NAME = re.compile(rf"(?=.{{1,253}}$){_SUBDOMAIN}"), "a lowercase RFC 1123 subdomain"
+_LABEL_NAME = re.compile(rf"(?=.{{1,63}}$){_LABEL}"), "a lowercase RFC 1123 label"
+_PATH_SEGMENT_NAME = re.compile(r"(?!\.\.?$)[^/%]+"), "free of '/' and '%'"
+_STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
+_MAX_ANNOTATION_BYTES = 256 << 10
+
+
+def decode(kind: ServedKind, body: Any, unknown: list[str]) -> Json:
+    """A private, pruned and defaulted copy of what a client sent. Undeclared fields are noted in `unknown`."""
+    if not isinstance(body, dict):
+        raise BadRequestError(f"the body of a {kind.kind} must be a JSON object")
+    obj: Json = conform(body, kind.schema, unknown)
+    if not kind.custom:
+        obj = {"apiVersion": kind.api_version, "kind": kind.kind, **obj}
+    if obj.get("apiVersion") != kind.api_version or obj.get("kind") != kind.kind:
+        sent = f"{obj.get('apiVersion')} {obj.get('kind')}"
+        raise BadRequestError(f"the body is a {sent}, but the URL is that of {kind.api_version} {kind.kind}")
+    obj.setdefault("metadata", {})
+    # What the server decodes into Go types cannot be read at all if a type is wrong.
+    typed = violations(obj["metadata"], METADATA, "metadata") if kind.custom else violations(obj, kind.schema)
+    if cause := next(typed, None):
+        raise BadRequestError(f"cannot decode the {kind.kind}: {cause.field} {cause.message}")
+    obj["metadata"] = {
+        name: value
+        for name, value in obj["metadata"].items()
+        if value or name == "deletionGracePeriodSeconds"
+    }
+    builtin.normalise(kind, obj)
+    return obj
+
+
+def validate(kind: ServedKind, obj: Json, old: Json | None) -> None:
+    """Raise `InvalidError` unless the object may be stored, in the place of `old` if there is one."""
+    metadata = obj["metadata"]
+    causes = [] if old else list(_name_problems(kind, metadata))
+    if old is None or metadata != old["metadata"]:
+        causes += _metadata_problems(kind, metadata)
+    if old is not None:
+        causes += _change_problems(metadata, old["metadata"])
+    if kind.custom:
+        causes += violations(_body(obj), kind.body_schema, old=old and _body(old))
+        causes += _replica_problems(kind, obj)
+    else:
+        causes += builtin.problems(kind, obj, old)
+    if causes:
+        subject = f"{kind.kind}.{kind.group}" if kind.group else kind.kind
+        raise invalid(subject, metadata.get("name", ""), causes)
+
+
+def _body(obj: Json) -> Json:
+    # A CRD's schema may restrict the name, and nothing else in the metadata.
+    return {**obj, "metadata": {"name": obj["metadata"].get("name", "")}}
+
+
+def _replica_problems(kind: ServedKind, obj: Json) -> Iterator[StatusCause]:
+    for name in ("specReplicasPath", "statusReplicasPath") if kind.scale else ():
+        path = (kind.scale or {})[name]
+        replicas = value_at(obj, path)
+        if replicas is not None and (type(replicas) is not int or not 0 <= replicas < 2**31):
+            yield bad_value(path, "must be a 32-bit integer that is not negative")
+
+
+def _name_problems(kind: ServedKind, metadata: Json) -> Iterator[StatusCause]:
+    pattern, description = _SUBDOMAIN_NAME
+    if kind.resource in ("namespaces", "services"):
+        pattern, description = _LABEL_NAME
+    elif kind.group == "rbac.authorization.k8s.io" or kind.resource == "events":
+        pattern, description = _PATH_SEGMENT_NAME
+    if "name" not in metadata:
+        yield missing("metadata.name", "name or generateName is required")
+    elif not pattern.fullmatch(metadata["name"]):
+        yield bad_value("metadata.name", f'"{metadata["name"]}": must be {description}')
+    prefix = metadata.get("generateName")
+    if prefix and not pattern.fullmatch(re.sub("-$", "a", prefix)):
+        yield bad_value("metadata.generateName", f'"{prefix}": must be {description}')
+
+
+def _metadata_problems(kind: ServedKind, metadata: Json) -> Iterator[StatusCause]:
+    for key, value in metadata.get("labels", {}).items():
+        if not _QUALIFIED_NAME.fullmatch(key):
+            yield bad_value("metadata.labels", f'"{key}": not a qualified name of at most 63 characters')
+        if not _LABEL_VALUE.fullmatch(value):
+            yield bad_value("metadata.labels", f'"{value}": not a label value of at most 63 characters')
+    annotations = metadata.get("annotations", {})
+    for key in annotations:
+        if not _QUALIFIED_NAME.fullmatch(key.lower()):
+            yield bad_value("metadata.annotations", f'"{key}": not a qualified name of at most 63 characters')
+    if sum(len(key) + len(value.encode()) for key, value in annotations.items()) > _MAX_ANNOTATION_BYTES:
+        yield StatusCause(reason="FieldValueTooLong", field="metadata.annotations", message="over 256 KiB")
+    yield from _finalizer_problems(kind, metadata.get("finalizers", []))
+    owners = metadata.get("ownerReferences", ())
+    for owner in owners:
+        for name in ("apiVersion", "kind", "name", "uid"):
+            if not owner.get(name):
+                yield bad_value(f"metadata.ownerReferences.{name}", "must not be empty")
+    if sum(bool(owner.get("controller")) for owner in owners) > 1:
+        yield bad_value("metadata.ownerReferences", "only one reference can have controller set to true")
+
+
+def _finalizer_problems(kind: ServedKind, finalizers: list[str]) -> Iterator[StatusCause]:
+    for index, name in enumerate(finalizers):
+        if not _QUALIFIED_NAME.fullmatch(name):
+            yield bad_value("metadata.finalizers", f'"{name}": not a qualified name')
+        if not kind.group and "/" not in name and name not in _STANDARD_FINALIZERS:
+            yield bad_value(f"metadata.finalizers[{index}]", f'"{name}": needs a domain, as in example.com/x')
+    if "orphan" in finalizers and "foregroundDeletion" in finalizers:
+        yield bad_value("metadata.finalizers", "orphan and foregroundDeletion exclude each other")
+
+
+def _change_problems(metadata: Json, old: Json) -> Iterator[StatusCause]:
+    if "deletionTimestamp" in old and set(metadata.get("finalizers", ())) - set(old.get("finalizers", ())):
+        yield forbidden(
+            "metadata.finalizers", "no new finalizers can be added if the object is being deleted"
+        )
+    for name in ("uid", "deletionTimestamp", "deletionGracePeriodSeconds"):
+        if metadata.get(name) != old.get(name):
+            yield bad_value(f"metadata.{name}", "field is immutable")

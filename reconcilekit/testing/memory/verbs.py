@@ -1,0 +1,275 @@
+"""One request to the in-memory server, from its method and body to its reply."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import yaml
+
+from reconcilekit.client.errors import (
+    ApiError,
+    BadRequestError,
+    MethodNotAllowedError,
+    RequestEntityTooLargeError,
+)
+from reconcilekit.client.transport import ApiRequest
+from reconcilekit.testing.memory import ownership, patches, subresources
+from reconcilekit.testing.memory.kinds import Json
+from reconcilekit.testing.memory.reads import Pager, Selection, present, present_list
+from reconcilekit.testing.memory.refusals import (
+    NotModelledError,
+    bad_value,
+    conflict,
+    invalid,
+    missing,
+    not_found,
+)
+from reconcilekit.testing.memory.schema import conform, encode, violations
+from reconcilekit.testing.memory.store import Stored
+from reconcilekit.testing.memory.validation import decode
+from reconcilekit.testing.memory.writes import Target, Writer, place
+
+Reply = tuple[int, bytes]
+
+_MAX_BODY_BYTES = 3 << 20
+# These reasons mean that a configuration cannot even be merged, which the real server reports as a 500.
+_UNMERGEABLE = ("FieldValueTypeInvalid", "FieldValueDuplicate")
+_RETURN_THE_DELETED_OBJECT = (
+    "pods",
+    "services",
+    "serviceaccounts",
+    "persistentvolumes",
+    "persistentvolumeclaims",
+)
+
+
+def wants_metadata_only(request: ApiRequest) -> bool:
+    return "as=PartialObjectMetadata" in request.headers.get("accept", "")
+
+
+class Exchange:
+    """Answers one request that is not a watch. `warnings` holds the headers to go with the reply."""
+
+    def __init__(self, writer: Writer, pager: Pager, target: Target, request: ApiRequest) -> None:
+        self.warnings: list[str] = []
+        self._writer, self._pager, self._target, self._request = writer, pager, target, request
+        self._kind = target.kind
+        self._content_type = request.headers.get("content-type", "").partition(";")[0]
+
+    def answer(self) -> Reply:
+        target = self._target
+        routes: dict[str, Callable[[], Reply]]
+        if not target.name:
+            routes = {"GET": self._list}
+            if target.namespace or not target.kind.namespaced:
+                routes |= {"POST": self._create, "DELETE": self._delete_collection}
+        elif target.subresource == "scale":
+            routes = {"GET": self._get_scale, "PUT": self._rescale, "PATCH": self._rescale}
+        elif target.subresource == "eviction":
+            routes = {"POST": self._evict}
+        elif target.subresource == "finalize":
+            routes = {"PUT": self._finalize}
+        else:
+            routes = {"GET": self._get, "PUT": self._update, "PATCH": self._patch}
+            if not target.subresource:
+                routes["DELETE"] = self._delete
+        if self._request.method not in routes:
+            raise MethodNotAllowedError("the server does not allow this method on the requested resource")
+        return routes[self._request.method]()
+
+    def _get(self) -> Reply:
+        return self._reply(200, self._existing())
+
+    def _list(self) -> Reply:
+        query = self._request.query
+        return self._list_reply(*self._pager.page(Selection(self._target, query), query))
+
+    def _create(self) -> Reply:
+        return self._reply(201, self._writer.create(self._target, self._decode(self._body())))
+
+    def _update(self) -> Reply:
+        obj = self._decode(self._body())
+        place(self._target, obj["metadata"])
+        may_create = self._kind.update_creates and not self._target.subresource
+        current = self._find() if may_create else self._existing()
+        self._check_uid(obj, current)
+        if current is None:
+            return self._reply(201, self._writer.create(self._target, obj))
+        return self._reply(200, self._writer.update(self._target, current, obj))
+
+    def _patch(self) -> Reply:
+        patches.check_type(self._kind, self._content_type)
+        if self._content_type == patches.APPLY:
+            return self._apply()
+        current = self._existing()
+        result = patches.patched(current.as_version(self._kind), self._body(), self._content_type)
+        try:
+            obj = self._decode(result)
+        except BadRequestError as error:
+            raise invalid("", "", [bad_value("patch", error.message)]) from None
+        return self._reply(200, self._writer.update(self._target, current, obj))
+
+    def _apply(self) -> Reply:
+        target, query = self._target, self._request.query
+        if not query.get("fieldManager"):
+            raise invalid("PatchOptions.meta.k8s.io", "", [missing("fieldManager", "an apply needs one")])
+        current = self._existing() if target.subresource else self._find()
+        merged, owners = ownership.apply(
+            self._kind,
+            current.owners if current else (),
+            self._writer.as_owner(target, "Apply"),
+            {**current.obj, "apiVersion": self._kind.api_version} if current else None,
+            self._configuration(),
+            force=query.get("force") == "true",
+        )
+        obj = self._decode(merged)
+        if self._kind.custom:
+            _restore_nulls({name: value for name, value in merged.items() if name != "metadata"}, obj)
+        if current is not None:
+            return self._reply(200, self._writer.update(target, current, obj, owners))
+        self._check_uid(obj, None)
+        return self._reply(201, self._writer.create(target, obj, owners))
+
+    def _configuration(self) -> Json:
+        """The part of an applied body that this URL may change."""
+        kind, config = self._kind, self._object_body()
+        if (config.get("apiVersion"), config.get("kind")) != (kind.api_version, kind.kind):
+            raise BadRequestError(f"an applied body must say that it is {kind.api_version} {kind.kind}")
+        metadata = config["metadata"] = config.get("metadata") or {}
+        if metadata.pop("managedFields", None):
+            raise BadRequestError("metadata.managedFields must be nil")
+        unknown: list[str] = []
+        causes = violations(conform(config, kind.schema, unknown), kind.schema)
+        unmergeable = [f".{path}: field not declared in schema" for path in unknown]
+        unmergeable += [
+            f".{c.field}: {c.message}"
+            for c in causes
+            if c.reason in _UNMERGEABLE and "date-time" not in c.message
+        ]
+        if unmergeable:
+            raise ApiError(f"failed to create typed patch object: {'; '.join(unmergeable)}", code=500)
+        if self._target.subresource:
+            return {name: config[name] for name in ("metadata", "status") if name in config}
+        return {name: value for name, value in config.items() if name != "status" or not kind.has_status}
+
+    def _delete(self) -> Reply:
+        options, dry_run = self._delete_options()
+        stored, is_gone = self._writer.delete(self._existing(), options, dry_run=dry_run)
+        if not is_gone or self._kind.resource in _RETURN_THE_DELETED_OBJECT:
+            return self._reply(
+                202 if not is_gone and options.get("orphanDependents") is False else 200, stored
+            )
+        details = {
+            "name": stored.name,
+            "group": self._kind.group,
+            "kind": self._kind.plural,
+            "uid": stored.uid,
+        }
+        return 200, _success(details={name: value for name, value in details.items() if value})
+
+    def _delete_collection(self) -> Reply:
+        options, dry_run = self._delete_options()
+        store = self._writer.store
+        items, version = Selection(self._target, self._request.query).from_store(store), store.version
+        for stored in items:
+            self._writer.delete(stored, options, dry_run=dry_run)
+        return self._list_reply(items, {"resourceVersion": str(version)})
+
+    def _delete_options(self) -> tuple[Json, bool]:
+        # With a body, the real server ignores the query, `dryRun` included.
+        if self._request.body:
+            options = self._object_body()
+            return options, bool(options.get("dryRun"))
+        query = self._request.query
+        grace = query.get("gracePeriodSeconds")
+        options = {
+            "propagationPolicy": query.get("propagationPolicy"),
+            "gracePeriodSeconds": grace and int(grace),
+        }
+        return options, self._target.dry_run
+
+    def _get_scale(self) -> Reply:
+        return 200, encode(subresources.scale_of(self._target, self._existing()))
+
+    def _rescale(self) -> Reply:
+        current = self._existing()
+        if self._request.method == "PUT":
+            scale = self._object_body()
+        elif self._content_type == patches.APPLY:
+            raise NotModelledError("server-side apply on the scale subresource")
+        else:
+            patches.check_type(self._kind, self._content_type)
+            before = subresources.scale_of(self._target, current, allow_unset=True)
+            scale = patches.patched(before, self._body(), self._content_type)
+        return 200, encode(subresources.rescale(self._writer, self._target, current, scale))
+
+    def _evict(self) -> Reply:
+        subresources.evict(self._writer, self._target, self._existing(), self._object_body())
+        return 201, _success(code=201)
+
+    def _finalize(self) -> Reply:
+        sent = self._decode(self._body())
+        return self._reply(
+            200, subresources.finalize_namespace(self._writer, self._target, self._existing(), sent)
+        )
+
+    def _find(self) -> Stored | None:
+        return self._writer.store.get(self._kind.resource, self._target.namespace, self._target.name)
+
+    def _existing(self) -> Stored:
+        if (stored := self._find()) is None:
+            raise not_found(self._kind, self._target.name)
+        return stored
+
+    def _check_uid(self, obj: Json, current: Stored | None) -> None:
+        sent, actual = obj["metadata"].get("uid"), current.uid if current else ""
+        if sent and sent != actual:
+            why = f"Precondition failed: UID in precondition: {sent}, UID in object meta: {actual}"
+            raise conflict(self._kind, self._target.name, why)
+
+    def _body(self) -> Any:
+        body = self._request.body or b""
+        if len(body) > _MAX_BODY_BYTES:
+            raise RequestEntityTooLargeError(f"Request entity too large: limit is {_MAX_BODY_BYTES}")
+        is_yaml = self._content_type.endswith("yaml") and not body.startswith(b"{")
+        try:
+            return msgspec.to_builtins(yaml.safe_load(body)) if is_yaml else msgspec.json.decode(body)
+        except (msgspec.DecodeError, yaml.YAMLError, UnicodeDecodeError):
+            raise BadRequestError("the body of the request cannot be parsed") from None
+
+    def _object_body(self) -> Json:
+        if not isinstance(body := self._body(), dict):
+            raise BadRequestError("the body of the request must be an object")
+        return body
+
+    def _decode(self, body: Any) -> Json:
+        unknown: list[str] = []
+        obj = decode(self._kind, body, unknown)
+        policy = self._request.query.get("fieldValidation", "Warn")
+        if unknown and policy == "Strict":
+            listed = ", ".join(f'unknown field "{path}"' for path in unknown)
+            raise BadRequestError(f"strict decoding error: {listed}")
+        if policy == "Warn":
+            self.warnings += [f'299 - "unknown field \\"{path}\\""' for path in unknown]
+        return obj
+
+    def _reply(self, code: int, stored: Stored) -> Reply:
+        return code, present(stored, self._kind, metadata_only=wants_metadata_only(self._request))
+
+    def _list_reply(self, items: list[Stored], metadata: Json) -> Reply:
+        return 200, present_list(
+            items, self._kind, metadata, metadata_only=wants_metadata_only(self._request)
+        )
+
+
+def _restore_nulls(source: Json, target: Json) -> None:
+    """An apply skips the step that drops nulls, so those that no default replaced go on to fail validation."""
+    for name, value in source.items():
+        if value is None:
+            target.setdefault(name, None)
+        elif isinstance(value, dict) and isinstance(target.get(name), dict):
+            _restore_nulls(value, target[name])
+
+
+def _success(**fields: Any) -> bytes:
+    return encode({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", **fields})

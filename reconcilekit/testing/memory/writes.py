@@ -1,0 +1,303 @@
+"""The life of an object in the in-memory server: create, update, delete, in the real server's order of checks."""
+
+import hashlib
+import uuid
+from collections import Counter
+from datetime import UTC, timedelta
+
+import attrs
+
+from reconcilekit.client.errors import (
+    AlreadyExistsError,
+    ApiError,
+    BadRequestError,
+    ForbiddenError,
+    NotFoundError,
+    StatusCause,
+)
+from reconcilekit.clock import Clock
+from reconcilekit.testing.memory import builtin, ownership
+from reconcilekit.testing.memory.kinds import Json, ServedKind, value_at
+from reconcilekit.testing.memory.ownership import Owner, Owners
+from reconcilekit.testing.memory.refusals import NotModelledError, bad_value, conflict, invalid
+from reconcilekit.testing.memory.schema import conform, encode
+from reconcilekit.testing.memory.store import Store, Stored
+from reconcilekit.testing.memory.validation import validate
+
+_NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+_SET_BY_THE_SERVER = (
+    "uid",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "selfLink",
+)
+_COLLECTOR_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
+
+
+@attrs.frozen(kw_only=True)
+class Target:
+    """What a request is aimed at, and on whose behalf."""
+
+    kind: ServedKind
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+    manager: str = ""
+    dry_run: bool = False
+
+
+class Writer:
+    """Applies the rules that all kinds share to decoded objects, and commits the outcome."""
+
+    def __init__(self, store: Store, clock: Clock, salt: str) -> None:
+        self.store = store
+        self.generated_names: list[str] = []
+        self._clock = clock
+        self._salt = salt
+        self._draws: Counter[tuple[str, ...]] = Counter()
+
+    def timestamp(self, after: int = 0) -> str:
+        return f"{(self._clock.now() + timedelta(seconds=after)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+    def as_owner(self, target: Target, operation: str) -> Owner:
+        return Owner(
+            manager=target.manager,
+            operation=operation,
+            api_version=target.kind.api_version,
+            subresource=target.subresource,
+            time=self.timestamp(),
+        )
+
+    def create(self, target: Target, obj: Json, owners: Owners | None = None) -> Stored:
+        """Store a new object. `owners` comes from an apply; otherwise the writer owns all that it sent."""
+        kind, metadata = target.kind, obj["metadata"]
+        place(target, metadata)
+        self._admit(target)
+        for name in _SET_BY_THE_SERVER:
+            metadata.pop(name, None)
+        if "name" not in metadata and "generateName" in metadata:
+            metadata["name"] = self._generate_name(target, metadata["generateName"])
+        if kind.has_status and kind.resource != "nodes":
+            obj.pop("status", None)
+        sent_owners = ownership.parse(metadata.pop("managedFields", []), ())
+        if owners is None:
+            owners = ownership.after_update(kind, sent_owners, self.as_owner(target, "Update"), None, obj)
+        if kind.has_generation:
+            metadata["generation"] = 1
+        builtin.prepare(kind, obj, None)
+        validate(kind, obj, None)
+        if metadata.get("resourceVersion", "0") != "0" and not (target.dry_run or target.name):
+            raise ApiError("resourceVersion should not be set on objects to be created", code=500)
+        if existing := self.store.get(kind.resource, target.namespace, metadata["name"]):
+            prefix = "object is being deleted: " if existing.deleting and not target.dry_run else ""
+            raise AlreadyExistsError(f'{prefix}{kind.resource} "{existing.name}" already exists')
+        metadata["uid"] = self.new_uid(kind, target.namespace, metadata["name"])
+        metadata["creationTimestamp"] = self.timestamp()
+        stored = Stored(kind, _with_default_status(kind, obj), owners)
+        return stored if target.dry_run else self.store.put(stored)
+
+    def update(self, target: Target, current: Stored, obj: Json, owners: Owners | None = None) -> Stored:
+        """Replace the part of an object that the target stands for. A write that changes nothing is free."""
+        kind, old = target.kind, {**current.obj, "apiVersion": target.kind.api_version}
+        place(target, obj["metadata"])
+        _check_version(target, current, obj["metadata"].get("resourceVersion"))
+        sent_owners = obj["metadata"].pop("managedFields", [])
+        sent_metadata, obj = obj["metadata"], _writable_part(target, old, obj)
+        if owners is None:
+            before = current.owners if target.subresource else ownership.parse(sent_owners, current.owners)
+            # A writer comes to own the metadata that it sent, even where that is then dropped.
+            claimed = {**obj, "metadata": sent_metadata}
+            owners = ownership.after_update(kind, before, self.as_owner(target, "Update"), old, claimed)
+        if kind.has_generation and _desired_state(kind, obj) != _desired_state(kind, old):
+            obj["metadata"]["generation"] += 1
+        validate(kind, obj, old)
+        new = Stored(kind, _with_default_status(kind, obj), owners)
+        if current.deleting and _nothing_holds(new):
+            if not target.dry_run:
+                self.store.remove(current)
+            return new
+        if encode(new.obj) == encode(old) and ownership.same_but_for_times(owners, current.owners):
+            return current
+        return new if target.dry_run else self.store.put(new)
+
+    def delete(self, current: Stored, options: Json, *, dry_run: bool = False) -> tuple[Stored, bool]:
+        """Delete an object or begin to. Returns its last state, and whether it is gone."""
+        kind = current.kind
+        for name, label in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
+            wanted, actual = value_at(options, f"preconditions.{name}"), current.metadata[name]
+            if wanted is not None and wanted != actual:
+                why = f"the {label} in the precondition ({wanted}) does not match the {label} in record ({actual})"
+                raise conflict(kind, current.name, why)
+        if kind.resource == builtin.CRDS and self.store.of(current.name):
+            raise NotModelledError("the deletion of a CRD that still has objects")
+        if kind.resource == "namespaces" and current.name in ("default", "kube-system", "kube-public"):
+            raise ForbiddenError(
+                f'namespaces "{current.name}" is forbidden: this namespace may not be deleted'
+            )
+        new = current.with_metadata(finalizers=_finalizers_for_deletion(current, options))
+        grace = _grace_period(current, options)
+        if not grace and _nothing_holds(new, ignoring_grace=True):
+            if new.obj != current.obj and value_at(options, "preconditions.resourceVersion"):
+                raise NotModelledError("a change of propagation policy under a resourceVersion precondition")
+            return new if dry_run else self.store.remove(current), True
+        new = self._mark_as_deleting(new, grace)
+        if new.obj == current.obj:
+            return current, False
+        return new if dry_run else self.store.put(new), False
+
+    def replace(self, current: Stored, new: Stored) -> None:
+        """Commit a change that one of the cluster's own controllers makes, which needs no checks."""
+        if current.deleting and _nothing_holds(new):
+            self.store.remove(current)
+        else:
+            self.store.put(new)
+
+    def new_uid(self, kind: ServedKind, namespace: str, name: str) -> str:
+        return str(uuid.UUID(bytes=self._draw("uid", kind.resource, namespace, name)[:16], version=4))
+
+    def _mark_as_deleting(self, stored: Stored, grace: int) -> Stored:
+        if stored.deleting and grace >= stored.metadata.get("deletionGracePeriodSeconds", 0):
+            return stored
+        generation = stored.metadata.get("generation")
+        if stored.kind.resource == "namespaces":
+            terminating = Stored(
+                stored.kind, {**stored.obj, "status": {"phase": "Terminating"}}, stored.owners
+            )
+            return terminating.with_metadata(deletionTimestamp=self.timestamp())
+        return stored.with_metadata(
+            deletionTimestamp=self.timestamp(after=grace),
+            deletionGracePeriodSeconds=grace,
+            generation=generation + 1 if generation and not stored.deleting else generation,
+        )
+
+    def _admit(self, target: Target) -> None:
+        if target.kind.group == "admissionregistration.k8s.io":
+            raise NotModelledError("admission webhooks")
+        if not target.kind.namespaced:
+            return
+        namespace = self.store.get("namespaces", "", target.namespace)
+        if namespace is None:
+            raise NotFoundError(f'namespaces "{target.namespace}" not found')
+        if namespace.deleting:
+            why = f"namespace {target.namespace} because it is being terminated"
+            cause = StatusCause(reason="NamespaceTerminating", message=why, field="metadata.namespace")
+            raise ForbiddenError(f"unable to create new content in {why}", causes=(cause,))
+
+    def _generate_name(self, target: Target, prefix: str) -> str:
+        while True:
+            drawn = self._draw("name", target.kind.resource, target.namespace, prefix)
+            name = prefix[:58] + "".join(_NAME_ALPHABET[byte % len(_NAME_ALPHABET)] for byte in drawn[:5])
+            if self.store.get(target.kind.resource, target.namespace, name) is None:
+                self.generated_names.append(name)
+                return name
+
+    def _draw(self, *purpose: str) -> bytes:
+        # Each purpose has its own sequence, so an object's UID and name do not depend on unrelated writes.
+        self._draws[purpose] += 1
+        return hashlib.sha256(repr((self._salt, purpose, self._draws[purpose])).encode()).digest()
+
+
+def place(target: Target, metadata: Json) -> None:
+    """Check an object's name and namespace against the URL, and fill in the namespace."""
+    if target.name and metadata.get("name") != target.name:
+        sent = metadata.get("name", "")
+        raise BadRequestError(
+            f"the name of the object ({sent}) does not match the name on the URL ({target.name})"
+        )
+    if not target.kind.namespaced:
+        metadata.pop("namespace", None)
+    elif metadata.setdefault("namespace", target.namespace) != target.namespace:
+        raise BadRequestError("the namespace of the object does not match the namespace on the URL")
+
+
+def _check_version(target: Target, current: Stored, version: str | None) -> None:
+    if version in (None, "0"):
+        if target.kind.update_needs_version:
+            cause = bad_value("metadata.resourceVersion", "must be specified for an update")
+            raise invalid(target.kind.resource, current.name, [cause])
+    elif version != current.metadata["resourceVersion"]:
+        why = "the object has been modified; please apply your changes to the latest version and try again"
+        raise conflict(target.kind, current.name, why)
+
+
+def _writable_part(target: Target, old: Json, sent: Json) -> Json:
+    """The old object, with that part of the sent one which this URL may change."""
+    kind = target.kind
+    if target.subresource == "status":
+        # Of a custom resource only the status counts. Built-in kinds take the metadata too.
+        obj = _with_field({**old, "metadata": (old if kind.custom else sent)["metadata"]}, "status", sent)
+    else:
+        obj = _with_field(sent, "status", old) if kind.has_status else sent
+    metadata = obj["metadata"] = dict(obj["metadata"])
+    metadata.pop("generation", None)
+    for name, value in old["metadata"].items():
+        if name in ("uid", "deletionGracePeriodSeconds"):
+            metadata.setdefault(name, value)
+        elif name in ("generation", "creationTimestamp", "deletionTimestamp", "resourceVersion"):
+            metadata[name] = value
+    if not target.subresource:
+        builtin.prepare(kind, obj, old)
+    return obj
+
+
+def _with_field(obj: Json, name: str, source: Json) -> Json:
+    rest = {key: value for key, value in obj.items() if key != name}
+    return {**rest, name: source[name]} if name in source else rest
+
+
+def _with_default_status(kind: ServedKind, obj: Json) -> Json:
+    # The real server defaults whatever it reads from storage, so a dropped status comes back as its default.
+    schema = kind.body_schema.get("properties", {}).get("status", {})
+    if "status" in obj or "default" not in schema:
+        return obj
+    return {**obj, "status": conform(schema["default"], schema, [])}
+
+
+def _desired_state(kind: ServedKind, obj: Json) -> bytes:
+    ignored = ("metadata", "status") if kind.has_status else ("metadata",)
+    state = {name: value for name, value in obj.items() if name not in ignored}
+    if kind.resource == "deployments.apps":
+        state["annotations"] = obj["metadata"].get("annotations")
+    return encode(state)
+
+
+def _nothing_holds(stored: Stored, *, ignoring_grace: bool = False) -> bool:
+    if stored.kind.resource == "namespaces" and value_at(stored.obj, "spec.finalizers"):
+        return False
+    in_grace = bool(stored.metadata.get("deletionGracePeriodSeconds")) and not ignoring_grace
+    return not in_grace and not stored.metadata.get("finalizers")
+
+
+def _finalizers_for_deletion(stored: Stored, options: Json) -> list[str]:
+    finalizers: list[str] = stored.metadata.get("finalizers", [])
+    policy = options.get("propagationPolicy")
+    if policy is None and options.get("orphanDependents") is not None:
+        policy = "Orphan" if options["orphanDependents"] else "Background"
+    if policy is None and stored.kind.resource == "jobs.batch" and "foregroundDeletion" not in finalizers:
+        policy = "Orphan"
+    if policy is None or stored.kind.kind == "Event":
+        return finalizers
+    if policy not in ("Orphan", "Foreground", "Background"):
+        cause = StatusCause(reason="FieldValueNotSupported", field="propagationPolicy", message=repr(policy))
+        raise invalid("DeleteOptions.meta.k8s.io", "", [cause])
+    result = [name for name in finalizers if name not in _COLLECTOR_FINALIZERS.values()]
+    result += [_COLLECTOR_FINALIZERS[policy]] if policy in _COLLECTOR_FINALIZERS else []
+    return finalizers if set(result) == set(finalizers) else result
+
+
+def _grace_period(stored: Stored, options: Json) -> int:
+    """Only a Pod that may be running on a Node has one. As there is no kubelet, nobody ends it."""
+    if stored.kind.resource != "pods":
+        return 0
+    requested = options.get("gracePeriodSeconds")
+    if stored.deleting:
+        granted: int = stored.metadata.get("deletionGracePeriodSeconds", 0)
+        return granted if requested is None else min(granted, requested)
+    if not value_at(stored.obj, "spec.nodeName") or value_at(stored.obj, "status.phase") in (
+        "Succeeded",
+        "Failed",
+    ):
+        return 0
+    default = stored.obj["spec"].get("terminationGracePeriodSeconds", 30)
+    return int(default if requested is None else 1 if requested < 0 else requested)
