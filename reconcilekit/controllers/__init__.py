@@ -1,0 +1,1 @@
+"""Ready-made controllers, built on the public API alone."""
