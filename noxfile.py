@@ -42,3 +42,19 @@ def soak(session: nox.Session) -> None:
     """Run two replicas through about ten minutes of churn and faults."""
     install(session)
     session.run("pytest", "--capture=no", "--timeout=1800", "tests/soak", *session.posargs)
+
+
+@nox.session
+def differential(session: nox.Session) -> None:
+    """Play 10,000 operations on the in-memory and the real API server, and compare the answers."""
+    install(session)
+    test = "tests/testing/memory/test_same_as_real.py"
+    session.run("pytest", "--capture=no", "--timeout=1800", test, env={"DIFFERENTIAL_OPERATIONS": "10000"})
+
+
+@nox.session
+def gallery(session: nox.Session) -> None:
+    """Explore the gallery of buggy reconcilers, and their repaired twins under 100 seeds."""
+    install(session)
+    test = "tests/testing/exploration/test_gallery.py"
+    session.run("pytest", "--numprocesses=2", "--timeout=1800", test, env={"GALLERY_SEEDS": "100"})

@@ -8,8 +8,8 @@ from hypothesis.stateful import run_state_machine_as_test
 from reconcilekit.client.http import HttpTransport
 from tests.testing.memory.differential import CRDS, machine_for
 
-OPERATIONS = int(os.environ.get("RECONCILEKIT_DIFFERENTIAL_OPERATIONS", "800"))
-FIRST_SEED = int(os.environ.get("RECONCILEKIT_DIFFERENTIAL_SEED", "0"))
+OPERATIONS = int(os.environ.get("DIFFERENTIAL_OPERATIONS", "800"))
+FIRST_SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
 
 
 def test_the_in_memory_server_answers_as_the_real_one_does(control_plane):
