@@ -5,7 +5,7 @@ import contextvars
 import functools
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 __all__ = ["from_thread", "in_thread"]
@@ -16,6 +16,14 @@ T = TypeVar("T")
 _Call: TypeAlias = tuple[Coroutine[Any, Any, Any], Future[Any]]
 
 _ask_loop: contextvars.ContextVar[Callable[[_Call], object]] = contextvars.ContextVar("ask_loop")
+
+
+class _OwnThread(Executor):
+    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        done: Future[T] = Future()
+        # A daemon, so that code which never returns cannot keep the process from exiting.
+        threading.Thread(target=lambda: done.set_result(function(*args, **kwargs)), daemon=True).start()
+        return done
 
 
 def in_thread(function: Callable[P, T], /) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -39,8 +47,8 @@ def in_thread(function: Callable[P, T], /) -> Callable[P, Coroutine[Any, Any, T]
                 outcome.set_exception(error)
             loop.call_soon_threadsafe(calls.put_nowait, None)
 
-        # A daemon, so that code which never returns cannot keep the process from exiting.
-        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+        # Through the loop, so that one on virtual time knows that it has a thread to wait for.
+        loop.run_in_executor(_OwnThread(), contextvars.copy_context().run, work)
         await _serve(calls)
         return outcome.result()
 
