@@ -162,7 +162,7 @@ class TestCluster:
             return
         now = asyncio.get_running_loop().time()
         self._burst, self._burst_time = self._burst + 1 if now == self._burst_time else 1, now
-        if self._burst > min(_BURST_BASE + _BURST_PER_OBJECT * self._backend.store.size, _BURST_CEILING):
+        if self._burst > min(_BURST_BASE + _BURST_PER_OBJECT * self._backend.store.peak_size, _BURST_CEILING):
             last = "".join(f"\n  {write}" for write in self.writes[-4:])
             self._fail(NeverQuietError(f"a hot loop: {self._burst} writes without a pause, ending in{last}"))
             await asyncio.Future()

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
-import looptime
-
 __all__ = ["VirtualClock", "virtual_time"]
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
@@ -36,6 +34,8 @@ def virtual_time() -> Iterator[None]:
     A thread started through the loop is waited for in real time, but a socket is not: timeouts around real
     network traffic expire at once.
     """
+    import looptime  # It loads pytest, if that is installed.
+
     running = cast(asyncio.BaseEventLoop, asyncio.get_running_loop())
     if getattr(running, "looptime_on", False):
         yield
@@ -52,6 +52,8 @@ def virtual_time() -> Iterator[None]:
 
 def new_virtual_loop() -> asyncio.AbstractEventLoop:
     """An event loop whose time starts at zero, so that even its rounding is the same in every run."""
+    import looptime
+
     loop = looptime.new_event_loop(start=0, noop_cycles=0)
     _match_resolution(loop)
     return loop

@@ -11,7 +11,7 @@ import msgspec
 
 from reconcilekit.client.errors import ConnectError, ConnectionLostError, InternalError
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
-from reconcilekit.testing.calls import Call, call_of
+from reconcilekit.testing.calls import Call, call_of, name_in
 from reconcilekit.testing.exploration.faults import Fault, Schedule
 from reconcilekit.testing.exploration.state import BOOKKEEPING
 from reconcilekit.testing.exploration.timeline import Timeline
@@ -21,6 +21,7 @@ from reconcilekit.testing.memory.refusals import as_reply
 
 T = TypeVar("T")
 
+_POLL = 0.05
 _LONGEST_HOLD = 5.0
 _LONGEST_RELIST = 65.0
 
@@ -108,6 +109,14 @@ class Injector:
             timer.cancel()
             self._held.remove(released)
 
+    async def outwait_stale_caches(self) -> None:
+        while self.release() or self.is_relisting():  # noqa: ASYNC110 (polls cost nothing in virtual time)
+            await asyncio.sleep(_POLL)
+
+    def is_relisting(self) -> bool:
+        now = asyncio.get_running_loop().time()
+        return any(now < deadline for deadline in self.relisting.values())
+
     def release(self) -> bool:
         """End the oldest hold, if there is one."""
         for released in self._held[:1]:
@@ -135,13 +144,18 @@ class FaultyTransport:
             if stored:
                 self._server.store.put(stored)
 
-        return await self._injector.write(
+        response = await self._injector.write(
             f"{self._prefix}{call}",
             lambda: self._send(request, call, "operator"),
             fail=lambda: as_reply(InternalError("an injected failure")),
             lose=lambda: ConnectionLostError("an injected loss of the reply"),
             compete=touch if stored and call.verb != "create" else None,
         )
+        if response.status == 201 and not call.subresource and not self._exists(call, name_in(response.body)):
+            # It was made for an owner that only a stale cache still shows, and collected at once. Any operator
+            # would now make it again and again, so the reply is slow enough for the cache to catch up.
+            await self._injector.outwait_stale_caches()
+        return response
 
     @asynccontextmanager
     async def stream(self, request: ApiRequest, /) -> AsyncIterator[ApiStream]:
@@ -187,6 +201,9 @@ class FaultyTransport:
         if not call.resource.startswith("events"):
             self._injector.timeline.note(actor, f"{self._prefix}{attrs.evolve(call, status=response.status)}")
         return response
+
+    def _exists(self, call: Call, name: str) -> bool:
+        return self._server.store.get(call.resource, call.key.namespace, name) is not None
 
     def _refuse_the_dead(self) -> None:
         # A crashed process runs no `finally` block, so whatever one tries while it unwinds must go nowhere.

@@ -33,7 +33,7 @@ Invariant = Callable[[ClusterState], bool | None]
 _QUIET_ROUNDS = 5
 # A key that failed all through a hold has backed off for longer than `settle` usually waits.
 _RECOVERY_HORIZON = 15.0
-_LONGEST_SCENARIO = timedelta(days=3650).total_seconds()
+_LONGEST_STALL = timedelta(days=1).total_seconds()
 
 
 @attrs.frozen(kw_only=True)
@@ -81,6 +81,7 @@ class _Run(TestCluster):
 
     def __init__(self, plan: Plan, schedule: Schedule, max_writes: int) -> None:
         self._plan, self._max_writes = plan, max_writes
+        self._deadline = _LONGEST_STALL
         self._timeline = Timeline()
         self._injector = Injector(schedule, self._timeline, on_crash=self._crash, on_write=self._check)
         self._restarts: list[asyncio.Task[None]] = []
@@ -113,19 +114,22 @@ class _Run(TestCluster):
         self._end_step()
 
     async def advance(self, duration: timedelta, /) -> None:
+        self._deadline += duration.total_seconds()
         await super().advance(duration)
         await self.settle()
 
     async def _run_scenario(self) -> Exception | None:
+        loop = asyncio.get_running_loop()
         script = asyncio.create_task(self._script())
         ends: list[asyncio.Future[Any]] = [script, self._failure]
-        await asyncio.wait(ends, timeout=_LONGEST_SCENARIO, return_when=asyncio.FIRST_COMPLETED)
+        while not any(end.done() for end in ends) and (left := self._deadline - loop.time()) > 0:
+            await asyncio.wait(ends, timeout=left, return_when=asyncio.FIRST_COMPLETED)
         self._timeline.is_open = False
         script.cancel()
         (result,) = await asyncio.gather(script, return_exceptions=True)
         error = self._failure.result() if self._failure.done() else result
         if isinstance(error, asyncio.CancelledError):
-            return Violation("the scenario never ends")
+            return Violation("the scenario never ends: it has waited for a day outside `advance`")
         if error is not None and (isinstance(error, NotModelledError) or not isinstance(error, Exception)):
             raise error
         return error
@@ -156,8 +160,7 @@ class _Run(TestCluster):
 
     async def _look(self) -> Activity:
         activity = await super()._look()
-        now = asyncio.get_running_loop().time()
-        if self._injector.is_down or any(now < deadline for deadline in self._injector.relisting.values()):
+        if self._injector.is_down or self._injector.is_relisting():
             activity.busy.append("the operator is restarting or relisting")
         elif self._operators and not activity.has_leader:
             activity.busy.append("no Manager leads")
@@ -211,12 +214,21 @@ class _Run(TestCluster):
         server = MemoryBackend(self.clock, name=name or "memory", garbage_collection=garbage_collection)
         server.install(kinds)
 
+        born_as_garbage: set[str] = set()
+
         def count(change: Change) -> None:
-            if change.new.kind.resource not in BOOKKEEPING:
-                self._changes.append(change)
-                self._counts[change.type, prefix + change.new.kind.kind] += 1
-                if change.type == "DELETED":
-                    self._dead_uids.add(change.new.uid)
+            stored = change.new
+            if stored.kind.resource in BOOKKEEPING:
+                return
+            self._changes.append(change)
+            owners = {owner["uid"] for owner in stored.metadata.get("ownerReferences", ())}
+            # No operator can avoid making a child for an owner whose deletion it has yet to see.
+            if garbage_collection and change.type == "ADDED" and owners and owners <= self._dead_uids:
+                born_as_garbage.add(stored.uid)
+            if stored.uid not in born_as_garbage:
+                self._counts[change.type, prefix + stored.kind.kind] += 1
+            if change.type == "DELETED":
+                self._dead_uids.add(stored.uid)
 
         server.store.listeners.append(count)
         self._servers[prefix] = server

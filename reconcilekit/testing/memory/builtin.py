@@ -6,8 +6,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from reconcilekit.client.errors import BadRequestError, StatusCause
-from reconcilekit.testing.memory.kinds import BOOLEAN, INTEGER, STRING, STRING_MAP, Json, ServedKind, record
-from reconcilekit.testing.memory.refusals import bad_value, forbidden
+from reconcilekit.testing.memory.kinds import (
+    BOOLEAN,
+    INTEGER,
+    STRING,
+    STRING_MAP,
+    Json,
+    ServedKind,
+    kinds_of_crd,
+    record,
+    value_at,
+)
+from reconcilekit.testing.memory.refusals import bad_value, forbidden, missing
 
 CRDS = "customresourcedefinitions.apiextensions.k8s.io"
 LEASES = "leases.coordination.k8s.io"
@@ -158,6 +168,19 @@ def problems(kind: ServedKind, obj: Json, old: Json | None) -> Iterator[StatusCa
             yield bad_value("spec.leaseDurationSeconds", "must be greater than 0")
         if obj["spec"].get("leaseTransitions", 0) < 0:
             yield bad_value("spec.leaseTransitions", "must not be negative")
+    elif kind.resource == CRDS:
+        yield from crd_problems(obj)
+
+
+def crd_problems(crd: Json) -> Iterator[StatusCause]:
+    """Only what keeps a CRD from being served at all."""
+    try:
+        names = {kind.resource for kind in kinds_of_crd(crd)}
+    except KeyError as error:
+        yield missing(error.args[0])
+    else:
+        if names - {value_at(crd, "metadata.name")}:
+            yield bad_value("metadata.name", 'must be spec.names.plural + "." + spec.group')
 
 
 def _data_problems(obj: Json, old: Json | None) -> Iterator[StatusCause]:

@@ -7,11 +7,11 @@ from typing import Any
 from reconcilekit.client.errors import ApiError, NotFoundError
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
 from reconcilekit.clock import Clock
-from reconcilekit.testing.memory.builtin import BUILT_IN_KINDS, CRDS, crd_status
+from reconcilekit.testing.memory.builtin import BUILT_IN_KINDS, CRDS, crd_problems, crd_status
 from reconcilekit.testing.memory.collector import Collector
-from reconcilekit.testing.memory.kinds import Json, ServedKind, kinds_of_crd
+from reconcilekit.testing.memory.kinds import Json, ServedKind, kinds_of_crd, value_at
 from reconcilekit.testing.memory.reads import Pager, Selection, Watches
-from reconcilekit.testing.memory.refusals import NotModelledError, as_reply, refused_stream
+from reconcilekit.testing.memory.refusals import NotModelledError, as_reply, invalid, refused_stream
 from reconcilekit.testing.memory.schema import encode
 from reconcilekit.testing.memory.store import Change, Store, Stored
 from reconcilekit.testing.memory.verbs import Exchange, wants_metadata_only
@@ -38,9 +38,11 @@ class MemoryServer:
         self._collector = Collector(self.writer) if garbage_collection else None
 
     def add_crd(self, crd: Mapping[str, Any]) -> None:
-        """Serve a CRD. It is neither checked nor copied, which for a large one would take most of a test."""
+        """Serve a CRD. Its schema is neither checked nor copied, which for a large one would take most of a test."""
         kind = self._kinds["apiextensions.k8s.io", "v1", "customresourcedefinitions"]
-        name = crd["metadata"]["name"]
+        name = value_at(dict(crd), "metadata.name")
+        if causes := list(crd_problems(dict(crd))):
+            raise invalid(kind.kind, name, causes)
         previous = self.store.get(CRDS, "", name)
         stored = Stored(kind, {**crd, "status": crd_status(dict(crd))}).with_metadata(
             uid=previous.uid if previous else self.writer.new_uid(kind, "", name),

@@ -74,7 +74,7 @@ class Change:
 class Store:
     def __init__(self) -> None:
         self.version = 1
-        self.size = 0
+        self.peak_size = self._size = 0
         self.listeners: list[Callable[[Change], None]] = []
         self._objects: defaultdict[str, dict[str, dict[str, Stored]]] = defaultdict(dict)
         self._history: defaultdict[str, deque[Change]] = defaultdict(deque)
@@ -97,14 +97,15 @@ class Store:
         new = self._at_next_version(stored)
         group = self._objects[new.kind.resource].setdefault(new.namespace, {})
         old, group[new.name] = group.get(new.name), new
-        self.size += old is None
+        self._size += old is None
+        self.peak_size = max(self.peak_size, self._size)
         self._publish(Change("MODIFIED" if old else "ADDED", self.version, new, old))
         return new
 
     def remove(self, stored: Stored) -> Stored:
         old = self._objects[stored.kind.resource][stored.namespace].pop(stored.name)
         last = self._at_next_version(old)
-        self.size -= 1
+        self._size -= 1
         self._publish(Change("DELETED", self.version, last, old))
         return last
 

@@ -138,8 +138,11 @@ class Writer:
         new = current.with_metadata(finalizers=_finalizers_for_deletion(current, options))
         grace = _grace_period(current, options)
         if not grace and _nothing_holds(new, ignoring_grace=True):
-            if new.obj != current.obj and value_at(options, "preconditions.resourceVersion"):
-                raise NotModelledError("a change of propagation policy under a resourceVersion precondition")
+            if new.obj != current.obj and (dry_run or value_at(options, "preconditions.resourceVersion")):
+                # The real server stumbles over both: it answers with an empty object, or with a conflict.
+                raise NotModelledError(
+                    "a change of propagation policy in a dry run or with an optimistic lock"
+                )
             return new if dry_run else self.store.remove(current), True
         new = self._mark_as_deleting(new, grace)
         if new.obj == current.obj:

@@ -317,7 +317,9 @@ def machine_for(run, real_transport, new_namespace, played: Counter):
             dry_run=mostly([None], ["All"]),
         )
         def delete(self, name, policy, version, uid, dry_run):
-            preconditions = {"uid": uid, "resourceVersion": None if policy == "Background" else version}
+            if policy == "Background" and (version or dry_run):
+                policy = None  # Not modelled on an object that an earlier deletion gave another policy.
+            preconditions = {"uid": uid, "resourceVersion": version}
             self.play(
                 "DELETE",
                 name,
