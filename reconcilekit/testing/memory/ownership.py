@@ -12,6 +12,7 @@ from reconcilekit.testing.memory.fields import Path
 from reconcilekit.testing.memory.kinds import Json, ServedKind
 from reconcilekit.testing.memory.merge_keys import merge_schema
 
+FIRST_OWNER = "before-first-apply"
 _NEVER_OWNED = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "selfLink")
 
 
@@ -86,7 +87,7 @@ def apply(
 ) -> tuple[Json, Owners]:
     """The object with the configuration merged in, and its owners. Raises on another manager's field."""
     if live is not None and not owners:
-        earlier = attrs.evolve(applier, manager="before-first-apply", operation="Update")
+        earlier = attrs.evolve(applier, manager=FIRST_OWNER, operation="Update")
         other_part = "spec" if applier.subresource else "status" if kind.has_status else None
         owners = after_update(kind, (), earlier, None, {k: v for k, v in live.items() if k != other_part})
     live = live or _blank(kind)

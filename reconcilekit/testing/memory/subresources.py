@@ -15,8 +15,8 @@ from reconcilekit.client.errors import (
 from reconcilekit.model import LabelSelector, Selector
 from reconcilekit.model.merge_patch import apply_merge_patch
 from reconcilekit.testing.memory.kinds import Json, value_at
-from reconcilekit.testing.memory.ownership import after_scaling
-from reconcilekit.testing.memory.refusals import bad_value, invalid
+from reconcilekit.testing.memory.ownership import FIRST_OWNER, after_scaling
+from reconcilekit.testing.memory.refusals import NotModelledError, bad_value, invalid
 from reconcilekit.testing.memory.store import Stored
 from reconcilekit.testing.memory.writes import Target, Writer, place
 
@@ -52,9 +52,12 @@ def rescale(writer: Writer, target: Target, current: Stored, scale: Json) -> Jso
     if type(replicas) is not int:
         raise BadRequestError("spec.replicas of a Scale must be an integer")
     path = (target.kind.scale or {})["specReplicasPath"]
-    if replicas < 0:
+    if replicas < 0 and not target.kind.custom:
         raise invalid(target.kind.kind, current.name, [bad_value(path, "must not be negative")])
     names, owners = path.lstrip(".").split("."), current.owners
+    if any(owner.manager == FIRST_OWNER for owner in owners):
+        # The real server splits that entry in two at each scaling, even one that changes nothing.
+        raise NotModelledError("scaling an object that had no managedFields before its first apply")
     if replicas != value_at(current.obj, path):
         field = tuple(f"f:{name}" for name in names)
         owners = after_scaling(owners, writer.as_owner(target, "Update"), field, to_zero=not replicas)

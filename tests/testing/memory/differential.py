@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.clock import SystemClock
-from reconcilekit.testing.memory import MemoryServer
+from reconcilekit.testing.memory import MemoryServer, NotModelledError
 
 GROUP = "differential.example.com"
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
@@ -231,16 +231,20 @@ def machine_for(run, real_transport, new_namespace, played: Counter):
             path = self.path if method == "POST" or not name else f"{self.path}/{name}{tail}"
             headers = {"content-type": f"application/{content_type}", "accept": accept or "application/json"}
             outcomes, replies, self.last_request = [], [], method
-            for side in self.sides:
-                response, reply = run(side.send(method, path, query or {}, headers, body, name))
+            for side in reversed(self.sides):
+                try:
+                    response, reply = run(side.send(method, path, query or {}, headers, body, name))
+                except NotModelledError:
+                    played[method, "not modelled"] += 1
+                    return
                 warnings = sorted(
                     w for w in response.warnings if "unknown field" in w and response.status < 300
                 )
                 outcomes.append({"code": response.status, "warnings": warnings, **side.comparable(reply)})
                 replies.append(reply)
-            real, memory = outcomes
+            memory, real = outcomes
             assert real == memory, (
-                f"{method} {path} {query} {body}\n{real}\n{memory}\n{replies[0].get('message')}"
+                f"{method} {path} {query} {body}\n{real}\n{memory}\n{replies[1].get('message')}"
             )
             played[method, real["code"]] += 1
             if real["code"] == 404 and name == "a":  # Most of what can differ needs an object.
@@ -317,8 +321,6 @@ def machine_for(run, real_transport, new_namespace, played: Counter):
             dry_run=mostly([None], ["All"]),
         )
         def delete(self, name, policy, version, uid, dry_run):
-            if policy == "Background" and (version or dry_run):
-                policy = None  # Not modelled on an object that an earlier deletion gave another policy.
             preconditions = {"uid": uid, "resourceVersion": version}
             self.play(
                 "DELETE",

@@ -12,6 +12,10 @@ OPERATIONS = int(os.environ.get("DIFFERENTIAL_OPERATIONS", "800"))
 FIRST_SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
 
 
+def compared(played):
+    return sum(count for (verb, code), count in played.items() if verb != "EVENT" and code != "not modelled")
+
+
 def test_the_in_memory_server_answers_as_the_real_one_does(control_plane):
     control_plane.install_crds(*CRDS)
     played = Counter()
@@ -27,13 +31,13 @@ def test_the_in_memory_server_answers_as_the_real_one_does(control_plane):
         machine = machine_for(runner.run, transport, control_plane.create_namespace, played)
         try:
             seed = FIRST_SEED
-            while played.total() - played["EVENT", 200] < OPERATIONS:
+            while compared(played) < OPERATIONS:
                 run_state_machine_as_test(hypothesis.seed(seed)(machine), settings=settings)
                 seed += 1
         finally:
             runner.run(transport.aclose())
-    print(
-        f"\n{played.total() - played['EVENT', 200]} operations without a difference: {sorted(played.items())}"
-    )
+    refused = sum(count for (_, code), count in played.items() if code == "not modelled")
+    print(f"\n{compared(played)} operations and {played['EVENT', 200]} events alike, {refused} not modelled")
+    assert refused < compared(played) / 100
     assert {code for _, code in played} >= {200, 201, 400, 404, 409, 422}
     assert played["EVENT", 200] > 50
