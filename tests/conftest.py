@@ -6,6 +6,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from reconcilekit.testing import virtual_time
+
 hypothesis.settings.register_profile(
     "repeatable",
     derandomize=True,
@@ -27,4 +29,11 @@ def _away_from_real_clusters(tmp_path_factory):
         patch.setenv("KUBECONFIG", str(home / "no-kubeconfig"))
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
         patch.delenv("KUBERNETES_SERVICE_PORT", raising=False)
+        yield
+
+
+@pytest.fixture
+async def virtual():
+    """Virtual time, for a test that needs no cluster."""
+    with virtual_time():
         yield

@@ -17,6 +17,11 @@ class Root(NamedTuple):
     name: str
     metadata: Any = None
 
+    def __str__(self) -> str:
+        known = self.metadata if isinstance(self.metadata, dict) else {}
+        key = "/".join(str(known[part]) for part in ("namespace", "name") if known.get(part))
+        return f"{self.name} {key}".rstrip()
+
 
 class FieldError(Exception):
     """A value does not fit its field, or a required one is missing. It never shows the value."""
@@ -41,9 +46,7 @@ def root_of(location: Location) -> Root:
 
 
 def field_error(location: Location, problem: str) -> FieldError:
-    subject, metadata = root_of(location)
-    if isinstance(metadata, dict) and metadata.get("name"):
-        subject += " " + "/".join(str(metadata[part]) for part in ("namespace", "name") if metadata.get(part))
+    subject = str(root_of(location))
     path = ""
     while location[0] is not None:
         location, step = location

@@ -24,7 +24,7 @@ class _OfAnyKind(Resource):
 
     def __repr__(self) -> str:
         # The content stays out: nothing says which of it is secret.
-        return f"<{type(self).__name__} {self._data.get('kind')} {self.key}>"
+        return f"<{type(self).__name__} {self._root()}>"
 
 
 class Unstructured(_OfAnyKind):

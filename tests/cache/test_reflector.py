@@ -1,0 +1,159 @@
+"""How an informer lists, watches and recovers, against replies that a script makes up."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from reconcilekit import Cache, Client, CreateEvent, DeleteEvent, Informer, UpdateEvent
+from reconcilekit.api.core.v1 import ConfigMap
+from reconcilekit.cache import CacheSyncError, CachingClient
+from reconcilekit.client import ConnectError, ConnectionLostError, SilentConnectionError
+from tests.support.kinds import config_map, key, names
+from tests.support.observing import gaps, logged, seconds
+from tests.support.scripted import Scripted, item, line, listing, refusal, status
+
+pytestmark = pytest.mark.usefixtures("virtual")
+
+FOR_EVER = 1e9
+
+
+def describe(event):
+    name = event.obj.metadata.name
+    match event:
+        case CreateEvent(initial=initial):
+            return f"{'list' if initial else 'create'} {name}"
+        case UpdateEvent():
+            return f"{'resync' if event.is_resync else 'update'} {name}"
+        case DeleteEvent(final_state_unknown=unknown):
+            return f"{'missed delete' if unknown else 'delete'} {name}"
+
+
+@asynccontextmanager
+async def following(server, *, for_seconds=100):
+    """The informer and what it told of, after a while."""
+    informer, told = Informer(Client(server), ConfigMap), []
+
+    async def listen(events):
+        async for event in events:
+            told.append(describe(event))
+
+    with informer.subscribe() as events:
+        listener = asyncio.create_task(listen(events))
+        async with informer.running(sync_timeout=seconds(FOR_EVER)):
+            await asyncio.sleep(for_seconds)
+            yield informer, told
+        await listener
+
+
+async def test_a_watch_resumes_at_once_from_the_last_event_or_bookmark_without_a_list():
+    added = line("ADDED", item("b", 6))
+    server = Scripted(
+        [listing(5, item("a", 1))],
+        [
+            [added[:10], added[10:], line("MODIFIED", item("a", 7))[:-5]],
+            [line("BOOKMARK", {"metadata": {"resourceVersion": "9"}}), ConnectionLostError()],
+            [line("DELETED", item("a", 10)) + line("MODIFIED", item("b", 11)), 30, SilentConnectionError()],
+        ],
+    )
+    async with following(server) as (informer, told):
+        assert told == ["list a", "create b", "delete a", "update b"]
+        assert informer.find(key("b")).to_dict()["kind"] == "ConfigMap"
+    watches = [request.query for request in server.requests[1:]]
+    assert [watch["resourceVersion"] for watch in watches] == ["5", "6", "9", "11"]
+    assert all(w["allowWatchBookmarks"] == "true" and 300 <= int(w["timeoutSeconds"]) < 600 for w in watches)
+    assert gaps(server.times) == [0, 0, 0, 30]
+
+
+@pytest.mark.parametrize("trouble", [ConnectError(), refusal(429)])
+async def test_a_refused_or_throttled_watch_resumes_after_a_pause_without_a_list(trouble):
+    server = Scripted([listing(5)], [trouble])
+    async with following(server):
+        assert server.verbs == ["GET", "watch", "watch"]
+        assert 0.8 <= gaps(server.times)[1] <= 1.6
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        refusal(410, "Expired"),
+        [line("ERROR", status(410, "Expired"))],
+        [line("ERROR", status(504, "Timeout"))],
+        refusal(403),
+        refusal(404),
+        [],
+        [b"404 page not found\n"],
+    ],
+)
+async def test_any_other_end_of_a_watch_brings_a_list_that_shows_what_was_missed(trouble):
+    before = listing(5, item("same", 1), item("changed", 2), item("gone", 3), item("reborn", 4))
+    after = listing(9, item("same", 1), item("changed", 6), item("new", 7), item("reborn", 8, uid="second"))
+    server = Scripted([before, after], [trouble])
+    async with following(server) as (informer, told):
+        assert told[4:] == [
+            "missed delete gone",
+            "resync same",
+            "update changed",
+            "create new",
+            "missed delete reborn",
+            "create reborn",
+        ]
+        assert names(informer.list()) == ["changed", "new", "reborn", "same"]
+    assert server.verbs == ["GET", "watch", "GET", "watch"]
+    assert (server.requests[2].query, server.requests[3].query["resourceVersion"]) == ({"limit": "500"}, "9")
+
+
+async def test_nothing_reaches_the_store_until_a_list_is_whole():
+    server = Scripted([listing(5, item("a", 1)), listing(9, item("b", 9), token="more")], [refusal(410)])
+    async with following(server) as (informer, told):
+        assert (names(informer.list()), told, len(server.requests)) == (["a"], ["list a"], 4)
+
+
+async def test_pauses_double_up_to_thirty_seconds_and_start_afresh_after_a_calm():
+    server = Scripted([*[refusal(403)] * 9, listing(5), listing(6)], [[200, line("ERROR", status(410))]])
+    async with following(server, for_seconds=250):
+        pauses = gaps(server.times)
+    for pause, least in zip(pauses, [0.8, 1.6, 3.2, 6.4, 12.8, 25.6, 30, 30, 30], strict=False):
+        assert least <= pause <= 2 * least
+    assert 200.8 <= pauses[10] <= 201.6
+
+
+async def test_a_watch_is_given_up_shortly_after_its_own_timeout():
+    server = Scripted([listing(5)], [[FOR_EVER]])
+    async with following(server, for_seconds=640):
+        assert server.verbs[:3] == ["GET", "watch", "watch"]
+        assert gaps(server.times)[1] == int(server.requests[1].query["timeoutSeconds"]) + 30
+
+
+async def test_errors_are_logged_once_or_go_to_the_handler_and_are_named_by_a_timeout(caplog):
+    cache = Cache(Client(Scripted([refusal(403)] * 99)), sync_timeout=seconds(10))
+    async with cache.running():
+        with pytest.raises(CacheSyncError, match=r"ConfigMap \(v1\) was not loaded .*refused with 403"):
+            await CachingClient(cache).get(ConfigMap, key("a"))
+        assert [line["error"] for line in logged(caplog, "cannot list")] == ["refused with 403"]
+        heard = []
+        cache.on_error = lambda gvk, error: heard.append((gvk.kind, error.code))
+        await asyncio.sleep(30)
+        assert heard[0] == ("ConfigMap", 403)
+
+
+async def test_resync_replays_the_store_about_every_ten_hours_and_asks_the_server_nothing():
+    server = Scripted([listing(5, item("a", 1))])
+    async with following(server, for_seconds=8.99 * 3600) as (_, told):
+        assert told == ["list a"]
+        await asyncio.sleep(2.02 * 3600)
+        assert told == ["list a", "resync a"]
+    assert server.verbs.count("GET") == 1
+
+
+async def test_where_versions_have_no_order_reads_go_to_the_server():
+    written = item("a", "y", data={"k": "new"})
+    server = Scripted([listing("x", item("a", "x")), item("a", "x"), written, written, listing("y", written)])
+    cache = Cache(Client(server))
+    cache.index(ConfigMap, "k", lambda config: config.data.get("k"))
+    async with cache.running():
+        client = CachingClient(cache)
+        await client.get(ConfigMap, key("a"))
+        await client.update(config_map(k="new"))
+        assert (await client.get(ConfigMap, key("a"))).data == {"k": "new"}
+        assert names(await client.list(ConfigMap, fields={"k": "new"})) == ["a"]
