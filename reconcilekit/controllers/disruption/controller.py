@@ -1,0 +1,77 @@
+"""Runs drift and consolidation on each NodeClaim, and writes what they decided."""
+
+from datetime import timedelta
+
+from reconcilekit import Client, Clock, ExponentialBackoff, Manager, ObjectReconciler, Result
+from reconcilekit.controllers.disruption.api import NodeClaim, NodePool
+from reconcilekit.controllers.disruption.claim_index import ClaimIndex
+from reconcilekit.controllers.disruption.consolidation import Consolidation
+from reconcilekit.controllers.disruption.drift import CHECK_DELAY, CHECK_INTERVAL, DRIFT_INTERVAL, Drift
+from reconcilekit.controllers.disruption.labels import NODE_POOL
+from reconcilekit.controllers.disruption.outcome import Outcome
+from reconcilekit.controllers.disruption.provider import CloudProvider, is_managed
+
+__all__ = ["Controller"]
+
+
+class Controller(ObjectReconciler[NodeClaim]):
+    """Keeps `Drifted` and `Consolidatable` current on the claims whose node class `cloud_provider` serves.
+
+    The timers are `Drift`'s. A subclass may replace `drift` and `consolidation`.
+    """
+
+    name = "nodeclaim.disruption"
+
+    def __init__(
+        self,
+        client: Client,
+        cloud_provider: CloudProvider,
+        *,
+        clock: Clock | None = None,
+        drift_interval: timedelta = DRIFT_INTERVAL,
+        instance_type_check_delay: timedelta = CHECK_DELAY,
+        instance_type_check_interval: timedelta = CHECK_INTERVAL,
+        workers: int = 10,
+    ) -> None:
+        super().__init__(client)
+        self.cloud_provider = cloud_provider
+        self.drift = Drift(
+            cloud_provider,
+            clock=clock,
+            drift_interval=drift_interval,
+            instance_type_check_delay=instance_type_check_delay,
+            instance_type_check_interval=instance_type_check_interval,
+        )
+        self.consolidation = Consolidation(clock=clock)
+        self._clock, self._drift_interval, self._workers = clock, drift_interval, workers
+
+    def setup_with_manager(self, manager: Manager, /) -> None:
+        """Watch claims, pools and node classes. Without a clock of its own, it takes the Manager's."""
+        if self._clock is None:
+            self.drift.clock = self.consolidation.clock = manager.clock
+        node_classes = self.cloud_provider.node_classes
+        by_pool, by_class = ClaimIndex.by_pool(manager.cache), ClaimIndex.by_node_class(manager.cache)
+        builder = manager.controller(NodeClaim, name=self.name, predicates=[self._manages])
+        builder.watches(NodePool, lambda pool: by_pool.keys(node_classes, pool.metadata.name))
+        for gvk in node_classes:
+            builder.watches(gvk, lambda node_class: by_class.keys([node_class.gvk], node_class.metadata.name))
+        # An error discards the consolidation timer, so the back-off must not grow past the next regular pass.
+        backoff = ExponentialBackoff(base=timedelta(milliseconds=5), cap=self._drift_interval)
+        builder.complete(self, workers=self._workers, rate_limiter=backoff)
+
+    async def reconcile(self, node_claim: NodeClaim, /) -> Result:
+        """Judge one claim, and patch its status if a condition changed."""
+        pool_name = node_claim.metadata.labels.get(NODE_POOL)
+        if not pool_name or node_claim.metadata.deletion_timestamp or not self._manages(node_claim):
+            return Result()
+        pool = await self.client.find(NodePool, pool_name)
+        if pool is None:
+            return Result()
+        outcome = Outcome()
+        await outcome.run(self.drift.reconcile(pool, node_claim))
+        if pool.spec.replicas is None:
+            await outcome.run(self.consolidation.reconcile(pool, node_claim))
+        return await outcome.finish(self.client, node_claim)
+
+    def _manages(self, claim: NodeClaim) -> bool:
+        return is_managed(self.cloud_provider, claim.spec.node_class_ref)

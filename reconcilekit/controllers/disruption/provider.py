@@ -1,0 +1,59 @@
+"""What the controllers need to know from a cloud."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import attrs
+
+from reconcilekit import GroupVersionKind
+from reconcilekit.controllers.disruption.api import NodeClaim, NodeClassReference, NodePool
+from reconcilekit.controllers.disruption.labels import LabelScheme
+from reconcilekit.controllers.disruption.requirements import Requirements
+
+__all__ = ["CloudProvider", "InstanceType", "NodeClaimNotFoundError", "Offering"]
+
+
+class NodeClaimNotFoundError(Exception):
+    """The machine behind a claim is gone."""
+
+
+@attrs.frozen
+class Offering:
+    """One way to get an instance type, such as on demand in one zone. Drift ignores `available`."""
+
+    requirements: Requirements
+    available: bool = True
+
+
+@attrs.frozen
+class InstanceType:
+    """A size of machine."""
+
+    name: str
+    offerings: Sequence[Offering]
+
+
+class CloudProvider(Protocol):
+    """Answers for one cloud. A method that cannot tell must raise, which leaves `Drifted` as it is."""
+
+    @property
+    def node_classes(self) -> Sequence[GroupVersionKind]:
+        """The kinds of node class that it serves. Claims that refer to others are left alone."""
+        ...
+
+    @property
+    def labels(self) -> LabelScheme:
+        """The default scheme with the cloud's own keys."""
+        ...
+
+    async def get_instance_types(self, node_pool: NodePool, /) -> Sequence[InstanceType]:
+        """Every type that exists, sold out or not. An empty answer drifts every node of the pool."""
+        ...
+
+    async def is_drifted(self, node_claim: NodeClaim, /) -> str | None:
+        """A CamelCase reason if the machine no longer fits its node class. May raise `NodeClaimNotFoundError`."""
+        ...
+
+
+def is_managed(provider: CloudProvider, reference: NodeClassReference) -> bool:
+    return any(gvk.group == reference.group and gvk.kind == reference.kind for gvk in provider.node_classes)

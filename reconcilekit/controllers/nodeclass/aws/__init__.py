@@ -1,0 +1,1 @@
+"""The real providers. They take aiobotocore clients, but do not import it."""

@@ -1,0 +1,193 @@
+"""Tells the disruption package which nodes no longer match the status of their EC2NodeClass.
+
+A false reason replaces a fleet, so wherever something is not known this raises instead.
+"""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from reconcilekit import Client, GroupVersionKind, find_condition
+from reconcilekit.controllers.disruption import (
+    InstanceType,
+    LabelScheme,
+    NodeClaim,
+    NodeClaimNotFoundError,
+    NodePool,
+    Offering,
+    Requirements,
+)
+from reconcilekit.controllers.disruption.drift import hashes_differ
+from reconcilekit.controllers.disruption.labels import ARCH, CAPACITY_TYPE, NODE_POOL, ZONE
+from reconcilekit.controllers.nodeclass.api import CAPACITY_RESERVATIONS_READY, KIND, EC2NodeClass, class_name
+from reconcilekit.controllers.nodeclass.paging import all_pages
+from reconcilekit.controllers.nodeclass.protocols import Record
+from reconcilekit.controllers.nodeclass.providers import Providers
+
+__all__ = ["AWSCloudProvider"]
+
+_HASH = "karpenter.k8s.aws/ec2nodeclass-hash"
+_PLACEMENT_GROUP = "karpenter.k8s.aws/placement-group-id"
+_PROVIDER_ID = re.compile(r"aws:///[^/]*/([^/]+)")
+
+
+class CannotTellError(Exception):
+    """Something that a verdict needs is missing."""
+
+
+def _offering(zone: str, capacity_type: str, *, available: bool = True) -> Offering:
+    return Offering(Requirements.from_labels({ZONE: zone, CAPACITY_TYPE: capacity_type}), available)
+
+
+def _instance_types(records: Sequence[Record], node_class: EC2NodeClass | None) -> list[InstanceType]:
+    zones_of: defaultdict[str, set[str]] = defaultdict(set)
+    for record in records:
+        zones_of[record["InstanceType"]].add(record["Location"])
+    all_zones = sorted(set().union(*zones_of.values()))
+    reserved: defaultdict[str, list[Offering]] = defaultdict(list)
+    for reservation in node_class.status.capacity_reservations if node_class else ():
+        reserved[reservation.instance_type].append(_offering(reservation.availability_zone, "reserved"))
+
+    @functools.cache  # Hundreds of types share a few sets of zones.
+    def ordinary(zones: frozenset[str]) -> list[Offering]:
+        return [
+            _offering(zone, capacity_type, available=zone in zones)
+            for zone in all_zones
+            for capacity_type in ("on-demand", "spot")
+        ]
+
+    return [
+        InstanceType(name, ordinary(frozenset(zones)) + reserved[name]) for name, zones in zones_of.items()
+    ]
+
+
+def _image_differs(claim: NodeClaim, node_class: EC2NodeClass, scheme: LabelScheme) -> bool:
+    labels = Requirements.from_labels(claim.metadata.labels, aliases=scheme.aliases)
+    if not node_class.status.amis:
+        raise CannotTellError(f"EC2NodeClass {node_class.key} has no AMIs in its status")
+    if not claim.status.image_id or ARCH not in labels:
+        raise CannotTellError(f"NodeClaim {claim.key} needs both status.imageID and the label {ARCH}")
+    suitable = (
+        image.id
+        for image in node_class.status.amis
+        if labels.compatible(Requirements.from_selectors(image.requirements, aliases=scheme.aliases))
+    )
+    return claim.status.image_id != next(suitable, None)
+
+
+def _both_known(what: str, wanted: set[str], actual: set[str]) -> tuple[set[str], set[str]]:
+    if not wanted:
+        raise CannotTellError(f"the EC2NodeClass has no {what} in its status")
+    if not actual:
+        # As when its network interface has been detached on the way down.
+        raise CannotTellError(f"EC2 reports no {what} for the instance")
+    return wanted, actual
+
+
+def _groups_differ(instance: Record, node_class: EC2NodeClass) -> bool:
+    wanted, actual = _both_known(
+        "security groups",
+        {group.id for group in node_class.status.security_groups},
+        {group["GroupId"] for group in instance.get("SecurityGroups", ())},
+    )
+    return actual != wanted
+
+
+def _subnet_differs(instance: Record, node_class: EC2NodeClass) -> bool:
+    wanted, actual = _both_known(
+        "subnets",
+        {subnet.id for subnet in node_class.status.subnets},
+        {instance["SubnetId"]} if instance.get("SubnetId") else set(),
+    )
+    return not actual <= wanted
+
+
+def _reservation_differs(instance: Record, node_class: EC2NodeClass) -> bool:
+    reservation = instance.get("CapacityReservationId")
+    preference = instance.get("CapacityReservationSpecification", {}).get("CapacityReservationPreference")
+    if not reservation or preference != "capacity-reservations-only":
+        return False
+    if any(one.id == reservation for one in node_class.status.capacity_reservations):
+        return False
+    # An empty list is a valid answer here, so only the condition tells it from no answer.
+    resolved = find_condition(node_class.status.conditions, CAPACITY_RESERVATIONS_READY)
+    if resolved and resolved.status != "True":
+        raise CannotTellError(f"the capacity reservations of EC2NodeClass {node_class.key} are not resolved")
+    return True
+
+
+class AWSCloudProvider:
+    """A `CloudProvider` for `disruption.Controller`. It reads pools and classes through `client`."""
+
+    node_classes: Sequence[GroupVersionKind] = (KIND,)
+    labels = LabelScheme().extended(
+        aliases={"topology.ebs.csi.aws.com/zone": ZONE},
+        reserved=[
+            f"karpenter.k8s.aws/capacity-reservation-{part}" for part in ("id", "type", "interruptible")
+        ],
+    )
+
+    def __init__(self, client: Client, providers: Providers, *, reserved_capacity: bool = True) -> None:
+        self.client, self.providers = client, providers
+        self._reserved_capacity = reserved_capacity
+
+    async def get_instance_types(self, node_pool: NodePool, /) -> Sequence[InstanceType]:
+        """Every type of the region in every zone, and the reservations of the pool's class."""
+        records = await all_pages(
+            self.providers.ec2.describe_instance_type_offerings,
+            "InstanceTypeOfferings",
+            LocationType="availability-zone",
+            MaxResults=1000,
+        )
+        if not records:
+            raise CannotTellError("EC2 lists no instance types in this region")
+        return _instance_types(records, await self._class_of(node_pool))
+
+    async def is_drifted(self, node_claim: NodeClaim, /) -> str | None:
+        """The first way in which the machine differs from the class that its pool refers to."""
+        pool_name = node_claim.metadata.labels.get(NODE_POOL)
+        pool = await self.client.find(NodePool, pool_name) if pool_name else None
+        node_class = await self._class_of(pool) if pool else None
+        if node_class is None or node_class.metadata.deletion_timestamp:
+            return None
+        if hashes_differ(node_class, node_claim, _HASH, f"{_HASH}-version"):
+            return "NodeClassDrift"
+        if _image_differs(node_claim, node_class, self.labels):
+            return "AMIDrift"
+        instance = await self._instance(node_claim)
+        if _groups_differ(instance, node_class):
+            return "SecurityGroupDrift"
+        if _subnet_differs(instance, node_class):
+            return "SubnetDrift"
+        if (
+            self._reserved_capacity
+            and _reservation_differs(instance, node_class)
+            # When a reservation ends it leaves the status at once, while a cached instance still names it.
+            and _reservation_differs(await self._instance(node_claim, fresh=True), node_class)
+        ):
+            return "CapacityReservationDrift"
+        if node_claim.metadata.labels.get(_PLACEMENT_GROUP, "") != await self._placement_group_id(node_class):
+            return "PlacementGroupDrift"
+        return None
+
+    async def _class_of(self, pool: NodePool) -> EC2NodeClass | None:
+        name = class_name(pool.spec.template.spec.node_class_ref)
+        return await self.client.find(EC2NodeClass, name) if name else None
+
+    async def _instance(self, claim: NodeClaim, *, fresh: bool = False) -> Record:
+        match = _PROVIDER_ID.fullmatch(claim.status.provider_id or "")
+        if not match:
+            raise CannotTellError(f"the providerID of NodeClaim {claim.key} is not like aws:///ZONE/INSTANCE")
+        instance = await self.providers.instance.get(match[1], fresh=fresh)
+        if instance is None:
+            raise NodeClaimNotFoundError(f"instance {match[1]} of NodeClaim {claim.key} is gone")
+        return instance
+
+    async def _placement_group_id(self, node_class: EC2NodeClass) -> str:
+        if node_class.spec.placement_group_selector is None:
+            return ""
+        group = await self.providers.placement_group.get(node_class)
+        if group is None:
+            raise CannotTellError(f"the placement group of EC2NodeClass {node_class.key} was not found")
+        return str(group["GroupId"])

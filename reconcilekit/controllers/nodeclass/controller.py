@@ -1,0 +1,182 @@
+"""Runs the steps on each EC2NodeClass, writes what they found, and cleans up after one that is deleted."""
+
+from collections.abc import MutableMapping
+from datetime import timedelta
+from typing import Any
+
+from reconcilekit import (
+    Client,
+    Clock,
+    ConflictError,
+    EventRecorder,
+    ExponentialBackoff,
+    Manager,
+    NotFoundError,
+    ObjectKey,
+    ObjectReconciler,
+    Predicate,
+    Reader,
+    Result,
+    add_finalizer,
+    remove_finalizer,
+)
+from reconcilekit.controllers.disruption import ConditionSet, NodeClaim
+from reconcilekit.controllers.disruption.claim_index import ClaimIndex
+from reconcilekit.controllers.disruption.expiring import expiring
+from reconcilekit.controllers.disruption.outcome import Outcome
+from reconcilekit.controllers.nodeclass.api import CAPACITY_RESERVATIONS_READY, KIND, EC2NodeClass, class_name
+from reconcilekit.controllers.nodeclass.events import waiting_on_node_claim_termination_event
+from reconcilekit.controllers.nodeclass.instance_profile import InstanceProfile
+from reconcilekit.controllers.nodeclass.providers import Providers, check_refresh_interval
+from reconcilekit.controllers.nodeclass.reservations import CapacityReservation
+from reconcilekit.controllers.nodeclass.resolution import (
+    AMI,
+    PlacementGroup,
+    Readiness,
+    SecurityGroup,
+    Subnet,
+)
+from reconcilekit.controllers.nodeclass.step import MINUTE, Step
+from reconcilekit.controllers.nodeclass.validation import Validation
+from reconcilekit.runtime import MaxOf, TokenBucket
+
+__all__ = ["Controller"]
+
+_FINALIZER = "karpenter.k8s.aws/termination"
+
+
+def _class_of(claim: NodeClaim) -> ObjectKey | None:
+    name = class_name(claim.spec.node_class_ref)
+    return ObjectKey(name=name) if name else None
+
+
+class Controller(ObjectReconciler[EC2NodeClass]):
+    """Keeps the status of each EC2NodeClass current, and removes what it owns in AWS when it is deleted.
+
+    `isolated_vpc` says that IAM cannot be reached, so deletion leaves instance profiles alone. With
+    `refresh_interval`, no class waits longer than that for its next pass.
+    """
+
+    name = "nodeclass"
+
+    def __init__(
+        self,
+        client: Client,
+        providers: Providers,
+        *,
+        cluster_name: str,
+        region: str,
+        recorder: EventRecorder | None = None,
+        clock: Clock | None = None,
+        validation_cache: MutableMapping[Any, Any] | None = None,
+        validate_permissions: bool = True,
+        reserved_capacity: bool = True,
+        isolated_vpc: bool = False,
+        refresh_interval: timedelta | None = None,
+        workers: int = 10,
+    ) -> None:
+        check_refresh_interval(refresh_interval)
+        super().__init__(client)
+        self.providers, self.recorder = providers, recorder
+        self._clock, self._workers = clock, workers
+        self._reserved_capacity, self._isolated_vpc = reserved_capacity, isolated_vpc
+        self._refresh_interval = refresh_interval
+        self._claims: ClaimIndex | None = None
+        self._live_reader: Reader = client
+        self._recently_announced = expiring(2 * MINUTE)
+
+        self._instance_profile = InstanceProfile(
+            providers.instance_profile, cluster_name=cluster_name, region=region, clock=clock
+        )
+        self._readiness = Readiness(providers.launch_template, clock=clock)
+        self._validation = Validation(
+            providers.ec2,
+            cluster_name=cluster_name,
+            cache=validation_cache,
+            validate_permissions=validate_permissions,
+            clock=clock,
+        )
+        self._resolvers: list[Step] = [
+            AMI(providers.ami, clock=clock),
+            *(
+                [CapacityReservation(providers.capacity_reservation, clock=clock)]
+                if reserved_capacity
+                else []
+            ),
+            PlacementGroup(providers.placement_group, clock=clock),
+            Subnet(providers.subnet, clock=clock),
+            SecurityGroup(providers.security_group, clock=clock),
+            self._instance_profile,
+        ]
+        self._steps = [*self._resolvers, self._readiness, self._validation]
+        answered = {step.condition for step in self._steps}
+        self._dependents = [type for type in EC2NodeClass.ready_dependents if type in answered]
+        for step in self._steps:
+            step.dependents = self._dependents
+
+    def setup_with_manager(self, manager: Manager, /) -> None:
+        """Watch classes and claims. Without a clock or a recorder of its own, it takes the Manager's."""
+        self._clock = self._clock or manager.clock
+        for step in self._steps:
+            step.clock = self._clock
+        if self.recorder is None:
+            self.recorder = manager.event_recorder(api="v1")
+        self._claims, self._live_reader = ClaimIndex.by_node_class(manager.cache), manager.api_reader
+        deletions = Predicate[NodeClaim](create=lambda event: False, update=lambda event: False)
+        backoff = ExponentialBackoff(base=timedelta(milliseconds=100), cap=MINUTE)
+        builder = manager.controller(EC2NodeClass, name=self.name)
+        builder.watches(NodeClaim, _class_of, predicates=[deletions]).complete(
+            self, workers=self._workers, rate_limiter=MaxOf(backoff, TokenBucket(per_second=10, burst=100))
+        )
+
+    async def reconcile(self, node_class: EC2NodeClass, /) -> Result:
+        """Resolve one class and patch its status if that changed, or go on with its deletion."""
+        try:
+            if node_class.metadata.deletion_timestamp:
+                return await self._terminate(node_class)
+            if add_finalizer(node_class, _FINALIZER):
+                await self.client.patch(node_class, optimistic_lock=True)
+        except ConflictError:
+            return Result(requeue=True)
+        except NotFoundError:
+            return Result()
+        result = await self._resolve(node_class)
+        if result.requeue_after and self._refresh_interval:
+            return Result(requeue_after=min(result.requeue_after, self._refresh_interval))
+        return result
+
+    async def _resolve(self, node_class: EC2NodeClass) -> Result:
+        conditions = ConditionSet(node_class, dependents=self._dependents, clock=self._clock)
+        # Left from a run with reserved capacity, it might hold `Ready` down for good.
+        if not self._reserved_capacity and conditions.clear(CAPACITY_RESERVATIONS_READY):
+            conditions.derive_ready()
+        outcome = Outcome()
+        for step in self._resolvers:
+            await outcome.run(step.reconcile(node_class))
+        if await outcome.run(self._readiness.reconcile(node_class)):
+            await outcome.run(self._validation.reconcile(node_class))
+        return await outcome.finish(self.client, node_class)
+
+    async def _terminate(self, node_class: EC2NodeClass) -> Result:
+        if _FINALIZER not in node_class.metadata.finalizers:
+            return Result()
+        if names := await self._claim_names(node_class.metadata.name):
+            if self.recorder is not None and node_class.metadata.uid not in self._recently_announced:
+                self._recently_announced[node_class.metadata.uid] = True
+                event = waiting_on_node_claim_termination_event(node_class, names)
+                self.recorder.normal(node_class, event.reason, event.message)
+            return Result(requeue_after=10 * MINUTE)
+        if not self._isolated_vpc:
+            await self._instance_profile.finalize(node_class)
+        await self.providers.launch_template.delete_all(node_class)
+        self._validation.forget(node_class)
+        remove_finalizer(node_class, _FINALIZER)
+        await self.client.patch(node_class, optimistic_lock=True)
+        return Result()
+
+    async def _claim_names(self, name: str) -> list[str]:
+        if self._claims and (keys := await self._claims.keys([KIND], name)):
+            return [key.name for key in keys]
+        # The cache may not have heard of a new claim yet, whose node would lose its credentials.
+        claims = await self._live_reader.list(NodeClaim)
+        return [claim.metadata.name for claim in claims if class_name(claim.spec.node_class_ref) == name]

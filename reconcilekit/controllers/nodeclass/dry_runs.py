@@ -1,0 +1,123 @@
+"""The requests that ask EC2 whether a node could be launched from a class. None of them creates anything."""
+
+import math
+from typing import Any
+
+from reconcilekit.controllers.disruption.labels import ARCH, NODE_POOL
+from reconcilekit.controllers.nodeclass.api import BlockDevice, EC2NodeClass
+from reconcilekit.controllers.nodeclass.tags import as_aws_tags, tags_for
+
+__all__ = ["DryRuns"]
+
+_Request = dict[str, Any]
+_PLACEHOLDER_TEMPLATE = {
+    "LaunchTemplateName": "mock-lt-name",
+    "LaunchTemplateId": "lt-1234567890abcdef0",
+    "Version": "1",
+}
+
+
+def _given(**values: Any) -> _Request:
+    """botocore refuses None."""
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _volume(ebs: BlockDevice) -> _Request:
+    return _given(
+        DeleteOnTermination=ebs.delete_on_termination,
+        Encrypted=ebs.encrypted,
+        Iops=ebs.iops,
+        KmsKeyId=ebs.kms_key_id,
+        SnapshotId=ebs.snapshot_id,
+        Throughput=ebs.throughput,
+        VolumeInitializationRate=ebs.volume_initialization_rate,
+        VolumeSize=math.ceil(ebs.volume_size.value / 2**30) if ebs.volume_size else None,
+        VolumeType=ebs.volume_type,
+    )
+
+
+class DryRuns:
+    """For a class whose images, subnets, groups and profile are resolved. Each method gives requests to try."""
+
+    def __init__(self, node_class: EC2NodeClass, cluster_name: str) -> None:
+        self._class = node_class
+        self._tags = as_aws_tags(tags_for(node_class, cluster_name) | {NODE_POOL: ""})
+        # An accelerator's image may need a larger volume than the class gives its ordinary nodes.
+        self._image = min(
+            node_class.status.amis, key=lambda ami: any(one.operator == "Exists" for one in ami.requirements)
+        )
+        is_arm = any(one.key == ARCH and "arm64" in one.values for one in self._image.requirements)
+        self._instance_type = "m6g.large" if is_arm else "m5.large"
+
+    def create_fleet(self) -> list[_Request]:
+        override = {"InstanceType": self._instance_type, "SubnetId": self._class.status.subnets[0].id}
+        return [
+            {
+                "DryRun": True,
+                "Type": "instant",
+                "TargetCapacitySpecification": {
+                    "TotalTargetCapacity": 1,
+                    "DefaultTargetCapacityType": "on-demand",
+                },
+                "OnDemandOptions": {"AllocationStrategy": "lowest-price"},
+                "LaunchTemplateConfigs": [
+                    {"LaunchTemplateSpecification": dict(_PLACEHOLDER_TEMPLATE), "Overrides": [override]}
+                ],
+                "TagSpecifications": self._tags_on("instance", "volume", "fleet"),
+            }
+        ]
+
+    def create_launch_template(self) -> list[_Request]:
+        return [
+            {
+                "DryRun": True,
+                "LaunchTemplateName": f"karpenter.k8s.aws/{self._class.metadata.uid}",
+                "LaunchTemplateData": self._launch_data()
+                | {"TagSpecifications": self._tags_on("network-interface")},
+                "TagSpecifications": self._tags_on("launch-template"),
+            }
+        ]
+
+    def run_instances(self) -> list[_Request]:
+        """One for each subnet, since a single bad one does not stop launches."""
+        return [
+            {
+                "DryRun": True,
+                "InstanceType": self._instance_type,
+                "MinCount": 1,
+                "MaxCount": 1,
+                "TagSpecifications": self._tags_on("instance", "volume", "network-interface"),
+                **self._launch_data(subnet.id),
+            }
+            for subnet in self._class.status.subnets
+        ]
+
+    def _tags_on(self, *resource_types: str) -> list[_Request]:
+        return [{"ResourceType": resource_type, "Tags": self._tags} for resource_type in resource_types]
+
+    def _launch_data(self, subnet_id: str | None = None) -> _Request:
+        spec, status = self._class.spec, self._class.status
+        interface = _given(
+            DeviceIndex=0,
+            Groups=[group.id for group in status.security_groups],
+            AssociatePublicIpAddress=spec.associate_public_ip_address,
+            SubnetId=subnet_id,
+        )
+        devices = [
+            _given(DeviceName=mapping.device_name, Ebs=mapping.ebs and _volume(mapping.ebs))
+            for mapping in spec.block_device_mappings
+        ]
+        return _given(
+            ImageId=self._image.id,
+            IamInstanceProfile={"Name": status.instance_profile},
+            MetadataOptions={
+                "HttpEndpoint": spec.metadata_options.http_endpoint,
+                "HttpProtocolIpv6": spec.metadata_options.http_protocol_ipv6,
+                "HttpPutResponseHopLimit": spec.metadata_options.http_put_response_hop_limit,
+                "HttpTokens": spec.metadata_options.http_tokens,
+                "InstanceMetadataTags": "disabled",
+            },
+            Monitoring={"Enabled": bool(spec.detailed_monitoring)},
+            BlockDeviceMappings=devices or None,
+            NetworkInterfaces=[interface],
+        )
