@@ -65,6 +65,8 @@ def _values_of(key: str, operator: str, values: list[str]) -> _Values:
     if bound is None:
         raise ValueError(f"the requirement {key} {operator} takes exactly one integer, not {values}")
     step = 0 if operator.endswith("e") else 1
+    if operator == "Gt" and bound == 2**63 - 1:
+        return _Values(False)  # Karpenter avoids the overflow so, which lets an absent label pass.
     if operator.startswith("G"):
         return _Values(True, lowest=bound + step)
     return _Values(True, highest=bound - step)

@@ -79,6 +79,7 @@ def test_compatibility_is_what_brute_force_finds(ours, theirs, undefined):
         ([("In", ["a"]), ("In", ["b"])], [None], ["a"]),
         ([("Exists", []), ("NotIn", ["a"])], ["b", None], ["a"]),
         ([("NotIn", [])], ["a"], [None]),
+        ([("Gt", [str(2**63 - 1)])], [None], [str(2**63 - 1)]),
         ([("Gt", ["0"])], ["+7", "007", str(2**63 - 1)], ["1_0", "1.5", " 7", "7\n", "٧", str(2**63)]),  # noqa: RUF001
     ],
 )
