@@ -1,0 +1,89 @@
+import asyncio
+import re
+
+from examples.widget_operator import Widget
+from reconcilekit import Client, Config, Manager, ObjectMeta, ObjectReconciler, set_controller_reference
+from reconcilekit.api.core.v1 import ConfigMap
+from reconcilekit.codegen import crd_from_model
+from reconcilekit.testing import ControlPlane
+from tests.support.kinds import config_map
+from tests.support.operator import eventually
+from tests.support.scripted import status
+from tests.support.widgets import Widgets
+
+
+async def test_huge_objects_pass_and_so_do_the_events_behind_them(widgets, client, relay):
+    await widgets.create("a")
+    with widgets.operator(relay.kubeconfig) as operator:
+        await widgets.converge()
+        await eventually(lambda: len(relay.open_watches) == 2)
+        await client.create(config_map("huge", widgets.namespace, text="<" * 1_000_000))
+        await client.delete(config_map("a", widgets.namespace))
+        await widgets.create("big", "x" * 900_000)
+        await widgets.create("behind")
+        await widgets.converge()
+        assert "cannot list or watch" not in operator.output
+
+
+async def test_a_malformed_object_fails_only_its_own_reconcile():
+    crd = crd_from_model(Widget)
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"]["spec"]["properties"]["size"] = {"x-kubernetes-int-or-string": True}
+    with ControlPlane(crds=[crd]) as plane:
+        async with Client(plane.config) as client:
+            widgets = Widgets(client, "default")
+            for name in ("listed", "watched", "good"):
+                await widgets.create(name)
+            await widgets.edit("listed", size="many")
+            with widgets.operator(plane.kubeconfig) as operator:
+                await widgets.converge(apart_from=["listed"])
+                await widgets.edit("watched", size="many")
+                await widgets.edit("good", size=2)
+                await widgets.converge(apart_from=["listed", "watched"])
+                for name in ("listed", "watched"):
+                    await operator.says(f"Widget default/{name}: spec.size must be an integer")
+                    await widgets.edit(name, size=3)
+                await widgets.converge()
+                assert "Traceback" not in operator.output
+
+
+async def test_a_late_watch_makes_no_duplicate_child(widgets, client, relay):
+    runs = asyncio.Queue()
+
+    class Parent(ObjectReconciler[Widget]):
+        async def reconcile(self, widget):
+            if not await self.client.list(ConfigMap, owner=widget):
+                child = ConfigMap(metadata=ObjectMeta(generate_name="child-", namespace=widgets.namespace))
+                set_controller_reference(child, owner=widget)
+                await self.client.create(child)
+            runs.put_nowait(widget.metadata.generation)
+
+    relay.delay_watch("configmaps", 600)
+    manager = Manager(Config(kubeconfig=relay.kubeconfig), namespaces=[widgets.namespace])
+    manager.controller(Widget).owns(ConfigMap).complete(Parent(manager.client))
+    async with manager.running():
+        await widgets.create("a")
+        assert await runs.get() == 1
+        await widgets.edit("a", size=2)
+        assert await runs.get() == 2
+    assert len(await client.list(ConfigMap, namespace=widgets.namespace)) == 1
+
+
+async def test_a_key_that_is_denied_for_ever_backs_off_and_the_rest_go_quiet(widgets, relay):
+    await widgets.create("denied")
+    await widgets.create("fine")
+    await widgets.client.create(config_map("denied", widgets.namespace))
+    quota = status(403, "Forbidden", message="exceeded quota")
+    relay.answer("configmaps/denied$", method="PATCH", times=None, status=403, body=quota)
+    with widgets.operator(relay.kubeconfig) as operator:
+        await widgets.converge(apart_from=["denied"])
+        await operator.says("failures=9")
+    writes = [seen for seen in relay.requests if seen.is_write]
+    tries = [seen.time for seen in writes if seen.status == 403]
+    assert tries[8] - tries[7] >= 0.64
+    assert [
+        re.sub(r".*/namespaces/[^/]+/", "", seen.path) for seen in writes if "denied" not in seen.path
+    ] == [
+        "configmaps",
+        "widgets/fine/status",
+    ]
