@@ -1,0 +1,25 @@
+"""A kopf operator and a Manager in one loop, which lets a project move over one controller at a time."""
+
+import asyncio
+from typing import Any
+
+import kopf
+from widget_operator import setup
+
+from reconcilekit import Manager
+
+
+@kopf.on.event("configmaps")
+async def notice(name: str | None, namespace: str | None, **_: Any) -> None:
+    print(f"kopf saw ConfigMap {namespace}/{name}", flush=True)
+
+
+async def main() -> None:
+    manager = Manager()
+    setup(manager)
+    async with manager.running():
+        await kopf.operator(standalone=True, clusterwide=True)  # It returns on SIGTERM.
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,25 @@
+"""A program that already has a kubernetes-asyncio client lends its configuration to a Manager."""
+
+import asyncio
+import signal
+
+from kubernetes_asyncio import client, config
+from widget_operator import setup
+
+from reconcilekit import Config, Manager
+
+
+async def main() -> None:
+    stop = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+    async with await config.new_client_from_config(persist_config=False) as api_client:
+        manager = Manager(Config.from_kubernetes_asyncio(api_client))
+        setup(manager)
+        async with manager.running():
+            namespaces = await client.CoreV1Api(api_client).list_namespace()
+            print(f"the existing code sees {len(namespaces.items)} namespaces", flush=True)
+            await stop.wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

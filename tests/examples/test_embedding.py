@@ -1,0 +1,86 @@
+"""A Manager inside somebody else's program, beside another Manager, and across two clusters."""
+
+import re
+
+import aiohttp
+import pytest
+from kubernetes_asyncio.client import CoreV1Api
+
+from examples.widget_operator import Widget
+from reconcilekit import Client, Manager
+from reconcilekit.api.core.v1 import ConfigMap
+from reconcilekit.testing import ControlPlane
+from tests.support.kinds import config_map
+from tests.support.operator import Operator, eventually
+from tests.support.widgets import Widgets
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """These programs watch the whole cluster, so it is theirs alone."""
+    with ControlPlane(crds=[Widget]) as plane:
+        yield plane
+
+
+@pytest.fixture
+async def widgets(plane):
+    async with Client(plane.config) as client:
+        widgets = Widgets(client, plane.create_namespace())
+        await widgets.create("a")
+        yield widgets
+
+
+async def test_in_a_web_service(plane, widgets):
+    with Operator("embedded_web_service.py", plane.kubeconfig, "--port=0") as service:
+        await widgets.converge()
+        await service.says("serving on port")
+        url = f"http://127.0.0.1:{re.search('port ([0-9]+)', service.output)[1]}/widgets/{widgets.namespace}"
+        async with aiohttp.ClientSession() as session, session.get(url) as reply:
+            assert await reply.json() == {"a": "hello"}
+        assert await service.stop() == 0
+        assert len(service.output.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("program", "sign_of_life"),
+    [
+        ("embedded_kopf.py", "kopf saw ConfigMap {}/a"),
+        ("embedded_kubernetes_asyncio.py", "the existing code sees"),
+    ],
+)
+async def test_beside_another_library(plane, widgets, program, sign_of_life):
+    with Operator(program, plane.kubeconfig) as operator:
+        await widgets.converge()
+        await operator.says(sign_of_life.format(widgets.namespace))
+        assert await operator.stop() == 0
+
+
+async def test_beside_a_second_manager(plane, widgets):
+    second, untouched = (Widgets(widgets.client, plane.create_namespace()) for _ in range(2))
+    await untouched.create("a")
+    await second.create("a")
+    with Operator("two_managers.py", plane.kubeconfig, widgets.namespace, second.namespace) as operator:
+        await widgets.converge()
+        await second.converge()
+        assert (await operator.stop(), await untouched.wrong()) == (0, ["a"])
+
+
+async def test_across_two_clusters(plane, widgets, control_plane, client):
+    original = await widgets.client.create(config_map("shared", labels={"example.com/mirror": "yes"}, k="v"))
+
+    async def copy_is(data):
+        copy = await client.find(ConfigMap, original.key)
+        return (copy and copy.data) == data
+
+    with Operator("mirror_operator.py", plane.kubeconfig, "--to", control_plane.kubeconfig) as operator:
+        await eventually(lambda: copy_is({"k": "v"}))
+        await client.delete(config_map("shared"))
+        await eventually(lambda: copy_is({"k": "v"}))
+        await widgets.client.delete(original)
+        await eventually(lambda: copy_is(None))
+        assert await operator.stop() == 0
+
+
+async def test_a_manager_hands_out_a_kubernetes_asyncio_client(plane):
+    async with Manager(plane.config).running() as manager, await manager.api_client() as api_client:
+        assert (await CoreV1Api(api_client).read_namespace("default")).metadata.name == "default"
