@@ -1,5 +1,9 @@
 """Every check of the project. A bare `nox` runs those that CI runs."""
 
+import shutil
+import tempfile
+from pathlib import Path
+
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
@@ -58,3 +62,18 @@ def gallery(session: nox.Session) -> None:
     install(session)
     test = "tests/testing/exploration/test_gallery.py"
     session.run("pytest", "--numprocesses=2", "--timeout=1800", test, env={"GALLERY_SEEDS": "100"})
+
+
+@nox.session(reuse_venv=False, venv_backend="virtualenv")
+@nox.parametrize("source", ["wheel", "git"])
+def installed(session: nox.Session, source: str) -> None:
+    """Run the quickstart outside the checkout, from a built wheel or from the last commit by its git URL."""
+    with tempfile.TemporaryDirectory() as folder:
+        url = f"git+{Path.cwd().as_uri()}"
+        if source == "wheel":
+            session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ".")
+            url = next(Path(folder).glob("*.whl")).as_uri()
+        session.install(f"reconcilekit[testing] @ {url}")
+        shutil.copy("examples/quickstart.py", folder)
+        with session.chdir(folder):
+            session.run("python", "quickstart.py")
