@@ -34,7 +34,8 @@ class WidgetReconciler(ObjectReconciler[Widget]):
 
 
 def setup(manager: Manager) -> None:
-    manager.controller(Widget).owns(ConfigMap).complete(WidgetReconciler(manager.client), workers=16)
+    reconciler = WidgetReconciler(manager.client)
+    manager.controller(Widget).owns(ConfigMap).complete(reconciler, workers=16, sharded=True)
 
 
 if __name__ == "__main__":

@@ -133,6 +133,10 @@ class Cache:
         for feed in list(self._feeds.values()):
             await feed.wait_for_sync(timedelta(seconds=max(0, deadline - asyncio.get_running_loop().time())))
 
+    async def catch_up(self) -> None:
+        """Return once the cache shows everything that anybody wrote before this call. Every kind is listed again."""
+        await asyncio.gather(*(feed.catch_up(self._sync_timeout) for feed in self._feeds.values()))
+
     def states(self) -> list[InformerState]:
         """How each watch is doing."""
         return [state for feed in self._feeds.values() for state in feed.states()]

@@ -4,7 +4,7 @@ It holds JSON, so every class that the kind is read as, `Unstructured` included,
 """
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from datetime import timedelta
 from itertools import chain
 from random import Random
@@ -65,7 +65,7 @@ class Feed:
         self._session, self._settings, self._random = session, settings, random
         self._on_error = on_error
         self._subscriptions: list[Subscription[Any]] = []
-        self._synced_or_stopped = asyncio.Event()
+        self._progress = asyncio.Event()
         self._discovery_error: str | None = None
 
     async def run(self) -> None:
@@ -90,19 +90,30 @@ class Feed:
 
     def stop(self) -> None:
         self.stopped = True
-        self._synced_or_stopped.set()
+        self._progress.set()
         for subscription in self._subscriptions:
             subscription._end()
 
-    async def wait_for_sync(self, timeout: timedelta | None) -> None:
-        if not self._synced_or_stopped.is_set():
-            try:
-                async with asyncio.timeout(None if timeout is None else timeout.total_seconds()):
-                    await self._synced_or_stopped.wait()
-            except TimeoutError:
-                raise CacheSyncError(f"{self.gvk} was not loaded within {timeout}: {self.obstacle}") from None
+    async def wait_for_sync(self, timeout: timedelta) -> None:
+        await self._until(lambda: self.synced, timeout)
         if self.stopped:
             raise CacheNotStartedError(f"the informer for {self.gvk} has been stopped")
+
+    def catch_up(self, timeout: timedelta) -> Coroutine[Any, Any, None]:
+        """Have each watch list again at once; the result waits for those lists."""
+        wanted = [(reflector, reflector.list_again()) for reflector in self.reflectors.values()]
+        return self._until(lambda: all(reflector.loaded >= number for reflector, number in wanted), timeout)
+
+    async def _until(self, reached: Callable[[], bool], timeout: timedelta) -> None:
+        if reached():
+            return
+        try:
+            async with asyncio.timeout(timeout.total_seconds()):
+                while not reached() and not self.stopped:
+                    self._progress.clear()
+                    await self._progress.wait()
+        except TimeoutError:
+            raise CacheSyncError(f"{self.gvk} was not loaded within {timeout}: {self.obstacle}") from None
 
     @property
     def obstacle(self) -> str:
@@ -123,13 +134,16 @@ class Feed:
 
     def subscribe(self, subscription: Subscription[Any]) -> None:
         self._subscriptions.append(subscription)
-        for reflector in self.reflectors.values():
-            for entry in reflector.store.watched.values():
-                subscription._push((None, entry, True))
+        self.replay(subscription)
         if self.synced:
             subscription._push(None)
         if self.stopped:
             subscription._end()
+
+    def replay(self, subscription: Subscription[Any]) -> None:
+        for reflector in self.reflectors.values():
+            for entry in reflector.store.watched.values():
+                subscription._push((None, entry, True))
 
     def unsubscribe(self, subscription: Subscription[Any]) -> None:
         self._subscriptions.remove(subscription)
@@ -141,7 +155,7 @@ class Feed:
             attrs.evolve(
                 bare,
                 namespace=namespace,
-                synced=one.loaded,
+                synced=one.loaded > 0,
                 size=len(one.store.watched),
                 resource_version=one.store.version,
                 since_last_contact=None
@@ -214,9 +228,9 @@ class Feed:
             subscription._push(delta)
 
     def _note_load(self) -> None:
+        self._progress.set()
         if not self.synced and all(reflector.loaded for reflector in self.reflectors.values()):
             self.synced = True
-            self._synced_or_stopped.set()
             self._publish(None)
 
     def _record(self, write: Write) -> None:

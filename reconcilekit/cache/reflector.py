@@ -1,7 +1,8 @@
 """Keeps a store equal to the server, whatever the network does: list, watch, and list again when need be."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from random import Random
 
 import msgspec
@@ -57,18 +58,23 @@ class Reflector:
         self.collection = collection
         self.maker = maker
         self.store = Store()
-        self.loaded = False
+        self.loaded = 0
+        """The number of the last list that was completed."""
         self.last_contact: float | None = None
         self.last_error: str | None = None
         self._publish, self._on_load, self._on_error = publish, on_load, on_error
         self._random = random
         self._backoff = Backoff(random)
+        self._lists_begun = self._list_wanted = 0
+        self._watch_timeout: asyncio.Timeout | None = None
 
     async def run(self) -> None:
         while True:
             try:
                 await self._load()
                 await self._follow()
+                if self._list_wanted > self.loaded:
+                    continue
             except GoneError:
                 pass  # The server's history no longer reaches back to our version, which is routine.
             except Exception as error:
@@ -76,6 +82,13 @@ class Reflector:
                     self.collection.session.discovery.forget(self.collection.resource.gvk)
                 self._report(error)
             await self._backoff.pause()
+
+    def list_again(self) -> int:
+        """End the watch, and return the number of the next list. A quiet watch cannot show that it is current."""
+        if self._watch_timeout and not self._watch_timeout.expired():
+            self._watch_timeout.reschedule(0)
+        self._list_wanted = self._lists_begun + 1
+        return self._list_wanted
 
     def resync(self) -> None:
         for entry in self.store.watched.values():
@@ -93,6 +106,8 @@ class Reflector:
 
     async def _load(self) -> None:
         entries: dict[ObjectKey, Entry] = {}
+        self._lists_begun += 1
+        on_request = self._list_wanted > self.loaded
         self.store.begin_load()
         async for page in self.collection.pages():
             self._heard()
@@ -106,20 +121,21 @@ class Reflector:
             if key not in entries:
                 self._publish((entry, None, True))
         for key, entry in entries.items():
-            self._publish_change(old.get(key), entry)
-        self.loaded = True
+            if not (on_request and old.get(key) is entry):
+                self._publish_change(old.get(key), entry)
+        self.loaded = self._lists_begun
         self._on_load()
 
     async def _follow(self) -> None:
         """Watch for as long as each stream can be resumed from where the last one ended."""
         loop = asyncio.get_running_loop()
-        while True:
+        while self._list_wanted <= self.loaded:
             # Random, so that the watches of many processes do not all end together.
             seconds = self._random.randrange(*_WATCH_SECONDS)
             began, eventful = loop.time(), False
             try:
                 async with (
-                    asyncio.timeout(seconds + _WATCH_OVERTIME),
+                    self._timed(seconds + _WATCH_OVERTIME),
                     self.collection.watch(self.store.version, seconds=seconds) as events,
                 ):
                     self._heard()
@@ -136,6 +152,14 @@ class Reflector:
                 pass
             if not eventful and loop.time() - began < _SHORTEST_HEALTHY_WATCH:
                 return
+
+    @asynccontextmanager
+    async def _timed(self, seconds: float) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds) as self._watch_timeout:
+                yield
+        finally:
+            self._watch_timeout = None
 
     def _take(self, event: RawEvent) -> None:
         self._heard()

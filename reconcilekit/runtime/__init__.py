@@ -4,11 +4,12 @@ from reconcilekit.runtime.builder import Builder
 from reconcilekit.runtime.cluster import Cluster
 from reconcilekit.runtime.context import ReconcileInfo, current_reconcile
 from reconcilekit.runtime.controller import Controller
-from reconcilekit.runtime.election import LeaderElection, LeadershipLostError
+from reconcilekit.runtime.election import LeaderElection
 from reconcilekit.runtime.events import EventRecorder
 from reconcilekit.runtime.finalizers import Finalized, Finalizers
 from reconcilekit.runtime.flags import duration_flag
 from reconcilekit.runtime.handlers import LOW_PRIORITY, EnqueueObject, EnqueueOwner, Enqueuer, Handler
+from reconcilekit.runtime.lease import LeadershipLostError
 from reconcilekit.runtime.lifecycle import ShutdownTimeoutError
 from reconcilekit.runtime.manager import Manager
 from reconcilekit.runtime.predicates import (

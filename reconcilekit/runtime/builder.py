@@ -91,10 +91,13 @@ class Builder(Generic[R]):
         reconcile_timeout: timedelta | None = None,
         needs_leadership: bool = True,
         warm_up: bool | None = None,
+        sharded: bool = False,
     ) -> Controller:
         """Register the controller. What is left as None is the Manager's setting.
 
         With `warm_up`, a standby already watches and fills its queue, so that it can work at once when elected.
+        With `sharded`, a Manager that has shards spreads the keys over its replicas; that is safe only if no
+        decision about one key relies on this process's memory of another.
         """
         manager, view, defaults = self._manager, self._view, self._manager._defaults
         name = self._name or (view.gvk.kind.lower() if view else None)
@@ -108,6 +111,10 @@ class Builder(Generic[R]):
             )
         if workers is None:
             workers = defaults.workers_by_kind.get(view.gvk.group_kind if view else "", defaults.workers)
+        if sharded and not needs_leadership:
+            raise ValueError(
+                f"controller {name} cannot both be sharded and reconcile every key on every replica"
+            )
         if workers < 1:
             raise ValueError(f"controller {name} needs at least one worker, not {workers}")
 
@@ -141,6 +148,7 @@ class Builder(Generic[R]):
             rate_limiter=rate_limiter,
             reconcile_timeout=defaults.reconcile_timeout if reconcile_timeout is None else reconcile_timeout,
             sync_timeout=defaults.cache_sync_timeout,
+            shards=manager._shards if sharded else None,
         )
         manager._add_controller(
             controller,

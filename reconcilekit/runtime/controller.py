@@ -16,6 +16,7 @@ from reconcilekit.runtime.metered_queue import MeteredQueue
 from reconcilekit.runtime.predicates import PredicateLike
 from reconcilekit.runtime.ratelimit import RateLimiter
 from reconcilekit.runtime.reconciler import ReconcileFunction
+from reconcilekit.runtime.shards import Shards
 from reconcilekit.runtime.snapshot import ControllerState, KeyState
 from reconcilekit.runtime.sources import Delivery, FunctionSource, IterableSource, KindSource, Source
 from reconcilekit.runtime.worker import Workers, describe_causes
@@ -56,12 +57,14 @@ class Controller:
         rate_limiter: RateLimiter | None,
         reconcile_timeout: timedelta | None,
         sync_timeout: timedelta,
+        shards: Shards | None,
     ) -> None:
         self.name = name
         self._manager = manager
         self._sources = list(sources)
         self._worker_count, self._sync_timeout = workers, sync_timeout
-        self._queue = MeteredQueue(name, manager._metrics, rate_limiter)
+        self._shards = shards
+        self._queue = MeteredQueue(name, manager._metrics, rate_limiter, shards)
         self._workers = Workers(
             name,
             reconcile,
@@ -70,9 +73,13 @@ class Controller:
             timeout=reconcile_timeout,
             metrics=manager._metrics,
             random=manager.random,
+            shards=shards,
+            check_leadership=manager._check_leadership,
         )
         manager._metrics.max_workers.labels(name).set(workers)
-        self._started = self._synced = self._working = False
+        self._started = self._working = False
+        self._synced = asyncio.Event()
+        self._running_sources: list[Source] = []
         self._late_sources: asyncio.Queue[Source] = asyncio.Queue()
 
     def watch(
@@ -116,10 +123,10 @@ class Controller:
             try:
                 initial = [(source, asyncio.Event()) for source in self._sources]
                 for source, synced in initial:
-                    group.create_task(source.run(enqueuer, synced))
+                    group.create_task(self._run_source(source, enqueuer, synced))
                 group.create_task(self._start_late_sources(group, enqueuer))
                 await self._wait_for_sync(initial)
-                self._synced = True
+                self._synced.set()
                 if may_work:
                     await may_work.wait()
                 log.info("starting workers", workers=self._worker_count)
@@ -135,7 +142,20 @@ class Controller:
         # Started here, a source does not inherit the context of the reconcile that added it.
         while True:
             source = await self._late_sources.get()
-            group.create_task(source.run(enqueuer, asyncio.Event()))
+            group.create_task(self._run_source(source, enqueuer, asyncio.Event()))
+
+    async def _run_source(self, source: Source, enqueuer: Enqueuer, synced: asyncio.Event) -> None:
+        self._running_sources.append(source)
+        try:
+            await source.run(enqueuer, synced)
+        finally:
+            self._running_sources.remove(source)
+
+    def _replay(self) -> None:
+        """Hear of every object again, as after a restart."""
+        for source in self._running_sources:
+            if isinstance(source, KindSource):
+                source.replay()
 
     async def _wait_for_sync(self, sources: list[tuple[Source, asyncio.Event]]) -> None:
         try:

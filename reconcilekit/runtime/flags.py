@@ -48,6 +48,10 @@ def add_common_flags(parser: argparse.ArgumentParser) -> None:
     duration(group, "--leader-elect-renew-deadline", "how long a leader goes without renewal (default: 10s)")
     duration(group, "--leader-elect-retry-period", "the pause between tries (default: 2s)")
 
+    group.add_argument(
+        "--shards", type=int, metavar="N", help="spread keys over the replicas; implies --leader-elect"
+    )
+
     group = parser.add_argument_group("observability")
     group.add_argument("--metrics-bind-address", metavar="HOST:PORT", help="serve /metrics, such as on :8080")
     group.add_argument("--health-probe-bind-address", metavar="HOST:PORT", help="serve /healthz and /readyz")
@@ -61,7 +65,7 @@ def add_common_flags(parser: argparse.ArgumentParser) -> None:
 def manager_arguments(flags: argparse.Namespace, name: str | None) -> tuple[Config, dict[str, Any]]:
     """What the flags say of a Manager, and nothing of what they leave open. Raises `ValueError`."""
     election = None
-    if flags.leader_elect:
+    if flags.leader_elect or flags.shards is not None:
         if not (lease := flags.leader_election_id or name):
             raise ValueError("--leader-elect needs --leader-election-id, the name of the Lease")
         timings = _given(
@@ -82,6 +86,7 @@ def manager_arguments(flags: argparse.Namespace, name: str | None) -> tuple[Conf
         name=name,
         namespaces=flags.namespace,
         leader_election=election,
+        shards=flags.shards,
         metrics_bind_address=flags.metrics_bind_address,
         health_probe_bind_address=flags.health_probe_bind_address,
         debug_route=flags.debug_route or None,

@@ -4,7 +4,7 @@ import asyncio
 from datetime import timedelta
 
 from reconcilekit.logs import get_logger
-from reconcilekit.runtime.election import LeadershipLostError
+from reconcilekit.runtime.lease import LeadershipLostError
 from reconcilekit.runtime.stages import Stage
 
 __all__ = ["Lifecycle", "ShutdownTimeoutError"]
@@ -38,9 +38,14 @@ class Lifecycle:
         self.recorder = Stage("event recorder", self.fail)
 
     def fail(self, error: BaseException) -> None:
+        if isinstance(error, BaseExceptionGroup) and error.subgroup(LeadershipLostError):
+            # Several workers or Leases noticed the same thing.
+            for each in error.exceptions:
+                self.fail(each)
+            return
         if self.error is None:
             self.error = error
-        else:
+        elif not (isinstance(error, LeadershipLostError) and isinstance(self.error, LeadershipLostError)):
             log.error("a further part failed while stopping", error=str(error), exc_info=error)
         self._failed.set()
         if isinstance(error, LeadershipLostError):

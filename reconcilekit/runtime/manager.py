@@ -14,23 +14,24 @@ from prometheus_client import CollectorRegistry
 
 from reconcilekit.cache import CacheSyncError
 from reconcilekit.cache.informer import SYNC_TIMEOUT
-from reconcilekit.client import Client, Connection
+from reconcilekit.client import Connection
 from reconcilekit.client.client import DEFAULT_FIELD_MANAGER
-from reconcilekit.client.session import Session
 from reconcilekit.clock import Clock, SystemClock
 from reconcilekit.metrics import Metrics
+from reconcilekit.model import ObjectKey
 from reconcilekit.model.kinds import Kind, R, view_of
 from reconcilekit.runtime.builder import Builder
 from reconcilekit.runtime.cluster import Cluster
 from reconcilekit.runtime.controller import Controller
-from reconcilekit.runtime.election import Elector, LeaderElection
+from reconcilekit.runtime.election import LeaderElection
 from reconcilekit.runtime.endpoints import Address, Endpoints, RouteHandler, parse_address
 from reconcilekit.runtime.events.recorder import EventRecorder, SinkRecorder
 from reconcilekit.runtime.events.sink import EventSink
-from reconcilekit.runtime.lease import Lease
+from reconcilekit.runtime.leadership import Leadership
 from reconcilekit.runtime.lifecycle import Lifecycle
 from reconcilekit.runtime.predicates import PredicateLike
 from reconcilekit.runtime.probes import Check
+from reconcilekit.runtime.shards import Shards
 from reconcilekit.runtime.snapshot import Snapshot
 from reconcilekit.runtime.stages import Runnable, RunnableFunction
 from reconcilekit.tasks import forever, in_background
@@ -41,6 +42,9 @@ if TYPE_CHECKING:
 __all__ = ["Manager"]
 
 T = TypeVar("T")
+
+# Each is a Lease that is written every retry period.
+_MOST_SHARDS = 256
 
 
 @attrs.frozen(kw_only=True)
@@ -59,6 +63,8 @@ class Manager:
     `Kind.group`), `reconcile_timeout` and `warm_up` are the defaults of its controllers. It fails if a kind is
     not loaded within `cache_sync_timeout`, or if a stop takes over `shutdown_grace_period` (None: no limit).
 
+    With `shards`, which needs `leader_election`, the keys of sharded controllers are spread over all replicas.
+
     Its servers are off unless given an address such as `":8080"`. `debug_route` adds `/debug/controllers` to the
     metrics server.
     """
@@ -71,6 +77,7 @@ class Manager:
         name: str = DEFAULT_FIELD_MANAGER,
         namespaces: Sequence[str] = (),
         leader_election: LeaderElection | None = None,
+        shards: int | None = None,
         metrics_bind_address: str | None = None,
         health_probe_bind_address: str | None = None,
         debug_route: bool = False,
@@ -122,13 +129,11 @@ class Manager:
         self.api_reader = home.api_reader
         """Reads from the server, past the cache."""
         self._events = EventSink(self.client, self.random)
-        self._elector: Elector | None = None
-        if leader_election:
-            # With a session of its own, a renewal never waits behind the controllers' requests.
-            client = Client(Session(home._session.transport, self._metrics)).with_options(field_manager=name)
-            self._elector = Elector(
-                leader_election, client, clock=self.clock, random=self.random, on_change=self._note_leadership
-            )
+        if shards is not None and not (leader_election and 1 <= shards <= _MOST_SHARDS):
+            raise ValueError(f"shards must be from 1 to {_MOST_SHARDS}, and need leader election")
+        self._shards = Shards(shards) if shards else None
+        self._election = leader_election
+        self._leadership: Leadership | None = None
 
     def controller(
         self,
@@ -203,6 +208,11 @@ class Manager:
         """As `metrics_address`, for the probes."""
         return self._endpoints.probe_address
 
+    @property
+    def leader_lease(self) -> ObjectKey | None:
+        """The Lease that the replicas stand for; None without an election, and before the Manager runs."""
+        return self._leadership.lease if self._leadership else None
+
     async def enter_async_context(self, context: AbstractAsyncContextManager[T], /) -> T:
         """Enter a context now, and leave it once the controllers have stopped."""
         return await self._resources.enter_async_context(context)
@@ -213,7 +223,7 @@ class Manager:
 
     def check_synced(self) -> None:
         """A readiness check: raises until the caches, and the controllers that have started, have synced."""
-        late = [one.name for one in self._controllers.values() if one._started and not one._synced]
+        late = [one.name for one in self._controllers.values() if one._started and not one._synced.is_set()]
         if late or not self._caches_synced:
             errors = (state.last_error for state in self.cache.states() if not state.synced)
             raise CacheSyncError(next(filter(None, errors), "the caches are still loading"))
@@ -222,6 +232,7 @@ class Manager:
         """What each controller and informer is doing now."""
         return Snapshot(
             leading=self._leading,
+            shards=sorted(self._shards.open) if self._shards else [],
             controllers=[controller._state() for controller in self._controllers.values()],
             informers=[state for cluster in self._clusters for state in cluster.cache.states()],
         )
@@ -253,9 +264,8 @@ class Manager:
 
     async def _start(self) -> None:
         lifecycle, endpoints = self._lifecycle, self._endpoints
-        if self._elector:
-            self._elector.locate()
-            self._metrics.leading.labels(self._elector.settings.name).set(0)
+        if self._election:
+            self._leadership = Leadership(self, self._election)
         if endpoints.metrics_address or endpoints.probe_address:
             listening = asyncio.Event()
             lifecycle.servers.add(lambda: self._serve(listening))
@@ -273,8 +283,8 @@ class Manager:
             await cluster.cache.wait_for_sync()
         lifecycle.others.start()
         lifecycle.warm_ups.start()
-        if self._elector:
-            lifecycle.election.add(self._elector.run)
+        if self._leadership:
+            lifecycle.election.add(self._leadership.run)
             lifecycle.election.start()
         else:
             self._lead()
@@ -291,7 +301,9 @@ class Manager:
             await forever()
 
     async def _stop(self) -> None:
-        lifecycle, elector = self._lifecycle, self._elector
+        lifecycle, leadership = self._lifecycle, self._leadership
+        if leadership:
+            leadership.begin_to_leave()
         async with AsyncExitStack() as finally_:
             finally_.push_async_callback(self._close)
             finally_.push_async_callback(lifecycle.recorder.stop)
@@ -302,8 +314,8 @@ class Manager:
             self._leading = False
             await self._events.flush()
             # A reconcile that is still running could write beside the next leader.
-            if elector and elector.settings.release_on_stop and not lifecycle.abandoned:
-                await elector.release()
+            if leadership and not lifecycle.abandoned:
+                await leadership.release()
 
     async def _close(self) -> None:
         try:
@@ -318,27 +330,20 @@ class Manager:
             self.elected.set()
             self._lifecycle.leaders.start()
 
-    def _note_leadership(self, lease: Lease, leading: bool) -> None:
-        assert self._elector is not None
-        identity = self._elector.identity
-        self._metrics.leading.labels(lease.metadata.name).set(leading)
-        news = "became leader" if leading else "stopped leading"
-        self.event_recorder(identity, api="v1").normal(lease, "LeaderElection", f"{identity} {news}")
-        if leading:
-            self._lead()
-
     def _check_leadership(self) -> None:
-        if self._elector:
-            self._elector.check()
+        if self._leadership:
+            self._leadership.check()
 
     def _add_controller(self, controller: Controller, *, needs_leadership: bool, warm_up: bool) -> None:
         self._check_not_stopping()
         self._controllers[controller.name] = controller
         lifecycle = self._lifecycle
-        stage = (
-            lifecycle.others if not needs_leadership else lifecycle.warm_ups if warm_up else lifecycle.leaders
-        )
-        stage.add(lambda: controller._run(self.elected if needs_leadership else None))
+        if controller._shards:
+            lifecycle.warm_ups.add(lambda: controller._run(None))
+        elif needs_leadership:
+            (lifecycle.warm_ups if warm_up else lifecycle.leaders).add(lambda: controller._run(self.elected))
+        else:
+            lifecycle.others.add(lambda: controller._run(None))
 
     def _check_not_stopping(self) -> None:
         if self._lifecycle.stopping:

@@ -1,4 +1,4 @@
-"""A controller's work queue, which reports to the `workqueue_` metrics."""
+"""A controller's work queue, which reports to the `workqueue_` metrics and takes only its own shards' keys."""
 
 import asyncio
 
@@ -7,6 +7,7 @@ from prometheus_client import Gauge
 from reconcilekit.metrics import Metrics
 from reconcilekit.model import ObjectKey
 from reconcilekit.runtime.ratelimit import RateLimiter
+from reconcilekit.runtime.shards import Shards
 from reconcilekit.runtime.workqueue import WorkQueue
 
 __all__ = ["MeteredQueue"]
@@ -15,9 +16,11 @@ _MOST_PRIORITY_LABELS = 25
 
 
 class MeteredQueue(WorkQueue[ObjectKey]):
-    def __init__(self, name: str, metrics: Metrics, rate_limiter: RateLimiter | None) -> None:
+    def __init__(
+        self, name: str, metrics: Metrics, rate_limiter: RateLimiter | None, shards: Shards | None
+    ) -> None:
         super().__init__(rate_limiter=rate_limiter)
-        self._name, self._metrics = name, metrics
+        self._name, self._metrics, self._shards = name, metrics, shards
         self._adds = metrics.adds.labels(name, name)
         self._retries = metrics.retries.labels(name, name)
         self._queue_duration = metrics.queue_duration.labels(name, name)
@@ -26,6 +29,9 @@ class MeteredQueue(WorkQueue[ObjectKey]):
         self._loop: asyncio.AbstractEventLoop | None = None
         metrics.unfinished_work.labels(name, name).set_function(lambda: sum(self._ages()))
         metrics.longest_running.labels(name, name).set_function(lambda: max(self._ages(), default=0))
+
+    def _takes(self, key: ObjectKey) -> bool:
+        return self._shards is None or self._shards.admits(key)
 
     def _ages(self) -> list[float]:
         # A host program may scrape the registry from another thread, which has no loop and needs a copy.

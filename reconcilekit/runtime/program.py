@@ -13,8 +13,8 @@ import structlog
 from reconcilekit.cache import CacheSyncError
 from reconcilekit.client import ApiError, ConfigError, KindNotServedError, TransportError
 from reconcilekit.logs import get_logger
-from reconcilekit.runtime.election import LeadershipLostError
 from reconcilekit.runtime.flags import add_common_flags, manager_arguments
+from reconcilekit.runtime.lease import LeadershipLostError
 from reconcilekit.runtime.lifecycle import ShutdownTimeoutError
 from reconcilekit.runtime.manager import Manager
 from reconcilekit.tasks import resolved

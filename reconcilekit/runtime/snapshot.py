@@ -40,5 +40,7 @@ class Snapshot:
     """What `Manager.snapshot()` returns, and the debug route serves."""
 
     leading: bool
+    shards: list[int]
+    """Those whose keys this replica reconciles."""
     controllers: list[ControllerState]
     informers: list[InformerState]

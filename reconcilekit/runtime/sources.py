@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from reconcilekit.cache import Cache, GenericEvent, ObjectEvent
+from reconcilekit.cache import Cache, GenericEvent, ObjectEvent, Subscription
 from reconcilekit.logs import get_logger
 from reconcilekit.model import Resource
 from reconcilekit.model.kinds import KindView
@@ -54,12 +54,17 @@ class Delivery:
 class KindSource:
     def __init__(self, cache: Cache, view: KindView[Any], deliver: Delivery) -> None:
         self.cache, self.view, self._deliver = cache, view, deliver
+        self._events: Subscription[Any] | None = None
 
     async def run(self, queue: Enqueuer, synced: asyncio.Event) -> None:
         with self.cache.informer(self.view).subscribe() as events:
-            events.synced = synced
+            self._events, events.synced = events, synced
             async for event in events:
                 await self._deliver(event, queue)
+
+    def replay(self) -> None:
+        if self._events:
+            self.cache._feed(self.view).replay(self._events)
 
     def obstacle(self) -> str:
         feed = self.cache._feed(self.view)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import uuid
+from collections.abc import Callable
 from datetime import timedelta
 from random import Random
 
@@ -16,6 +17,7 @@ from reconcilekit.model import AlreadyOwnedError, FieldError, GroupVersionKind, 
 from reconcilekit.runtime.context import CURRENT, ReconcileInfo, Run
 from reconcilekit.runtime.diagnostics import BlockDetector, SelfWakeDetector
 from reconcilekit.runtime.reconciler import ReconcileFunction, Request, Result, TerminalError, is_terminal
+from reconcilekit.runtime.shards import Shards
 from reconcilekit.runtime.workqueue import QueueShutDownError, Work, WorkQueue
 
 __all__ = ["Workers", "describe_causes"]
@@ -60,12 +62,15 @@ class Workers:
         timeout: timedelta | None,
         metrics: Metrics,
         random: Random,
+        shards: Shards | None,
+        check_leadership: Callable[[], None],
     ) -> None:
         self.running: dict[ObjectKey, ReconcileInfo] = {}
         self.last_errors: dict[ObjectKey, str] = {}
         """Of the keys that are backing off."""
         self._name, self._reconcile, self._queue = name, reconcile, queue
-        self._timeout, self._random = timeout, random
+        self._timeout, self._random, self._shards = timeout, random, shards
+        self._check_leadership = check_leadership
         self._log_fields = {"controller": name}
         if gvk:
             self._log_fields |= {"controllerGroup": gvk.group, "controllerKind": gvk.kind}
@@ -92,12 +97,29 @@ class Workers:
             except QueueShutDownError:
                 return
             try:
-                # In a task of its own, a reconcile can neither cancel its worker nor leak context to the next.
-                await asyncio.create_task(self._process(work, worker))
+                await (
+                    self._run_if_ours(work, worker, self._shards) if self._shards else self._run(work, worker)
+                )
             finally:
                 self._queue.done(work.key)
 
+    def _run(self, work: Work[ObjectKey], worker: asyncio.Task[None]) -> asyncio.Task[None]:
+        # In a task of its own, a reconcile can neither cancel its worker nor leak context to the next.
+        return asyncio.create_task(self._process(work, worker))
+
+    async def _run_if_ours(self, work: Work[ObjectKey], worker: asyncio.Task[None], shards: Shards) -> None:
+        if shards.admits(work.key):
+            shards.begin(work.key)
+            try:
+                await self._run(work, worker)
+            finally:
+                shards.end(work.key)
+        if not shards.admits(work.key):
+            self._queue.forget(work.key)
+            self.last_errors.pop(work.key, None)
+
     async def _process(self, work: Work[ObjectKey], worker: asyncio.Task[None]) -> None:
+        self._check_leadership()  # A reconcile may act on more than the cluster, so none begins without it.
         loop, key = asyncio.get_running_loop(), work.key
         info = self.running[key] = ReconcileInfo(
             id=str(uuid.UUID(int=self._random.getrandbits(128), version=4)),

@@ -74,7 +74,7 @@ class WorkQueue(Generic[K]):
         If the key is pending, the earlier time and the higher priority win. So an immediate add uses up a
         delayed one, and the key does not come again at the later time.
         """
-        if self._shut_down:
+        if self._shut_down or not self._takes(key):
             return
         delay = after.total_seconds() if after else 0
         if rate_limited:
@@ -163,6 +163,9 @@ class WorkQueue(Generic[K]):
         entry.place = next(self._places)
         if key not in self._processing:
             heapq.heappush(self._line, (-entry.priority, entry.place, key))
+
+    def _takes(self, key: K) -> bool:
+        return True
 
     # A controller's queue turns these into metrics.
     def _on_delayed_add(self) -> None: ...

@@ -23,7 +23,8 @@ def lists(relay):
 async def test_a_silent_watch_is_reopened_without_a_list_and_takes_dead_connections_with_it(
     widgets, relay, dead_pool
 ):
-    await widgets.create("a")
+    for name in "abcdefghijkl":  # enough at once to fill the pool
+        await widgets.create(name)
     with widgets.operator(relay.kubeconfig, "--watch-idle-timeout", "2s") as operator:
         await widgets.converge()
         await eventually(lambda: len(relay.open_watches) == 2)
@@ -32,6 +33,9 @@ async def test_a_silent_watch_is_reopened_without_a_list_and_takes_dead_connecti
         await widgets.edit("a", message="after the silence")
         await widgets.converge(patience=SOONER_THAN_BY_ACCIDENT)
         assert len(lists(relay)) == before
+        assert [seen for seen in relay.requests[:-2] if seen.status is None] == [], (
+            "a dead connection was used"
+        )
         assert "cannot list or watch" not in operator.output
 
 
@@ -56,6 +60,20 @@ async def test_after_history_is_gone_it_lists_again_and_notices_a_missed_delete(
                 await widgets.converge(patience=150)
                 assert {seen.path.rpartition("/")[2] for seen in lists(relay)} == {"widgets", "configmaps"}
                 assert await operator.stop() == 0
+
+
+async def test_a_child_that_was_deleted_unseen_comes_back_though_its_owner_never_changed(
+    widgets, client, relay
+):
+    widget = await widgets.create("a")
+    with widgets.operator(relay.kubeconfig, "--log-level=debug") as operator:
+        await operator.says("update Widget")
+        await operator.says("create ConfigMap")
+        relay.delay_watch("configmaps", 600)
+        await client.delete(await client.get(ConfigMap, widget.key))
+        relay.answer("configmaps$", watch=True, status=410, body=status(410, "Expired"))
+        relay.reset()
+        await widgets.converge()
 
 
 @pytest.mark.parametrize("inside_the_stream", [False, True])

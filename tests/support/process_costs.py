@@ -1,7 +1,7 @@
 """What a process has used so far, as Linux counts it."""
 
-import os
 import re
+import time
 from pathlib import Path
 
 
@@ -10,8 +10,8 @@ def memory_kib(pid, kind="VmRSS"):
 
 
 def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """From the process's CPU clock, as clock_getcpuclockid(3) names it: /proc counts only hundredths."""
+    return time.clock_gettime((~pid << 3) | 2)
 
 
 def open_sockets(pid):

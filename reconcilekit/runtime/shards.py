@@ -1,0 +1,38 @@
+"""Which keys this replica may reconcile, and which it is reconciling."""
+
+import asyncio
+import hashlib
+from collections import Counter
+
+from reconcilekit.model import ObjectKey
+
+__all__ = ["Shards"]
+
+
+class Shards:
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.open: set[int] = set()
+        self._running: Counter[int] = Counter()
+        self._one_ended = asyncio.Event()
+
+    def of(self, key: ObjectKey) -> int:
+        # Replicas of different releases run side by side, so this can never change.
+        return int.from_bytes(hashlib.sha256(str(key).encode()).digest()[:8]) % self.count
+
+    def admits(self, key: ObjectKey) -> bool:
+        return self.of(key) in self.open
+
+    def begin(self, key: ObjectKey) -> None:
+        self._running[self.of(key)] += 1
+
+    def end(self, key: ObjectKey) -> None:
+        self._running[self.of(key)] -= 1
+        self._one_ended.set()
+
+    async def close(self, shard: int) -> None:
+        """Admit no more of its keys, and wait for those that are running."""
+        self.open.discard(shard)
+        while self._running[shard]:
+            self._one_ended.clear()
+            await self._one_ended.wait()
