@@ -30,6 +30,7 @@ class Config:
     context: str | None = None
     watch_idle_timeout: timedelta = attrs.field(default=_WATCH_IDLE_TIMEOUT)
     _text: str | bytes | None = attrs.field(default=None, repr=False, alias="_text")
+    _trusted: bool = attrs.field(default=False, repr=False, alias="_trusted")
     _embedded: "Configuration | ApiClient | None" = attrs.field(default=None, repr=False, alias="_embedded")
 
     @watch_idle_timeout.validator
@@ -44,13 +45,14 @@ class Config:
         /,
         *,
         context: str | None = None,
+        trusted: bool = False,
         watch_idle_timeout: timedelta = _WATCH_IDLE_TIMEOUT,
     ) -> Self:
-        """A kubeconfig from an untrusted place, such as a Secret. It may name no program and no file."""
+        """A kubeconfig from a place such as a Secret. Unless `trusted`, it may name no program and no file."""
         # None, say for a key that the Secret lacks, must not come to mean this process's own cluster.
         if not isinstance(text, str | bytes):
             raise ConfigError(f"expected the text of a kubeconfig, not {type(text)}")
-        return cls(context=context, watch_idle_timeout=watch_idle_timeout, _text=text)
+        return cls(context=context, watch_idle_timeout=watch_idle_timeout, _text=text, _trusted=trusted)
 
     @classmethod
     def from_kubernetes_asyncio(

@@ -34,9 +34,9 @@ def from_files(paths: Sequence[Path], context: str | None) -> Endpoint:
     return _resolve(merged, context)
 
 
-def from_text(text: str | bytes, context: str | None) -> Endpoint:
+def from_text(text: str | bytes, context: str | None, *, trusted: bool) -> Endpoint:
     merged = Kubeconfig()
-    merged.add(text, source="the kubeconfig text", folder=None)
+    merged.add(text, source="the kubeconfig text", folder=Path.cwd() if trusted else None)
     return _resolve(merged, context)
 
 

@@ -21,7 +21,7 @@ def load_endpoint(config: Config) -> Endpoint:
     from reconcilekit.client import kubeconfig
 
     if config._text is not None:
-        return kubeconfig.from_text(config._text, config.context)
+        return kubeconfig.from_text(config._text, config.context, trusted=config._trusted)
     return kubeconfig.from_files(_files(config), config.context)
 
 

@@ -228,6 +228,13 @@ async def test_kubeconfig_text_may_name_no_file_and_no_program(mock, cluster, us
     assert f"{field} is refused" in await refusal(Config.from_kubeconfig_text(text))
 
 
+async def test_trusted_kubeconfig_text_may_name_a_file(mock, tmp_path):
+    (token := tmp_path / "token").write_text(SECRET)
+    text = mock.write_kubeconfig(user={"tokenFile": str(token)}).read_text()
+    await get_once(Config.from_kubeconfig_text(text, trusted=True))
+    assert mock.requests[0].token == SECRET
+
+
 @pytest.mark.parametrize("timeout", [timedelta(0), 30])
 def test_the_idle_timeout_is_a_positive_duration(timeout):
     with pytest.raises(ValueError, match="positive timedelta"):
