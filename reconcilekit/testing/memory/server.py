@@ -111,6 +111,8 @@ class MemoryServer:
         )
 
     def _discover(self, path: str, route: Route | None) -> Json:
+        if path == "/":
+            return {"paths": ["/api", "/apis", "/version"]}
         if path == "/version":
             return {"major": "1", "minor": "34", "gitVersion": "v1.34.0"}
         if path == "/api":
