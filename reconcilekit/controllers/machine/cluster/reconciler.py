@@ -1,0 +1,274 @@
+"""Ties a Cluster to its providers, reports on all that belongs to it, and takes it apart in order."""
+
+from typing import Any, Unpack
+
+from reconcilekit import (
+    Client,
+    EnqueueOwner,
+    Manager,
+    ObjectKey,
+    Reader,
+    is_condition_true,
+    is_controlled_by,
+    set_controller_reference,
+    set_owner_reference,
+)
+from reconcilekit.api.core.v1 import Secret
+from reconcilekit.controllers.machine import keys
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    ClusterClass,
+    ContractReference,
+    Endpoint,
+    Gate,
+    Machine,
+    MachineDeployment,
+    MachineSet,
+)
+from reconcilekit.controllers.machine.cluster import status
+from reconcilekit.controllers.machine.cluster.kubeconfig import (
+    CertificateIssuer,
+    KubeconfigIssuer,
+    kubeconfig_secret,
+)
+from reconcilekit.controllers.machine.cluster.status import Members
+from reconcilekit.controllers.machine.conditions import UNREADABLE, Verdict, listing, named
+from reconcilekit.controllers.machine.contract import Provided, mirror
+from reconcilekit.controllers.machine.lifecycle import Lifecycle, Settings, Visit
+from reconcilekit.controllers.machine.remote import WorkloadClusters
+from reconcilekit.controllers.machine.watching import (
+    Member,
+    class_key,
+    index_by_cluster,
+    members_of,
+    to_cluster,
+)
+from reconcilekit.runtime import Builder
+
+_TO_CLUSTER = EnqueueOwner(Cluster, every_owner=True)
+_NOT_YET_MADE = Verdict(False, "ObjectDoesNotExist", "Waiting for the topology to be reconciled")
+
+
+class ClusterReconciler(Lifecycle[Cluster]):
+    """The Cluster controller. Without a `tracker`, it does not report on the connection to the workload cluster."""
+
+    _kind, _name, _finalizer = Cluster, "cluster-controller", keys.CLUSTER_FINALIZER
+
+    def __init__(
+        self,
+        client: Client,
+        *,
+        tracker: WorkloadClusters | None = None,
+        kubeconfig_issuer: KubeconfigIssuer | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(client, **settings)
+        self.tracker = tracker
+        self.kubeconfig_issuer = kubeconfig_issuer or CertificateIssuer()
+
+    def _wire(self, manager: Manager) -> Builder[Any]:
+        async def itself(key: ObjectKey) -> list[ObjectKey]:
+            return [key]
+
+        builder = manager.controller(Cluster, name=self._name)
+        for kind in (MachineDeployment, MachineSet, Machine):
+            index_by_cluster(manager, kind)
+            builder.watches(kind, self._pacer.handler(to_cluster))
+        return builder.source(self.tracker.source(itself)) if self.tracker else builder
+
+    async def _advance(self, visit: Visit[Cluster], cluster: Cluster) -> None:
+        await self._observe(visit, await self._members(cluster, self.client))
+        if (
+            cluster.spec.control_plane_endpoint.is_valid
+            and not cluster.spec.control_plane_ref
+            and not cluster.spec.topology
+        ):
+            await self._issue_kubeconfig(visit)
+
+    async def _finalize(self, visit: Visit[Cluster], cluster: Cluster | None) -> bool:
+        members, is_finished = await self._members(visit.obj, self.client), False
+        visit.waits("InternalError", "See the operator's log")
+        with visit.carrying_on():
+            is_finished = await self._take_apart(visit, members)
+        await self._observe(visit, members)
+        if is_finished and not visit.errors:
+            self.recorder.normal(visit.obj, "Deleted", "All of the cluster has been deleted")
+        return is_finished
+
+    async def _members(self, cluster: Cluster, reader: Reader) -> Members:
+        indexed = self._controller is not None and reader is self.client
+        members = Members(
+            await members_of(reader, MachineDeployment, cluster.key, indexed=indexed),
+            await members_of(reader, MachineSet, cluster.key, indexed=indexed),
+            await members_of(reader, Machine, cluster.key, indexed=indexed),
+        )
+        self._pacer.note(cluster.key, len(members.machines))
+        return members
+
+    async def _observe(self, visit: Visit[Cluster], members: Members) -> None:
+        cluster, control_plane = visit.obj, None
+        infrastructure_ready = control_plane_available = UNREADABLE
+        if cluster.spec.topology and not (cluster.spec.infrastructure_ref and cluster.spec.control_plane_ref):
+            infrastructure_ready = control_plane_available = _NOT_YET_MADE
+        else:
+            with visit.carrying_on():
+                infrastructure_ready = await self._follow_infrastructure(visit)
+            with visit.carrying_on():
+                control_plane_available, control_plane = await self._follow_control_plane(visit, members)
+        is_initialized = bool(cluster.status.initialization.control_plane_initialized)
+        visit.report(
+            {
+                "InfrastructureReady": infrastructure_ready,
+                "ControlPlaneAvailable": control_plane_available,
+                "ControlPlaneInitialized": named("Initialized", is_initialized),
+                **status.of_members(members, control_plane),
+            }
+        )
+        status.keep_older_condition(cluster)
+        cluster.status.workers = status.worker_counters(members)
+        if self.tracker and not (health := self.tracker.health(cluster.key)).is_untried:
+            verdict, turns_at = status.of_probe(health, self.timers.connection_grace, visit.now)
+            visit.report({"RemoteConnectionProbe": verdict})
+            visit.come_back(turns_at)
+        gates = cluster.spec.availability_gates or await self._gates_of_class(cluster)
+        visit.report({"Available": status.availability(cluster, gates, is_probed=self.tracker is not None)})
+        if cluster.status.phase != (phase := status.phase_of(cluster)):
+            cluster.status.phase = phase
+            self.recorder.normal(cluster, phase, f"The cluster is {phase.lower()}")
+
+    async def _gates_of_class(self, cluster: Cluster) -> list[Gate]:
+        key = class_key(cluster)
+        blueprint = await self.client.find(ClusterClass, key) if key else None
+        return blueprint.spec.availability_gates if blueprint else []
+
+    async def _follow_infrastructure(self, visit: Visit[Cluster]) -> Verdict:
+        cluster = visit.obj
+        reference, done = cluster.spec.infrastructure_ref, cluster.status.initialization
+        provided = (
+            await self._claim(visit, reference, latched=done.infrastructure_provisioned)
+            if reference
+            else None
+        )
+        if provided and provided.is_provisioned:
+            _take_endpoint(cluster, provided)
+            if domains := provided.failure_domains:
+                cluster.status.failure_domains = domains
+            else:
+                del cluster.status.failure_domains
+        if not done.infrastructure_provisioned and (
+            reference is None or (provided and provided.is_provisioned)
+        ):
+            done.infrastructure_provisioned = True
+            self.recorder.normal(cluster, "InfrastructureReady", "The infrastructure has been provisioned")
+        if reference is None:
+            return named("Ready", True)
+        return mirror(provided, reference, "Ready", latched=done.infrastructure_provisioned)
+
+    async def _follow_control_plane(
+        self, visit: Visit[Cluster], members: Members
+    ) -> tuple[Verdict, Provided | None]:
+        cluster, machines = visit.obj, members.control_plane_machines
+        reference, done = cluster.spec.control_plane_ref, cluster.status.initialization
+        provided = (
+            await self._claim(visit, reference, latched=done.control_plane_initialized) if reference else None
+        )
+        if reference is None:
+            is_up = any(machine.status.node_ref for machine in machines)
+            cluster.status.control_plane = status.counters_of(machines)
+        else:
+            is_up = bool(provided and provided.is_initialized)
+            cluster.status.control_plane = provided.counters if provided else None
+        if provided and is_up:
+            _take_endpoint(cluster, provided)
+        is_up = is_up or is_condition_true(cluster.status.conditions, "ControlPlaneInitialized")
+        if is_up and not done.control_plane_initialized:
+            done.control_plane_initialized = True
+            self.recorder.normal(cluster, "ControlPlaneInitialized", "The control plane is up")
+        if reference is None:
+            is_up = bool(done.control_plane_initialized)
+            return named("Available", is_up, "" if is_up else "No control-plane Machine has a Node yet"), None
+        return mirror(provided, reference, "Available", latched=done.control_plane_initialized), provided
+
+    async def _claim(
+        self, visit: Visit[Cluster], reference: ContractReference, *, latched: bool | None
+    ) -> Provided | None:
+        cluster = visit.obj
+        provided = await self._providers.find(reference, cluster.metadata.namespace, handler=_TO_CLUSTER)
+        if visit.is_deleting:
+            return provided
+        if provided is None:
+            visit.misses(reference, latched=latched, retry=self.timers.external_retry)
+            return None
+        obj = provided.obj
+        if cluster.spec.topology:
+            set_controller_reference(obj, owner=cluster)
+        elif not is_controlled_by(obj, owner=cluster):
+            set_owner_reference(obj, owner=cluster)
+        obj.metadata.labels[keys.CLUSTER_NAME] = cluster.metadata.name
+        await self.client.patch(obj)
+        provided.copy_failure(cluster.status.deprecated)
+        return provided
+
+    async def _issue_kubeconfig(self, visit: Visit[Cluster]) -> None:
+        cluster = visit.obj
+        name, namespace = cluster.metadata.name, cluster.metadata.namespace
+        if await self._live.find(Secret, f"{name}-kubeconfig", namespace=namespace):
+            return
+        authority = await self._live.find(Secret, f"{name}-ca", namespace=namespace)
+        if authority is None:
+            visit.come_back(self.timers.external_retry)
+            return
+        try:
+            secret = await kubeconfig_secret(cluster, authority, self.kubeconfig_issuer, visit.now)
+        except ImportError as error:
+            self.recorder.warning(
+                cluster, "KubeconfigNotIssued", f"{error}; install reconcilekit's `machine` extra"
+            )
+        else:
+            await self.client.create(secret)
+
+    async def _take_apart(self, visit: Visit[Cluster], members: Members) -> bool:
+        cluster = visit.obj
+        # The cache may lack a Machine that was just created, and its server must not outlive the network.
+        workers = _first_to_go(cluster, members) or _first_to_go(
+            cluster, await self._members(cluster, self._live)
+        )
+        for obj in workers:
+            is_owned = any(owner.uid == cluster.metadata.uid for owner in obj.metadata.owner_references)
+            if is_owned and not obj.metadata.deletion_timestamp:
+                await self.client.delete(obj, missing_ok=True)
+        if workers:
+            visit.waits(
+                "WaitingForWorkersDeletion", listing(f"{obj.gvk.kind} {obj.metadata.name}" for obj in workers)
+            )
+            visit.come_back(self.timers.delete_retry)
+            return False
+        for reason, reference in (
+            ("WaitingForControlPlaneDeletion", cluster.spec.control_plane_ref),
+            ("WaitingForInfrastructureDeletion", cluster.spec.infrastructure_ref),
+        ):
+            if reference and not await self._remove(cluster, reference):
+                visit.waits(reason, f"Waiting for {reference.kind} {reference.name} to go")
+                return False
+        return True
+
+    async def _remove(self, cluster: Cluster, reference: ContractReference) -> bool:
+        """Delete a provider's object, and say whether it is gone."""
+        provided = await self._providers.find(reference, cluster.metadata.namespace, handler=_TO_CLUSTER)
+        if provided:
+            # Only as its owner do we hear of its end.
+            await self._add_owner(provided.obj, cluster)
+            if not provided.is_deleting:
+                await self.client.delete(provided.obj, missing_ok=True)
+        return provided is None
+
+
+def _first_to_go(cluster: Cluster, members: Members) -> list[Member]:
+    workers: list[Member] = [*members.deployments, *members.sets, *members.workers]
+    return workers + ([] if cluster.spec.control_plane_ref else [*members.control_plane_machines])
+
+
+def _take_endpoint(cluster: Cluster, provided: Provided) -> None:
+    offered = Endpoint.from_dict(provided.obj.get("spec", "controlPlaneEndpoint", default={}))
+    if offered.is_valid and not cluster.spec.control_plane_endpoint.is_valid:
+        cluster.spec.control_plane_endpoint = Endpoint(host=offered.host, port=offered.port)

@@ -1,0 +1,231 @@
+"""Marks unhealthy Machines for their owner, or for an outside remediator. It never deletes one."""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Unpack
+
+from cachetools import LRUCache
+
+from reconcilekit import (
+    Client,
+    GroupVersionKind,
+    KindNotServedError,
+    Manager,
+    NotFoundError,
+    ObjectKey,
+    Selector,
+    find_condition,
+    is_condition_false,
+    is_controlled_by,
+    remove_condition,
+    set_owner_reference,
+)
+from reconcilekit.api.core.v1 import Node
+from reconcilekit.controllers.machine import keys
+from reconcilekit.controllers.machine.api import Cluster, Machine, MachineHealthCheck, TemplateReference
+from reconcilekit.controllers.machine.conditions import Verdict, report
+from reconcilekit.controllers.machine.external import generate_template
+from reconcilekit.controllers.machine.health.judging import Judgement, Timeout, judge, remediations_allowed
+from reconcilekit.controllers.machine.lifecycle import Lifecycle, Settings, Visit
+from reconcilekit.controllers.machine.names import inherited_labels
+from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
+from reconcilekit.controllers.machine.watching import (
+    changes_in,
+    cluster_facts,
+    cluster_key,
+    index_by_cluster,
+    index_by_node,
+    members_of,
+    node_health,
+)
+from reconcilekit.runtime import Builder
+
+EVENT_DETECTED_UNHEALTHY = "DetectedUnhealthy"
+"""On a Machine, when a condition's timeout starts."""
+EVENT_MACHINE_MARKED_UNHEALTHY = "MachineMarkedUnhealthy"
+"""On a Machine, when its remediation is asked for."""
+EVENT_REMEDIATION_RESTRICTED = "RemediationRestricted"
+"""On a MachineHealthCheck, when too many of its Machines are unhealthy."""
+
+_WAITING = Verdict(False, "WaitingForRemediation", "Waiting for remediation")
+_NODE_CHANGES = changes_in(node_health)
+
+
+class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
+    """The MachineHealthCheck controller."""
+
+    _kind, _name = MachineHealthCheck, "machinehealthcheck-controller"
+
+    def __init__(self, client: Client, tracker: WorkloadClusters, **settings: Unpack[Settings]) -> None:
+        super().__init__(client, **settings)
+        self.tracker = tracker
+        self._announced: LRUCache[tuple[str, Timeout], None] = LRUCache(10_000)
+
+    def _wire(self, manager: Manager) -> Builder[Any]:
+        of_cluster, self._of_node = index_by_cluster(manager, MachineHealthCheck), index_by_node(manager)
+        return (
+            manager.controller(MachineHealthCheck, name=self._name)
+            .watches(Machine, self._pacer.handler(self._checks_of))
+            .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
+            .source(self.tracker.source(of_cluster))
+        )
+
+    async def _checks_of(self, machine: Machine) -> list[ObjectKey]:
+        found = []
+        for check in await members_of(
+            self.client, MachineHealthCheck, cluster_key(machine), indexed=bool(self._controller)
+        ):
+            with suppress(ValueError):
+                if Selector.of(check.spec.selector).matches(machine.metadata.labels):
+                    found.append(check.key)
+        return found
+
+    async def _watch_nodes(self, cluster: ObjectKey) -> None:
+        async def of_node(node: Node) -> list[ObjectKey]:
+            return [key for machine in self._of_node(cluster, node) for key in await self._checks_of(machine)]
+
+        if self._controller:
+            handler = self._pacer.handler(of_node)
+            await self.tracker.watch(cluster, self._name, self._controller, Node, handler, [_NODE_CHANGES])
+
+    async def _advance(self, visit: Visit[MachineHealthCheck], cluster: Cluster) -> None:
+        check, status = visit.obj, visit.obj.status
+        if not is_controlled_by(check, owner=cluster):
+            set_owner_reference(check, owner=cluster)
+        await self._watch_nodes(cluster.key)
+        judged = await self._judge_targets(visit, cluster)
+        if judged is None:
+            return
+        before = status.to_dict()
+        if judged:
+            status.targets = [machine.metadata.name for machine, _ in judged]
+        else:
+            del status.targets
+        status.expected_machines = expected = len(judged)
+        status.current_healthy = healthy = sum(judgement.is_healthy for _, judgement in judged)
+        allowed = remediations_allowed(check.spec.remediation.trigger_if, expected=expected, healthy=healthy)
+        status.remediations_allowed = allowed or 0
+        refusal = Verdict(
+            False, "TooManyUnhealthy", f"{expected - healthy} of {expected} Machines are not healthy"
+        )
+        visit.report(
+            {"RemediationAllowed": refusal if allowed is None else Verdict(True, "RemediationAllowed")}
+        )
+        is_news = status.to_dict() != before
+        for machine, judgement in judged:
+            with visit.carrying_on(), suppress(NotFoundError):
+                is_news |= await self._record(visit, machine, judgement, may_remediate=allowed is not None)
+        if allowed is None and is_news and any(judgement.is_unhealthy for _, judgement in judged):
+            self.recorder.warning(check, EVENT_REMEDIATION_RESTRICTED, refusal.message)
+
+    async def _judge_targets(
+        self, visit: Visit[MachineHealthCheck], cluster: Cluster
+    ) -> list[tuple[Machine, Judgement]] | None:
+        """None if the Nodes that it would take cannot be seen."""
+        check = visit.obj
+        selected = await self.client.list(
+            Machine, namespace=check.metadata.namespace, labels=check.spec.selector
+        )
+        targets = [
+            machine
+            for machine in sorted(selected, key=lambda machine: machine.key)
+            if machine.spec.cluster_name == check.spec.cluster_name
+            and not {keys.PAUSED, keys.SKIP_REMEDIATION} & machine.metadata.annotations.keys()
+        ]
+        self._pacer.note(check.key, len(targets))
+        try:
+            workload = await self.tracker.get_client(cluster.key)
+        except ClusterNotConnectedError:
+            if cluster.status.initialization.control_plane_initialized or any(
+                one.status.node_ref for one in targets
+            ):
+                return None
+        judged = []
+        for machine in targets:
+            node = (
+                await workload.find(Node, machine.status.node_ref.name) if machine.status.node_ref else None
+            )
+            judged.append((machine, judge(machine, node, cluster, check.spec.checks, visit.now)))
+        return judged
+
+    async def _record(
+        self, visit: Visit[MachineHealthCheck], machine: Machine, judgement: Judgement, *, may_remediate: bool
+    ) -> bool:
+        """Write a judgement to its Machine, and say whether it is new."""
+        check, verdict = visit.obj, judgement.verdict
+        for timeout in judgement.running:
+            visit.come_back(timeout.end + timedelta(seconds=1))
+            if (
+                timeout.reason != "NodeStartupTimeout"
+                and (machine.metadata.uid, timeout) not in self._announced
+            ):
+                self._announced[machine.metadata.uid, timeout] = None
+                self.recorder.normal(machine, EVENT_DETECTED_UNHEALTHY, timeout.message)
+        if verdict is None:
+            return False
+        if judgement.is_unhealthy:
+            verdict = verdict._replace(message=f"{check.metadata.name}: {verdict.message}")
+        is_foreign = await self._is_failed_by_another(check, machine)
+        is_changed = is_new = not is_foreign and report(machine, "HealthCheckSucceeded", verdict, visit.now)
+        template, is_marking = check.spec.remediation.template_ref, False
+        if judgement.is_healthy and template and may_remediate and not is_foreign:
+            is_changed |= await self._withdraw_request(machine, template)
+        elif judgement.is_unhealthy and may_remediate and not machine.metadata.deletion_timestamp:
+            if template:
+                outcome = await self._request_remediation(visit, machine, template)
+                is_changed |= (is_reported := report(machine, "ExternallyRemediated", outcome, visit.now))
+                is_marking = is_reported and outcome == _WAITING
+            elif not is_condition_false(machine.status.conditions, "OwnerRemediated"):
+                is_changed = is_marking = report(machine, "OwnerRemediated", _WAITING, visit.now)
+        if is_changed:
+            await self.client.patch_status(machine)
+        if is_marking:
+            self.recorder.normal(machine, EVENT_MACHINE_MARKED_UNHEALTHY, verdict.message)
+        return is_new
+
+    async def _is_failed_by_another(self, check: MachineHealthCheck, machine: Machine) -> bool:
+        """Two checks of one Machine would otherwise overwrite each other for ever. The first to fail it wins."""
+        condition = find_condition(machine.status.conditions, "HealthCheckSucceeded")
+        if condition is None or condition.status != "False":
+            return False
+        author = ObjectKey(namespace=check.metadata.namespace, name=condition.message.partition(":")[0])
+        return author != check.key and author in await self._checks_of(machine)
+
+    async def _request_remediation(
+        self, visit: Visit[MachineHealthCheck], machine: Machine, reference: TemplateReference
+    ) -> Verdict:
+        namespace, template = machine.metadata.namespace, None
+        with suppress(KindNotServedError):
+            if await self._providers.find_as(_request_kind(reference), machine.key):
+                return _WAITING
+            gvk = GroupVersionKind.parse(reference.api_version, reference.kind)
+            template = await self._live.find(gvk, reference.name, namespace=namespace)
+        if template is None:
+            visit.come_back(self.timers.external_retry)
+            return Verdict(
+                False, "RemediationTemplateNotFound", f"{reference.kind} {reference.name} does not exist"
+            )
+        with visit.carrying_on():
+            request = generate_template(
+                template,
+                namespace=namespace,
+                cluster_name=machine.spec.cluster_name,
+                name=machine.metadata.name,
+                owner=machine,
+                labels=inherited_labels(visit.obj),
+            )
+            await self.client.create(request)
+            return _WAITING
+        return Verdict(False, "RemediationRequestCreationFailed", "See the operator's log")
+
+    async def _withdraw_request(self, machine: Machine, reference: TemplateReference) -> bool:
+        with suppress(KindNotServedError):
+            await self._providers.follow(kind := _request_kind(reference))
+            request = await self.client.find(kind, machine.key)
+            if request and not request.metadata.deletion_timestamp:
+                await self.client.delete(request, missing_ok=True)
+        return remove_condition(machine.status.conditions, "ExternallyRemediated")
+
+
+def _request_kind(template: TemplateReference) -> GroupVersionKind:
+    return GroupVersionKind.parse(template.api_version, template.kind.removesuffix("Template"))

@@ -1,0 +1,236 @@
+"""What all reconcilers of the package do alike: their settings, and the frame around each pass."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from random import Random
+from typing import Any, ClassVar, Generic, TypedDict, TypeVar, Unpack
+
+import attrs
+
+from reconcilekit import (
+    Client,
+    Clock,
+    Controller,
+    EventRecorder,
+    Manager,
+    NotFoundError,
+    Reader,
+    Request,
+    Resource,
+    Result,
+    SystemClock,
+    TerminalError,
+    add_finalizer,
+    get_logger,
+    remove_finalizer,
+    set_owner_reference,
+)
+from reconcilekit.controllers.machine import keys
+from reconcilekit.controllers.machine.admission import blocking_errors, fill_defaults
+from reconcilekit.controllers.machine.api import Cluster, ContractReference
+from reconcilekit.controllers.machine.applying import Applier
+from reconcilekit.controllers.machine.conditions import Verdict, named, report
+from reconcilekit.controllers.machine.providers import Providers
+from reconcilekit.controllers.machine.timers import Timers
+from reconcilekit.controllers.machine.watching import Member, Pacer, cluster_key
+from reconcilekit.runtime import Builder
+
+log = get_logger(__name__)
+
+T = TypeVar("T", bound=Cluster | Member)
+
+
+class Settings(TypedDict, total=False):
+    """The keywords that every reconciler takes."""
+
+    watch_filter_value: str
+    """Reconcile only objects whose label `cluster.x-k8s.io/watch-filter` has this value."""
+    timers: Timers
+    workers: int
+    """10 by default."""
+    recorder: EventRecorder
+    """By default one of the Manager's."""
+    clock: Clock
+    """By default the Manager's."""
+
+
+class _NoRecorder:
+    def normal(self, *_: object, **__: object) -> None:
+        """Without a Manager or a recorder, events have nowhere to go."""
+
+    warning = normal
+
+
+class Configured(ABC):
+    """A reconciler's settings, and its place in a Manager."""
+
+    _name: ClassVar[str]
+
+    def __init__(self, client: Client, **settings: Unpack[Settings]) -> None:
+        if unknown := settings.keys() - Settings.__optional_keys__:
+            raise TypeError(f"{type(self).__name__} got an unexpected keyword argument {min(unknown)!r}")
+        self.client = client
+        self.watch_filter_value = settings.get("watch_filter_value", "")
+        self.timers = settings.get("timers") or Timers()
+        self.workers = settings.get("workers", 10)
+        self.recorder: EventRecorder = settings.get("recorder") or _NoRecorder()
+        self.clock: Clock = settings.get("clock") or SystemClock()
+        self._given = settings
+        self._live: Reader = client
+        self._random = Random()
+        self._providers = Providers(client)
+        self._pacer = Pacer()
+        self._appliers: dict[str, Applier] = {}
+        self._controller: Controller | None = None
+
+    def setup_with_manager(self, manager: Manager, **options: Any) -> Controller:
+        """Add the controller to a Manager. `options` are those of the builder's `complete`."""
+        self._live, self._random = manager.api_reader, manager.random
+        self.clock = self._given.get("clock") or manager.clock
+        self.recorder = self._given.get("recorder") or manager.event_recorder(self._name)
+        options.setdefault("workers", self.workers)
+        self._controller = self._wire(manager).complete(self, **options)
+        self._providers.join(manager, self._controller)
+        return self._controller
+
+    @abstractmethod
+    async def reconcile(self, request: Request, /) -> Result:
+        """Make one pass over the object of `request.key`."""
+
+    @abstractmethod
+    def _wire(self, manager: Manager) -> Builder[Any]: ...
+
+    def _is_mine(self, obj: Resource) -> bool:
+        return self.watch_filter_value in ("", obj.metadata.labels.get(keys.WATCH_FILTER))
+
+    def _applier(self, field_manager: str) -> Applier:
+        if field_manager not in self._appliers:
+            self._appliers[field_manager] = Applier(self.client, self._live, field_manager)
+        return self._appliers[field_manager]
+
+    async def _add_owner(self, obj: Resource, owner: Resource) -> None:
+        """Store `owner` as a plain owner, unless it is an owner already."""
+        if all(reference.uid != owner.metadata.uid for reference in obj.metadata.owner_references):
+            set_owner_reference(obj, owner=owner)
+            await self.client.patch(obj, optimistic_lock=True)
+
+
+def is_paused(obj: Resource, cluster: Cluster | None) -> bool:
+    return keys.PAUSED in obj.metadata.annotations or bool(cluster and cluster.spec.paused)
+
+
+@attrs.define
+class Visit(Generic[T]):
+    """One pass over one object."""
+
+    obj: T
+    now: datetime
+    wait: timedelta | None = None
+    errors: list[Exception] = attrs.field(factory=list)
+
+    @property
+    def is_deleting(self) -> bool:
+        return self.obj.metadata.deletion_timestamp is not None
+
+    def report(self, verdicts: Mapping[str, Verdict]) -> None:
+        for type_, verdict in verdicts.items():
+            report(self.obj, type_, verdict, self.now)
+
+    def waits(self, reason: str, message: str) -> None:
+        """Say what a deletion is waiting for."""
+        self.report({"Deleting": Verdict(True, reason, message)})
+
+    def come_back(self, when: timedelta | datetime | None) -> None:
+        """Ask for another pass. The earliest request wins, and one in the past does not count."""
+        wait = when - self.now if isinstance(when, datetime) else when
+        if wait is not None and wait > timedelta(0):
+            self.wait = min(wait, self.wait or wait)
+
+    def misses(self, reference: ContractReference, *, latched: bool | None, retry: timedelta) -> None:
+        """A provider's object may be yet to come. Once it has been done, its absence is an error."""
+        if latched:
+            self.errors.append(RuntimeError(f"{reference.kind} {reference.name} was deleted while in use"))
+        else:
+            self.come_back(retry)
+
+    @contextmanager
+    def carrying_on(self) -> Iterator[None]:
+        """An error in the block fails the pass, but only once the rest has been done and reported."""
+        try:
+            yield
+        except Exception as error:
+            self.errors.append(error)
+
+    def outcome(self) -> Result:
+        for error in self.errors[1:]:
+            log.debug("a further step failed", error=str(error))
+        if self.errors:
+            raise self.errors[0]
+        return Result(requeue_after=self.wait)
+
+
+class Lifecycle(Configured, Generic[T]):
+    """Finalizer, pause, defaults and validation before the work; the writing of spec and status after it."""
+
+    _kind: type[T]
+    _finalizer: ClassVar[str] = ""
+
+    async def reconcile(self, request: Request, /) -> Result:
+        """Make one pass over the object of `request.key`."""
+        obj: T | None = await self.client.find(self._kind, request.key)
+        if obj is None or not self._is_mine(obj):
+            self._pacer.note(request.key, 0)
+            return Result()
+        cluster = obj if isinstance(obj, Cluster) else await self.client.find(Cluster, cluster_key(obj))
+        visit = Visit(obj, self.clock.now())
+        if cluster is None and not visit.is_deleting:
+            return Result()
+        if self._finalizer and not visit.is_deleting:
+            add_finalizer(obj, self._finalizer)
+        paused = is_paused(obj, cluster)
+        if not paused:
+            fill_defaults(obj)
+        await self.client.patch(obj, optimistic_lock=True)
+        visit.report({"Paused": named("Paused", paused)})
+        is_finished = False
+        if not paused:
+            with visit.carrying_on():
+                is_finished = await self._work(visit, cluster)
+            if not visit.errors:
+                obj.status.observed_generation = obj.metadata.generation
+        try:
+            await self._store(visit, is_finished=is_finished)
+        except NotFoundError:
+            return Result()
+        return visit.outcome()
+
+    @abstractmethod
+    async def _advance(self, visit: Visit[T], cluster: Cluster) -> None:
+        """Work on an object that is valid and not being deleted."""
+
+    async def _finalize(self, visit: Visit[T], cluster: Cluster | None) -> bool:
+        """Work on an object that is being deleted, and say whether it may go."""
+        return True
+
+    async def _work(self, visit: Visit[T], cluster: Cluster | None) -> bool:
+        if visit.is_deleting or cluster is None:
+            return await self._finalize(visit, cluster)
+        if self._finalizer:
+            visit.report({"Deleting": named("Deleting", False)})
+        if errors := blocking_errors(visit.obj):
+            message = "; ".join(f"{error.path} {error.problem}" for error in errors)
+            self.recorder.warning(visit.obj, "InvalidSpec", message)
+            raise TerminalError(message)
+        await self._advance(visit, cluster)
+        return False
+
+    async def _store(self, visit: Visit[T], *, is_finished: bool) -> None:
+        obj = visit.obj
+        if is_finished and not visit.errors and self._finalizer:
+            visit.waits("DeletionCompleted", "")
+            remove_finalizer(obj, self._finalizer)
+        await self.client.patch(obj)
+        if not visit.is_deleting or obj.metadata.finalizers:
+            await self.client.patch_status(obj)

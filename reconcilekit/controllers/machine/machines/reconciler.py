@@ -1,0 +1,327 @@
+"""Follows a Machine from its bootstrap data over its server to its Node, and back when it is deleted."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Unpack
+
+from reconcilekit import (
+    Client,
+    EnqueueOwner,
+    Manager,
+    ObjectKey,
+    controller_of,
+    find_condition,
+    is_condition_true,
+    remove_condition,
+    set_controller_reference,
+    set_owner_reference,
+)
+from reconcilekit.api.core.v1 import Node
+from reconcilekit.controllers.machine import keys, mdutil
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    ContractReference,
+    Machine,
+    MachineDeployment,
+    MachineSet,
+    NodeReference,
+)
+from reconcilekit.controllers.machine.conditions import UNREADABLE, Verdict
+from reconcilekit.controllers.machine.contract import Provided, mirror
+from reconcilekit.controllers.machine.lifecycle import Lifecycle, Settings, Visit
+from reconcilekit.controllers.machine.machines import status
+from reconcilekit.controllers.machine.machines.deletion import Deletion
+from reconcilekit.controllers.machine.machines.node import (
+    NodeNotFoundError,
+    info_of,
+    node_with,
+    of_node,
+    stamp,
+    without_node,
+)
+from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
+from reconcilekit.controllers.machine.watching import (
+    changes_in,
+    cluster_facts,
+    find_controller,
+    index_by_cluster,
+    index_by_node,
+    node_health,
+)
+from reconcilekit.runtime import Builder
+
+MACHINE_CONTROLLER_NAME = "machine-controller"
+"""The Machine controller's name, in metrics and on its Events."""
+
+_TO_MACHINE = EnqueueOwner(Machine)
+_PART_OF_A_GROUP = (keys.SET_NAME, keys.CONTROL_PLANE_NAME, keys.POOL_NAME)
+
+
+class MachineReconciler(Lifecycle[Machine]):
+    """The Machine controller."""
+
+    _kind, _name, _finalizer = Machine, MACHINE_CONTROLLER_NAME, keys.MACHINE_FINALIZER
+
+    def __init__(self, client: Client, tracker: WorkloadClusters, **settings: Unpack[Settings]) -> None:
+        super().__init__(client, **settings)
+        self.tracker = tracker
+
+    def _wire(self, manager: Manager) -> Builder[Any]:
+        async def of_set(machine_set: MachineSet) -> list[Machine]:
+            return await manager.client.list(Machine, owner=machine_set)
+
+        async def of_deployment(deployment: MachineDeployment) -> list[Machine]:
+            sets = await manager.client.list(MachineSet, owner=deployment)
+            return [machine for machine_set in sets for machine in await of_set(machine_set)]
+
+        of_cluster, self._of_node = index_by_cluster(manager, Machine), index_by_node(manager)
+        return (
+            manager.controller(Machine, name=self._name)
+            .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
+            .watches(MachineSet, of_set, predicates=[changes_in(_rollout_facts)])
+            .watches(MachineDeployment, of_deployment, predicates=[changes_in(_rollout_facts)])
+            .source(self.tracker.source(of_cluster))
+        )
+
+    async def _advance(self, visit: Visit[Machine], cluster: Cluster) -> None:
+        machine = visit.obj
+        if not controller_of(machine) and not any(
+            label in machine.metadata.labels for label in _PART_OF_A_GROUP
+        ):
+            set_owner_reference(machine, owner=cluster)
+        await self._observe(visit, cluster)
+        _conclude(visit)
+
+    async def _finalize(self, visit: Visit[Machine], cluster: Cluster | None) -> bool:
+        if not is_condition_true(visit.obj.status.conditions, "Deleting"):
+            visit.waits("Deleting", "")
+        bootstrap, infrastructure = await self._observe(visit, cluster)
+        deletion = Deletion(
+            visit=visit,
+            bootstrap=bootstrap,
+            infrastructure=infrastructure,
+            client=self.client,
+            live=self._live,
+            providers=self._providers,
+            tracker=self.tracker,
+            recorder=self.recorder,
+            timers=self.timers,
+        )
+        try:
+            # After a failed read, a provider's object would pass for gone.
+            return not visit.errors and await deletion.advance(cluster)
+        finally:
+            _conclude(visit)
+
+    async def _observe(
+        self, visit: Visit[Machine], cluster: Cluster | None
+    ) -> tuple[Provided | None, Provided | None]:
+        """Report on the bootstrap object, the infrastructure and the Node. Returns the first two."""
+        machine = visit.obj
+        bootstrap = infrastructure = None
+        bootstrap_ready = infrastructure_ready = UNREADABLE
+        with visit.carrying_on():
+            bootstrap_ready, bootstrap = await self._follow_bootstrap(visit)
+        with visit.carrying_on():
+            infrastructure_ready, infrastructure = await self._follow_infrastructure(visit)
+        visit.report({"BootstrapConfigReady": bootstrap_ready, "InfrastructureReady": infrastructure_ready})
+        is_outdated = await self._compare_with_deployment(visit)
+        is_observed = not visit.errors
+        with visit.carrying_on():
+            if (
+                cluster
+                and (found := await self._follow_node(visit, cluster))
+                and is_observed
+                and not visit.is_deleting
+            ):
+                workload, node = found
+                is_interruptible = bool(infrastructure and infrastructure.obj.get("status", "interruptible"))
+                stamp(node, machine, is_interruptible=is_interruptible, is_outdated=is_outdated)
+                await workload.patch(node)
+        if keys.CONTROL_PLANE in machine.metadata.labels and is_observed and not visit.is_deleting:
+            with visit.carrying_on():
+                machine.status.certificates_expiry_date = _certificates_expiry(machine, bootstrap)
+        return bootstrap, infrastructure
+
+    async def _follow_bootstrap(self, visit: Visit[Machine]) -> tuple[Verdict, Provided | None]:
+        spec, done = visit.obj.spec.bootstrap, visit.obj.status.initialization
+        reference, was_done = spec.config_ref, done.bootstrap_data_secret_created
+        provided = await self._claim(visit, reference, latched=was_done) if reference else None
+        if (
+            spec.data_secret_name is None
+            and provided
+            and provided.has_bootstrap_data
+            and not visit.is_deleting
+        ):
+            spec.data_secret_name = provided.obj.get("status", "dataSecretName") or None
+            if spec.data_secret_name is None:
+                visit.errors.append(
+                    ValueError(
+                        f"{provided.obj.gvk.kind} {provided.obj.key} is done, but has no status.dataSecretName"
+                    )
+                )
+        if spec.data_secret_name is not None:
+            done.bootstrap_data_secret_created = True
+        if reference is None:
+            return Verdict(True, "DataSecretProvided"), None
+        return mirror(provided, reference, "Ready", latched=done.bootstrap_data_secret_created), provided
+
+    async def _follow_infrastructure(self, visit: Visit[Machine]) -> tuple[Verdict, Provided | None]:
+        machine, done = visit.obj, visit.obj.status.initialization
+        reference = machine.spec.infrastructure_ref
+        provided = await self._claim(visit, reference, latched=done.infrastructure_provisioned)
+        provider_id = provided.obj.get("spec", "providerID") if provided else None
+        if provider_id and visit.is_deleting:
+            # Its Node may join yet, and must be found when the infrastructure is gone.
+            machine.spec.provider_id = machine.spec.provider_id or provider_id
+        elif provider_id and provided and (provided.is_provisioned or done.infrastructure_provisioned):
+            machine.spec.provider_id, done.infrastructure_provisioned = provider_id, True
+            if addresses := provided.obj.get("status", "addresses"):
+                machine.status.addresses = [
+                    {key: one.get(key, "") for key in ("type", "address")} for one in addresses
+                ]
+            if domain := provided.obj.get("status", "failureDomain"):
+                machine.status.failure_domain = domain
+            if domain := provided.obj.get("spec", "failureDomain"):
+                machine.spec.failure_domain = domain
+        return mirror(provided, reference, "Ready", latched=done.infrastructure_provisioned), provided
+
+    async def _claim(
+        self, visit: Visit[Machine], reference: ContractReference, *, latched: bool | None
+    ) -> Provided | None:
+        machine = visit.obj
+        provided = await self._providers.find(reference, machine.metadata.namespace, handler=_TO_MACHINE)
+        if provided is None:
+            if not visit.is_deleting:
+                visit.misses(reference, latched=latched, retry=self.timers.external_retry)
+            return None
+        obj, group = provided.obj, controller_of(machine)
+        holder = controller_of(obj)
+        if visit.is_deleting and holder and holder.kind == "Machine" and holder.name != machine.metadata.name:
+            return None  # It is another Machine's server.
+        # The creator owned the object only so that it would not be lost before the Machine existed.
+        obj.metadata.owner_references[:] = [
+            owner
+            for owner in obj.metadata.owner_references
+            if owner.kind != "MachineSet"
+            and not owner.api_version.startswith("controlplane.cluster.x-k8s.io/")
+            and not (group and owner.uid == group.uid)
+        ]
+        set_controller_reference(obj, owner=machine)
+        obj.metadata.labels[keys.CLUSTER_NAME] = machine.spec.cluster_name
+        await self.client.patch(obj)
+        provided.copy_failure(machine.status.deprecated)
+        return provided
+
+    async def _compare_with_deployment(self, visit: Visit[Machine]) -> bool:
+        """Report UpToDate, and say whether the Machine is of a former revision."""
+        machine = visit.obj
+        machine_set = await find_controller(self.client, machine, MachineSet)
+        deployment = machine_set and await find_controller(self.client, machine_set, MachineDeployment)
+        if machine_set and deployment:
+            visit.report({"UpToDate": status.currency(machine, machine_set, deployment, visit.now)})
+            visit.come_back(deployment.spec.rollout.after)
+            return mdutil.revision(machine_set) < mdutil.revision(deployment)
+        if machine_set and not controller_of(machine_set):
+            remove_condition(machine.status.conditions, "UpToDate")
+        return False
+
+    async def _follow_node(self, visit: Visit[Machine], cluster: Cluster) -> tuple[Client, Node] | None:
+        machine, key = visit.obj, cluster.key
+        await self._watch_nodes(key)
+        workload = node = None
+        try:
+            workload = await self.tracker.get_client(key)
+            if machine.spec.provider_id:
+                node = await node_with(workload, machine.spec.provider_id)
+        except (ClusterNotConnectedError, NodeNotFoundError):
+            pass
+        except ValueError as error:
+            visit.report(without_node(None, "InternalError", str(error)))
+            if not visit.is_deleting:
+                raise
+            return None
+        if node:
+            machine.status.node_info = info_of(node)
+            if not machine.status.node_ref:
+                machine.status.node_ref = NodeReference(name=node.metadata.name)
+                self.recorder.normal(machine, "SuccessfulSetNodeRef", node.metadata.name)
+        if not cluster.status.initialization.control_plane_initialized:
+            visit.report(without_node(None, "InspectionFailed", "Waiting for the control plane"))
+        elif workload is None:
+            self._report_disconnection(visit, key)
+        elif node:
+            visit.report(of_node(node))
+        elif machine.status.node_ref:
+            visit.report(
+                without_node(False, "NodeDeleted", f"Node {machine.status.node_ref.name} has been deleted")
+            )
+        else:
+            visit.report(without_node(None, "InspectionFailed", "Waiting for the Node to join"))
+        return (workload, node) if workload and node else None
+
+    def _report_disconnection(self, visit: Visit[Machine], cluster: ObjectKey) -> None:
+        health = self.tracker.health(cluster)
+        end = (health.last_success or health.failing_since or visit.now) + self.timers.conditions_grace
+        if visit.now >= end:
+            visit.report(without_node(None, "ConnectionDown", "The workload cluster cannot be reached"))
+            return
+        visit.come_back(end)
+        if not find_condition(visit.obj.status.conditions, "NodeReady"):
+            visit.report(
+                without_node(None, "InspectionFailed", "Waiting for the connection to the workload cluster")
+            )
+
+    async def _watch_nodes(self, cluster: ObjectKey) -> None:
+        if self._controller:
+            await self.tracker.watch(
+                cluster,
+                self._name,
+                self._controller,
+                Node,
+                lambda node: self._of_node(cluster, node),
+                [_NODE_CHANGES],
+            )
+
+
+def _conclude(visit: Visit[Machine]) -> None:
+    machine = visit.obj
+    visit.report({"Ready": status.readiness(machine)})
+    available, turns_at = status.availability(machine, visit.now)
+    visit.report({"Available": available})
+    visit.come_back(turns_at)
+    if machine.status.phase != (phase := status.phase_of(machine)):
+        machine.status.phase, machine.status.last_updated = phase, visit.now
+
+
+def _certificates_expiry(machine: Machine, bootstrap: Provided | None) -> datetime | None:
+    annotations = {
+        **(bootstrap.obj.metadata.annotations if bootstrap else {}),
+        **machine.metadata.annotations,
+    }
+    if (text := annotations.get(keys.CERTIFICATES_EXPIRY)) is None:
+        return None
+    with suppress(ValueError):
+        if (expiry := datetime.fromisoformat(text)).tzinfo:
+            return expiry
+    raise ValueError(f"the annotation {keys.CERTIFICATES_EXPIRY} must be a time like 2030-01-31T12:00:00Z")
+
+
+def _rollout_facts(group: MachineSet | MachineDeployment) -> object:
+    after = group.spec.rollout.after if isinstance(group, MachineDeployment) else controller_of(group)
+    return mdutil.revision(group), mdutil.compute_hash(group.spec.template), after
+
+
+def _node_facts(node: Node) -> object:
+    metadata = node.metadata
+    return (
+        node_health(node),
+        metadata.labels,
+        metadata.annotations,
+        node.spec,
+        node.status.node_info,
+        node.status.volumes_attached,
+    )
+
+
+_NODE_CHANGES = changes_in(_node_facts)

@@ -1,0 +1,93 @@
+"""The way into a workload cluster: its kubeconfig Secret. And what reconcilers ask of whoever keeps connections."""
+
+import base64
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, Protocol
+
+import attrs
+
+from reconcilekit import Client, Config, ConfigError, Controller, GroupVersionKind, ObjectKey, Reader
+from reconcilekit.model import Kind
+
+PROVIDER_ID_INDEX = "spec.providerID"
+# Read as Unstructured, a Secret comes from the server even through a caching client.
+SECRET = GroupVersionKind("", "v1", "Secret")
+
+
+class ClusterNotConnectedError(Exception):
+    """There is no connection to the workload cluster now. One is being tried for."""
+
+
+@attrs.frozen(kw_only=True)
+class Health:
+    """How the connection to a workload cluster is doing."""
+
+    is_connected: bool = False
+    last_success: datetime | None = None
+    """When a probe last passed."""
+    failing_since: datetime | None = None
+    """When the failures in a row began; None if the last probe passed, or there has been none."""
+
+    @property
+    def is_untried(self) -> bool:
+        """Whether the first attempt has yet to end."""
+        return self.last_success is None and self.failing_since is None
+
+
+class WorkloadClusters(Protocol):
+    """Connections to workload clusters, by the key of their Cluster."""
+
+    async def get_client(self, key: ObjectKey) -> Client:
+        """The cluster's client. Raises `ClusterNotConnectedError`, without waiting."""
+        ...
+
+    async def watch(
+        self,
+        key: ObjectKey,
+        name: str,
+        controller: Controller,
+        kind: Kind[Any],
+        handler: Any,
+        predicates: Sequence[Any] = (),
+    ) -> None:
+        """Have `controller` watch a kind there whenever it is connected. A `name` that is known does nothing."""
+        ...
+
+    def health(self, key: ObjectKey) -> Health:
+        """How the connection is doing."""
+        ...
+
+    def source(
+        self, mapper: Callable[[ObjectKey], Awaitable[Iterable[ObjectKey]]]
+    ) -> AsyncIterable[ObjectKey]:
+        """A controller's source: what `mapper` gives for each cluster that connects, disconnects, fails or recovers."""
+        ...
+
+
+class ClusterClientGetter(Protocol):
+    """A function like `new_cluster_client`."""
+
+    async def __call__(self, source_name: str, client: Reader, key: ObjectKey, /) -> Client:
+        """A client for the workload cluster of the Cluster with this key."""
+        ...
+
+
+async def read_config(client: Reader, key: ObjectKey, *, allow_local_credentials: bool) -> Config:
+    secret = await client.get(SECRET, f"{key.name}-kubeconfig", namespace=key.namespace)
+    if not (value := secret.get("data", "value")):
+        raise ConfigError(f"Secret {secret.key} needs a kubeconfig under the key 'value'")
+    return Config.from_kubeconfig_text(base64.b64decode(value), trusted=allow_local_credentials)
+
+
+async def rest_config(source_name: str, client: Reader, key: ObjectKey) -> Config:
+    """The configuration in a Cluster's kubeconfig Secret, which may name no program and no file.
+
+    A `Config` does not say who uses it, so `source_name` has no effect here.
+    """
+    return await read_config(client, key, allow_local_credentials=False)
+
+
+async def new_cluster_client(source_name: str, client: Reader, key: ObjectKey) -> Client:
+    """A client without a cache, whose field manager is `source_name`. Close it with `async with`."""
+    return Client(await rest_config(source_name, client, key)).with_options(field_manager=source_name)

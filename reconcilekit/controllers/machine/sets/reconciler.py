@@ -1,0 +1,327 @@
+"""Keeps a MachineSet's Machines at the wanted count, and replaces those that a health check has marked."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Unpack
+
+from reconcilekit import (
+    Client,
+    KindNotServedError,
+    Manager,
+    NotFoundError,
+    ObjectKey,
+    ObjectMeta,
+    Reader,
+    Request,
+    Selector,
+    Unstructured,
+    controller_of,
+    is_condition_false,
+    is_condition_true,
+    is_controlled_by,
+    remove_condition,
+    set_owner_reference,
+)
+from reconcilekit.controllers.machine import keys, mdutil
+from reconcilekit.controllers.machine.admission import blocking_errors
+from reconcilekit.controllers.machine.amounts import scaled
+from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDeployment, MachineSet
+from reconcilekit.controllers.machine.conditions import (
+    Verdict,
+    count_into,
+    is_marked,
+    listing,
+    of_group,
+    report,
+)
+from reconcilekit.controllers.machine.contract import Provided
+from reconcilekit.controllers.machine.external import generate_template, get_object_reference
+from reconcilekit.controllers.machine.groups import (
+    GroupLifecycle,
+    is_orphan,
+    references_of,
+    selected_children,
+)
+from reconcilekit.controllers.machine.lifecycle import Settings, Visit
+from reconcilekit.controllers.machine.names import label_value, name_from
+from reconcilekit.controllers.machine.remote import WorkloadClusters
+from reconcilekit.controllers.machine.sets.machines import (
+    Situation,
+    identity_labels,
+    machine_intent,
+    metadata_intent,
+    within_promise,
+)
+from reconcilekit.controllers.machine.sets.preflight import preflight_failures
+from reconcilekit.controllers.machine.watching import (
+    changes_in,
+    cluster_facts,
+    controller_key,
+    find_controller,
+    index_by_cluster,
+)
+from reconcilekit.runtime import Builder
+
+_DEFAULT_NAMING = "{{ .machineSet.name }}-{{ .random }}"
+_OF_A_DEPLOYMENT = (keys.CLUSTER_NAME, keys.DEPLOYMENT_NAME)
+_MACHINES_MANAGER, _CLONES_MANAGER = "capi-machineset", "capi-machineset-metadata"
+
+
+class MachineSetReconciler(GroupLifecycle[MachineSet]):
+    """The MachineSet controller. It goes by its Machines' conditions, and so has no need of the `tracker`."""
+
+    _kind, _name, _finalizer = MachineSet, "machineset-controller", keys.SET_FINALIZER
+
+    def __init__(
+        self, client: Client, tracker: WorkloadClusters | None = None, **settings: Unpack[Settings]
+    ) -> None:
+        super().__init__(client, **settings)
+        self.tracker = tracker
+        self._untidy: set[ObjectKey] = set()
+
+    async def machine_to_machine_sets(self, obj: Machine) -> list[Request]:
+        """The MachineSets that select a Machine without a controller."""
+        return await self._selecting(obj)
+
+    def _wire(self, manager: Manager) -> Builder[Any]:
+        async def of_machine(machine: Machine) -> Sequence[ObjectKey | Request]:
+            key = controller_key(machine, MachineSet)
+            return [key] if key else await self.machine_to_machine_sets(machine)
+
+        def facts(deployment: MachineDeployment) -> object:
+            return (
+                deployment.metadata.generation,
+                mdutil.revision(deployment),
+                deployment.status.available_replicas,
+            )
+
+        of_cluster = index_by_cluster(manager, MachineSet)
+        return (
+            manager.controller(MachineSet, name=self._name)
+            .watches(Machine, self._pacer.handler(of_machine))
+            .watches(
+                MachineDeployment,
+                lambda one: manager.client.list(MachineSet, owner=one),
+                predicates=[changes_in(facts)],
+            )
+            .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
+        )
+
+    async def _advance(self, visit: Visit[MachineSet], cluster: Cluster) -> None:
+        machine_set, obstacle = visit.obj, "its templates cannot be read"
+        templates: dict[str, Provided] = {}
+        if keys.DEPLOYMENT_NAME not in machine_set.metadata.labels and not is_controlled_by(
+            machine_set, owner=cluster
+        ):
+            set_owner_reference(machine_set, owner=cluster)
+        await self._adopt(machine_set, Machine)
+        with visit.carrying_on():
+            templates, obstacle = await self._templates(visit, cluster)
+        machines = await self._machines(machine_set)
+        await self._update_in_place(visit, machines)
+        with visit.carrying_on():
+            situation = await self._assess(visit, cluster, obstacle)
+            obstacle = situation.obstacle
+            if situation.preflight and (len(machines) < situation.wanted or any(map(is_marked, machines))):
+                visit.come_back(self.timers.preflight_retry)
+            if situation.missing(machines) or situation.surplus(machines) or situation.remediable(machines):
+                await self._act(visit, situation, templates)
+                machines = await self._machines(machine_set)
+            await self._explain_remediation(visit, situation, machines)
+        with visit.carrying_on():
+            # After a failure, the cache may not show what was created.
+            has_failed = machine_set.key in self._untidy
+            await self._delete_stray_clones(machine_set, machines, self._live if has_failed else self.client)
+            self._untidy.discard(machine_set.key)
+        machine_set.status.selector = str(Selector.of(machine_set.spec.selector))
+        self._report(visit, machines, obstacle)
+
+    async def _finalize(self, visit: Visit[MachineSet], cluster: Cluster | None) -> bool:
+        machine_set = visit.obj
+        if "orphan" in machine_set.metadata.finalizers:
+            return True
+        machines = await self.client.list(Machine, owner=machine_set) or await self._live.list(
+            Machine, owner=machine_set
+        )
+        visit.waits("Deleting", f"Waiting for the Machines {listing(one.metadata.name for one in machines)}")
+        self._report(visit, machines, "")
+        if not blocking_errors(machine_set):
+            await self._update_in_place(visit, machines)
+        await self._delete_children(machine_set, machines)
+        if not machines:
+            await self._delete_stray_clones(machine_set, [], self._live)
+            self._untidy.discard(machine_set.key)
+        return not machines
+
+    async def _machines(self, machine_set: MachineSet) -> list[Machine]:
+        return await self.client.list(Machine, owner=machine_set, labels=machine_set.spec.selector)
+
+    async def _assess(self, visit: Visit[MachineSet], cluster: Cluster, obstacle: str) -> Situation:
+        machine_set, reference, preflight = visit.obj, cluster.spec.control_plane_ref, ""
+        if reference:
+            control_plane = await self._providers.find(reference, cluster.metadata.namespace)
+            preflight = (
+                preflight_failures(machine_set, cluster, control_plane)
+                if control_plane
+                else "the control plane does not exist"
+            )
+        if machine_set.metadata.annotations.get(keys.DISABLE_MACHINE_CREATE) == "true":
+            obstacle = f"{keys.DISABLE_MACHINE_CREATE} is set"
+        if cluster.metadata.deletion_timestamp:
+            obstacle = "the cluster is being deleted"
+        deployment = await find_controller(self.client, machine_set, MachineDeployment)
+        is_outdated = deployment is not None and mdutil.revision(machine_set) < mdutil.revision(deployment)
+        most_in_flight, fewest_available = None, 0
+        if deployment and blocking_errors(deployment):
+            most_in_flight = 0
+        elif deployment:
+            if (limit := deployment.spec.remediation.max_in_flight) is not None:
+                most_in_flight = scaled(limit, deployment.spec.replicas or 0, round_up=True)
+            if (
+                is_outdated
+                and not deployment.spec.paused
+                and deployment.spec.rollout.strategy.type != "OnDelete"
+            ):
+                fewest_available = mdutil.limits_of(deployment).fewest_available
+        return Situation(
+            wanted=machine_set.spec.replicas or 0,
+            order=machine_set.spec.deletion.order,
+            is_outdated=is_outdated,
+            fewest_available=fewest_available,
+            most_in_flight=most_in_flight,
+            preflight=preflight,
+            obstacle=" and ".join(filter(None, [obstacle, preflight])),
+        )
+
+    async def _act(
+        self, visit: Visit[MachineSet], situation: Situation, templates: dict[str, Provided]
+    ) -> None:
+        """Decide again on what the server has: a cache can lag, if only behind a write whose reply was lost."""
+        machine_set = visit.obj
+        machines = await selected_children(self._live, machine_set, Machine)
+        if any(map(is_orphan, machines)) or not await self._is_current(machine_set):
+            return
+        doomed = situation.remediable(machines)
+        for machine in doomed:
+            report(
+                machine,
+                "OwnerRemediated",
+                Verdict(False, "MachineDeleting", "It is being replaced"),
+                visit.now,
+            )
+            await self.client.patch_status(machine)
+            await self._delete_children(machine_set, [machine])
+        extra = situation.surplus([one for one in machines if one not in doomed])
+        if extra and situation.fewest_available:
+            labels = {
+                key: value for key, value in identity_labels(machine_set).items() if key in _OF_A_DEPLOYMENT
+            }
+            everyone = await self._live.list(Machine, namespace=machine_set.metadata.namespace, labels=labels)
+            extra = within_promise(extra, everyone, situation.fewest_available)
+        await self._delete_children(machine_set, extra)
+        for _ in range(situation.missing(machines)):
+            known = await self.client.find(MachineSet, machine_set.key)
+            if known is None or known.metadata.generation > machine_set.metadata.generation:
+                return
+            try:
+                await self._create_machine(machine_set, templates)
+            except Exception:
+                self._untidy.add(machine_set.key)
+                raise
+
+    async def _create_machine(self, machine_set: MachineSet, templates: dict[str, Provided]) -> None:
+        spec, namespace = machine_set.spec, machine_set.metadata.namespace
+        values = {"machineSet": {"name": machine_set.metadata.name}, "cluster": {"name": spec.cluster_name}}
+        name = name_from(spec.machine_naming.template or _DEFAULT_NAMING, values, self._random)
+        machine = Machine.from_dict({"spec": spec.template.spec.to_dict()})
+        machine.metadata = ObjectMeta(name=name, namespace=namespace, finalizers=[keys.MACHINE_FINALIZER])
+        with self._recording(machine_set, "Create", f"Machine {name}"):
+            if await self.client.find(Machine, machine.key):
+                raise ValueError(f"the name {name} is taken")
+            for role, template in templates.items():
+                # The template's labels come by apply, so that one which it later loses can be taken off again.
+                labels = identity_labels(machine_set)
+                clone = generate_template(
+                    template.obj,
+                    namespace=namespace,
+                    cluster_name=spec.cluster_name,
+                    name=name,
+                    owner=machine_set,
+                    labels=labels,
+                )
+                await self._providers.follow(clone.gvk)
+                await self.client.create(clone, field_manager=_MACHINES_MANAGER)
+                await self._applier(_CLONES_MANAGER).overwrite(clone, metadata_intent(machine_set, clone))
+                if role == "bootstrap":
+                    machine.spec.bootstrap.config_ref = get_object_reference(clone)
+                else:
+                    machine.spec.infrastructure_ref = get_object_reference(clone)
+            await self._applier(_MACHINES_MANAGER).create(machine_intent(machine_set, machine))
+
+    async def _update_in_place(self, visit: Visit[MachineSet], machines: Sequence[Machine]) -> None:
+        machine_set = visit.obj
+        for machine in machines:
+            with visit.carrying_on(), suppress(NotFoundError):
+                await self._applier(_MACHINES_MANAGER).update(
+                    machine, machine_intent(machine_set, machine), optimistic_lock=True
+                )
+                for reference in (
+                    () if machine.metadata.deletion_timestamp else references_of(machine).values()
+                ):
+                    if clone := await self._providers.find(reference, machine.metadata.namespace):
+                        await self._applier(_CLONES_MANAGER).update(
+                            clone.obj, metadata_intent(machine_set, clone.obj)
+                        )
+
+    async def _explain_remediation(
+        self, visit: Visit[MachineSet], situation: Situation, machines: Sequence[Machine]
+    ) -> None:
+        next_in_turn = [machine.key for machine in situation.remediable(machines)]
+        for machine in machines:
+            conditions = machine.status.conditions
+            if machine.metadata.deletion_timestamp or not is_condition_false(conditions, "OwnerRemediated"):
+                continue
+            if is_condition_true(conditions, "HealthCheckSucceeded"):
+                remove_condition(conditions, "OwnerRemediated")
+            elif is_marked(machine) and machine.key not in next_in_turn:
+                report(machine, "OwnerRemediated", situation.why_not_remediated, visit.now)
+            await self.client.patch_status(machine)
+
+    async def _delete_stray_clones(
+        self, machine_set: MachineSet, machines: Sequence[Machine], reader: Reader
+    ) -> None:
+        """Delete what a failure or a crash has left of a Machine that never came to be."""
+        namespace, strays = machine_set.metadata.namespace, list[Unstructured]()
+        for reference in references_of(machine_set).values():
+            with suppress(KindNotServedError):
+                kind = await self._providers.kind(
+                    reference.api_group, reference.kind.removesuffix("Template")
+                )
+                await self._providers.follow(kind.gvk)
+                labels = {keys.SET_NAME: label_value(machine_set.metadata.name)}
+                strays += _unused(
+                    await reader.list(kind.gvk, namespace=namespace, labels=labels), machine_set, machines
+                )
+        if strays:
+            for clone in _unused(strays, machine_set, await self._live.list(Machine, namespace=namespace)):
+                await self.client.delete(clone, missing_ok=True)
+
+    def _report(self, visit: Visit[MachineSet], machines: Sequence[Machine], obstacle: str) -> None:
+        wanted = 0 if visit.is_deleting else visit.obj.spec.replicas or 0
+        self._pacer.note(visit.obj.key, len(machines))
+        count_into(visit.obj.status, machines=machines)
+        visit.report(of_group(machines, actual=len(machines), wanted=wanted, obstacle=obstacle))
+
+
+def _unused(
+    clones: Sequence[Unstructured], machine_set: MachineSet, machines: Sequence[Machine]
+) -> list[Unstructured]:
+    used = {(one.kind, one.name) for machine in machines for one in references_of(machine).values()}
+    return [
+        clone
+        for clone in clones
+        if (clone.gvk.kind, clone.metadata.name) not in used
+        and not clone.metadata.deletion_timestamp
+        and not controller_of(clone)
+        and any(owner.uid == machine_set.metadata.uid for owner in clone.metadata.owner_references)
+    ]

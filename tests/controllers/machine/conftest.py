@@ -1,0 +1,14 @@
+import pytest
+
+from reconcilekit.testing import in_memory_cluster
+from tests.controllers.machine.objects import core_crds, open_crds
+from tests.controllers.machine.world import World
+
+
+@pytest.fixture
+async def world():
+    async with (
+        in_memory_cluster(kinds=[*core_crds(), *open_crds()]) as management,
+        in_memory_cluster(name="workload", clock=management.clock) as workload,
+    ):
+        yield World(management, workload)

@@ -1,0 +1,176 @@
+"""The objects that the tests create, and the CRDs that they need."""
+
+import os
+from pathlib import Path
+
+from examples.machine_provider import GROUP, V1, crds
+from reconcilekit import GroupVersionKind, Unstructured
+from reconcilekit.api.core.v1 import Pod, Secret
+from reconcilekit.controllers.machine import api
+
+PREFIX = "cluster.x-k8s.io/"
+VERSION = "v1.33.0"
+
+
+def core_crds():
+    folder = os.environ.get("RECONCILEKIT_UPSTREAM_CRDS")
+    return [Path(folder) / "cluster-api"] if folder else list(api.KINDS)
+
+
+def open_crd(kind, labels, versions=("v1",)):
+    """A provider's CRD that takes any content."""
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = [
+        {
+            "name": name,
+            "served": True,
+            "storage": name == versions[0],
+            "schema": schema,
+            "subresources": {"status": {}},
+        }
+        for name in versions
+    ]
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{GROUP}", "labels": labels},
+        "spec": {
+            "group": GROUP,
+            "names": {"kind": kind, "plural": plural},
+            "scope": "Namespaced",
+            "versions": served,
+        },
+    }
+
+
+TOY_KINDS = [crd["spec"]["names"]["kind"] for crd in crds()]
+
+
+def open_crds(contract="v1beta2"):
+    return [open_crd(kind, {PREFIX + contract: "v1"}) for kind in (*TOY_KINDS, "ToyFix", "ToyFixTemplate")]
+
+
+def gvk(kind):
+    return GroupVersionKind(GROUP, "v1", kind) if isinstance(kind, str) else kind
+
+
+def ref(kind, name):
+    return {"apiGroup": GROUP, "kind": kind, "name": name}
+
+
+def template_ref(kind, name):
+    return {"apiVersion": V1, "kind": kind, "name": name}
+
+
+def make(cls, name, spec, **metadata):
+    return cls.from_dict({"metadata": {"name": name, "namespace": "default", **metadata}, "spec": spec})
+
+
+def toy(kind, name, spec=None, **metadata):
+    metadata = {"name": name, "namespace": "default", **metadata}
+    return Unstructured.from_dict({"apiVersion": V1, "kind": kind, "metadata": metadata, "spec": spec or {}})
+
+
+def template(kind, name, spec=None, **body):
+    return toy(kind, name, {"template": {"spec": spec or {"flavor": "small"}, **body}})
+
+
+def kubeconfig(name="c", text="unused"):
+    return Secret.from_dict(
+        {"metadata": {"name": f"{name}-kubeconfig", "namespace": "default"}, "stringData": {"value": text}}
+    )
+
+
+def cluster_objects(name="c", text="unused", **metadata):
+    spec = {"infrastructureRef": ref("ToyCluster", name), "controlPlaneRef": ref("ToyControlPlane", name)}
+    return [
+        kubeconfig(name, text),
+        toy("ToyCluster", name, {"controlPlaneEndpoint": {"host": "api.example.com", "port": 6443}}),
+        toy("ToyControlPlane", name, {"version": VERSION}),
+        make(api.Cluster, name, spec, **metadata),
+    ]
+
+
+def templates(name="t"):
+    return [template("ToyMachineTemplate", name), template("ToyConfigTemplate", name)]
+
+
+def machine_spec(name, suffix="", cluster="c", **more):
+    return {
+        "clusterName": cluster,
+        "version": VERSION,
+        "bootstrap": {"configRef": ref(f"ToyConfig{suffix}", name)},
+        "infrastructureRef": ref(f"ToyMachine{suffix}", name),
+        **more,
+    }
+
+
+def machine_objects(name="m", spec=None, **metadata):
+    machine = make(api.Machine, name, machine_spec(name) | (spec or {}), **metadata)
+    return [toy("ToyConfig", name), toy("ToyMachine", name), machine]
+
+
+def group(cls, name, replicas, *, machine=None, metadata=None, cluster="c", **spec):
+    body = {
+        "metadata": {"labels": {"app": name}},
+        "spec": machine_spec("t", "Template", cluster) | (machine or {}),
+    }
+    whole = {
+        "clusterName": cluster,
+        "replicas": replicas,
+        "selector": {"matchLabels": {"app": name}},
+        "template": body,
+    }
+    return make(
+        cls,
+        name,
+        {key: value for key, value in (whole | spec).items() if value is not None},
+        **(metadata or {}),
+    )
+
+
+def machine_set(replicas=2, name="s", **options):
+    return group(api.MachineSet, name, replicas, **options)
+
+
+def deployment(replicas=2, name="d", **options):
+    return group(api.MachineDeployment, name, replicas, **options)
+
+
+def rolling(surge, unavailable):
+    return {
+        "strategy": {
+            "type": "RollingUpdate",
+            "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable},
+        }
+    }
+
+
+def health_check(name="h", timeout=60, checks=None, **spec):
+    conditions = [{"type": "Ready", "status": "False", "timeoutSeconds": timeout}]
+    whole = {
+        "clusterName": "c",
+        "selector": {"matchLabels": {PREFIX + "cluster-name": "c"}},
+        "checks": {"unhealthyNodeConditions": conditions} | (checks or {}),
+    }
+    return make(api.MachineHealthCheck, name, whole | spec)
+
+
+def pod(name, node="m", volumes=(), **metadata):
+    return make(
+        Pod,
+        name,
+        {"nodeName": node, "containers": [{"name": "c", "image": "i"}], "volumes": list(volumes)},
+        **metadata,
+    )
+
+
+def owner(obj, controller=True):
+    identity = {"name": obj.metadata.name, "uid": obj.metadata.uid, "controller": controller}
+    return {"apiVersion": obj.gvk.api_version, "kind": obj.gvk.kind, **identity}
+
+
+def new_image(name="t2"):
+    """An edit to a group's spec that replaces its Machines."""
+    return {"template": {"spec": {"infrastructureRef": {"name": name}}}}

@@ -1,0 +1,136 @@
+import pytest
+
+from reconcilekit import ForbiddenError
+from reconcilekit.api.core.v1 import Node
+from reconcilekit.controllers.machine.api import Machine, MachineHealthCheck
+from tests.controllers.machine.objects import PREFIX, health_check, machine_objects, template, template_ref
+from tests.controllers.machine.world import names, owners, says
+
+REMEDIATE = {PREFIX + "remediate-machine": ""}
+OUTSIDE = {"templateRef": template_ref("ToyFixTemplate", "fix")}
+
+
+@pytest.fixture(autouse=True)
+async def _three_machines(world):
+    await world.start_with_cluster(provider=False)
+    await world.create(*machine_objects("a"), *machine_objects("b"), *machine_objects("m"))
+    await world.provision_all()
+
+
+async def verdict(world, name="m"):
+    machine = await world.get(Machine, name)
+    return says(machine, "HealthCheckSucceeded"), says(machine, "OwnerRemediated")
+
+
+HEALTHY = ("True/HealthCheckSucceeded", None)
+
+
+def marked(reason):
+    return f"False/{reason}", "False/WaitingForRemediation"
+
+
+async def test_a_machine_is_marked_after_its_timeout_and_never_deleted(world):
+    await world.edit(Machine, "a", annotations={PREFIX + "skip-remediation": ""})
+    await world.create(health_check())
+    await world.set_node("m", Ready="False")
+    await world.wait(58)
+    check = await world.get(MachineHealthCheck, "h")
+    assert (check.status.targets, check.status.current_healthy, check.status.remediations_allowed) == (
+        ["b", "m"],
+        1,
+        1,
+    )
+    assert (owners(check), await verdict(world)) == ([("Cluster", False)], HEALTHY)
+    await world.wait(4)
+    assert await verdict(world) == marked("UnhealthyNode")
+    events = await world.events("m")
+    assert (events.count("DetectedUnhealthy"), events.count("MachineMarkedUnhealthy")) == (1, 1)
+    assert await world.writes_after_restart() == []
+
+
+async def test_each_cause_has_its_reason(world):
+    sick = [{"type": "NodeHealthy", "status": "False", "timeoutSeconds": 10}]
+    await world.create(
+        health_check(checks={"unhealthyMachineConditions": sick, "nodeStartupTimeoutSeconds": 100}),
+        *machine_objects("slow"),
+    )
+    await world.edit(Machine, "a", annotations=REMEDIATE)
+    await world.set_node("b", DiskPressure="True")
+    await world.delete(Node, "m")
+    assert await verdict(world) == marked("NodeDeleted")
+    await world.wait(50)
+    await world.status("ToyMachine", "slow", conditions=[{"type": "Ready", "status": "True"}])
+    await world.wait(98)
+    assert await verdict(world, "slow") == (None, None)
+    await world.wait(4)
+    reasons = {"a": "HasRemediateAnnotation", "b": "UnhealthyMachine", "slow": "NodeStartupTimeout"}
+    for name, reason in reasons.items():
+        assert await verdict(world, name) == marked(reason)
+
+
+@pytest.mark.parametrize("why", ["disconnected", "infrastructure not ready"])
+async def test_nothing_is_judged_while(world, why):
+    await world.create(health_check())
+    if why == "disconnected":
+        world.line().state = "refusing"
+        await world.wait(60)
+    else:
+        await world.status("ToyCluster", "c", conditions=[{"type": "Ready", "status": "False"}])
+    await world.delete(Node, "m")
+    await world.wait(600)
+    assert await verdict(world) == HEALTHY
+
+
+@pytest.mark.parametrize(
+    ("trigger", "allowed"),
+    [
+        ({"unhealthyLessThanOrEqualTo": "66%"}, False),
+        ({"unhealthyLessThanOrEqualTo": 2}, True),
+        ({"unhealthyLessThanOrEqualTo": 0, "unhealthyInRange": "[2-3]"}, True),
+        ({"unhealthyInRange": "[3-3]"}, False),
+    ],
+)
+async def test_too_many_unhealthy_or_pending_machines_stop_remediation(world, trigger, allowed):
+    await world.set_node("a", Ready="False")
+    await world.delete(Node, "m")
+    await world.create(health_check(remediation={"triggerIf": trigger}))
+    expected = "True/RemediationAllowed" if allowed else "False/TooManyUnhealthy"
+    assert await world.says(MachineHealthCheck, "h", "RemediationAllowed") == expected
+    assert await verdict(world) == (marked("NodeDeleted") if allowed else ("False/NodeDeleted", None))
+    assert ("RemediationRestricted" in await world.events("h")) != allowed
+    await world.wait(62)
+    assert (await verdict(world, "a"))[0] == "False/UnhealthyNode"
+
+
+async def test_outside_remediation_is_asked_for_and_withdrawn(world):
+    def refuse(call):
+        if call.verb == "create" and call.resource.startswith("toyfix"):
+            raise ForbiddenError("no")
+
+    await world.create(health_check(remediation=OUTSIDE))
+    await world.edit(Machine, "a", annotations=REMEDIATE)
+    assert await world.says(Machine, "a", "ExternallyRemediated") == "False/RemediationTemplateNotFound"
+    with world.cluster.intercept(refuse):
+        await world.create(template("ToyFixTemplate", "fix"))
+        await world.wait(30)
+        assert (
+            await world.says(Machine, "a", "ExternallyRemediated") == "False/RemediationRequestCreationFailed"
+        )
+    await world.edit(Machine, "m", annotations=REMEDIATE)
+    assert [(one.metadata.name, owners(one)) for one in await world.all("ToyFix")] == [
+        (name, [("Machine", False)]) for name in "am"
+    ]
+    assert await world.says(Machine, "m", "ExternallyRemediated") == "False/WaitingForRemediation"
+    await world.edit(Machine, "a", annotations=dict.fromkeys(REMEDIATE))
+    assert (names(await world.all("ToyFix")), await verdict(world, "a")) == (["m"], HEALTHY)
+
+
+async def test_two_checks_of_one_machine_do_not_fight(world):
+    other = {"unhealthyNodeConditions": [{"type": "DiskPressure", "status": "True", "timeoutSeconds": 0}]}
+    await world.create(health_check(), health_check("other", checks=other))
+    await world.set_node("m", DiskPressure="True")
+    await world.wait(2)
+    assert await verdict(world) == marked("UnhealthyNode")
+    await world.delete(MachineHealthCheck, "other")
+    await world.set_node("m")
+    assert (await verdict(world))[0] == HEALTHY[0]
