@@ -202,3 +202,9 @@ async def test_a_standby_runs_only_what_opts_out_and_a_warm_one_fills_its_queue(
         standby.check_synced()
     await cluster.advance(seconds(5))
     assert sorted(ran) == ["cold", "free", "warm"]
+
+
+async def test_a_manager_names_the_lease_that_it_stands_for(cluster):
+    assert Manager(cluster.transport).leader_lease is None
+    async with candidate(cluster).running() as manager:
+        assert manager.leader_lease == key("lock")
