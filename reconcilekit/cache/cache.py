@@ -154,7 +154,8 @@ class Cache:
         if not self.start_on_read and (view.gvk, view.metadata_only) not in self._feeds:
             raise NotCachedError(f"{view.gvk} has no informer; watch it, or ask the api_reader")
         feed = self._feed(view)
-        await feed.wait_for_sync(self._sync_timeout)
+        if not feed.synced:
+            await feed.wait_for_sync(self._sync_timeout)
         return Informer._over(feed, view)
 
     def _feed(self, view: KindView[Any]) -> Feed:

@@ -11,7 +11,7 @@ from reconcilekit.client import ApiResource, Client, NotFoundError
 from reconcilekit.client.collection import Collection
 from reconcilekit.client.writes import Write
 from reconcilekit.model import FieldSelector, ObjectKey, Resource, Selector
-from reconcilekit.model.kinds import KindView, R
+from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.model.merge_patch import Json
 
 __all__ = ["CachingClient"]
@@ -23,6 +23,15 @@ class CachingClient(Client):
     def __init__(self, cache: Cache, /) -> None:
         super().__init__(cache._session)
         self._cache = cache
+
+    async def find(self, kind: Kind[R], key: ObjectKey | str, /, *, namespace: str | None = None) -> R | None:
+        # Every reconcile begins with this, so a plain hit goes straight to the store.
+        view = view_of(kind)
+        feed = self._cache._feeds.get((view.gvk, view.metadata_only))
+        is_plain = namespace is None and not self._namespace and not self._cache._reads_live(view)
+        if feed and is_plain and isinstance(key, ObjectKey) and (entry := feed.peek(key)):
+            return entry.read(view)
+        return await super().find(view, key, namespace=namespace)
 
     async def _get(self, view: KindView[R], resource: ApiResource, key: ObjectKey) -> R:
         if not self._cache._reads_live(view):

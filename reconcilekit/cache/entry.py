@@ -75,6 +75,8 @@ class EntryMaker:
         old = known(key) if known else None
         if old and old.version and (old.uid, old.version) == (header.uid, header.resource_version):
             return old
+        if old and old.uid == header.uid:
+            key, header.uid = old.key, old.uid  # The store and the queues hold these already.
         kept: dict[str, Any] = {"metadata": parts["metadata"]} if self._metadata_only else parts
         if not self._keep_managed_fields:
             kept["metadata"] = _split(parts["metadata"])

@@ -4,7 +4,7 @@ It holds JSON, so every class that the kind is read as, `Unstructured` included,
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from datetime import timedelta
 from itertools import chain
 from random import Random
@@ -81,6 +81,8 @@ class Feed:
                     self.gvk, namespaced=resource.namespaced
                 ).items():
                     reflector = self.reflectors[namespace] = self._reflector(resource, namespace, settings)
+                    for name, indexer in self.indexers.items():
+                        reflector.store.index(name, indexer)
                     group.create_task(reflector.run())
                     if settings.resync_period:
                         group.create_task(self._resync(reflector, settings.resync_period))
@@ -123,6 +125,13 @@ class Feed:
     def get(self, key: ObjectKey) -> Entry | None:
         return self.serving(key.namespace).store.get(key)
 
+    def peek(self, key: ObjectKey) -> Entry | None:
+        """As `get`, but None also where that has to wait, to raise or to be doubted."""
+        reflector = self.reflectors.get(key.namespace) or self.reflectors.get("")
+        if reflector and self.synced and not self.stopped and reflector.store.orders_versions:
+            return reflector.store.get(key)
+        return None
+
     def select(self, query: Query) -> Iterator[Entry]:
         query.check(self.gvk.kind, self.indexers)
         reflectors = [self.serving(query.namespace)] if query.namespace else self.reflectors.values()
@@ -136,14 +145,13 @@ class Feed:
         self._subscriptions.append(subscription)
         self.replay(subscription)
         if self.synced:
-            subscription._push(None)
+            subscription._push([None])
         if self.stopped:
             subscription._end()
 
     def replay(self, subscription: Subscription[Any]) -> None:
         for reflector in self.reflectors.values():
-            for entry in reflector.store.watched.values():
-                subscription._push((None, entry, True))
+            subscription._push((None, entry, True) for entry in reflector.store.watched.values())
 
     def unsubscribe(self, subscription: Subscription[Any]) -> None:
         self._subscriptions.remove(subscription)
@@ -223,15 +231,15 @@ class Feed:
             await asyncio.sleep(seconds)
             reflector.resync()
 
-    def _publish(self, delta: Delta | None) -> None:
+    def _publish(self, deltas: Sequence[Delta | None]) -> None:
         for subscription in self._subscriptions:
-            subscription._push(delta)
+            subscription._push(deltas)
 
     def _note_load(self) -> None:
         self._progress.set()
         if not self.synced and all(reflector.loaded for reflector in self.reflectors.values()):
             self.synced = True
-            self._publish(None)
+            self._publish([None])
 
     def _record(self, write: Write) -> None:
         if write.gvk == self.gvk:

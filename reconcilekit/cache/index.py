@@ -22,8 +22,16 @@ class Index:
     def keys(self, value: str) -> Collection[ObjectKey]:
         return self._keys.get(value, ())
 
+    def empty_twin(self) -> "Index":
+        return Index(self._indexer, ())
+
+    def copy_from(self, other: "Index", key: ObjectKey) -> None:
+        self._set(key, other._values.get(key, ()))
+
     def update(self, key: ObjectKey, entry: Entry | None) -> None:
-        new = tuple(dict.fromkeys(self._indexer(entry))) if entry else ()
+        self._set(key, tuple(dict.fromkeys(self._indexer(entry))) if entry else ())
+
+    def _set(self, key: ObjectKey, new: tuple[str, ...]) -> None:
         if new == self._values.get(key, ()):
             return
         for value in self._values.pop(key, ()):

@@ -1,9 +1,11 @@
 """Keeps a store equal to the server, whatever the network does: list, watch, and list again when need be."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
+from itertools import islice
 from random import Random
+from typing import TypeVar
 
 import msgspec
 
@@ -20,13 +22,23 @@ from reconcilekit.client.errors import (
     TooManyRequestsError,
 )
 from reconcilekit.client.writes import Write
-from reconcilekit.model import ObjectKey
 
 __all__ = ["Backoff", "Reflector"]
 
 _WATCH_SECONDS = (300, 600)
 _WATCH_OVERTIME = 30
 _SHORTEST_HEALTHY_WATCH = 1
+_ITEMS_IN_A_TURN = 100
+
+T = TypeVar("T")
+
+
+async def _in_turns(items: Iterable[T]) -> AsyncIterator[list[T]]:
+    """A few at a time, with a turn for every other task in between, so that Leases are still renewed."""
+    rest = iter(items)
+    while some := list(islice(rest, _ITEMS_IN_A_TURN)):
+        yield some
+        await asyncio.sleep(0)
 
 
 class Backoff:
@@ -50,7 +62,7 @@ class Reflector:
         collection: Collection,
         maker: EntryMaker,
         *,
-        publish: Callable[[Delta], None],
+        publish: Callable[[Sequence[Delta]], None],
         on_load: Callable[[], None],
         on_error: Callable[[Exception], None],
         random: Random,
@@ -91,8 +103,7 @@ class Reflector:
         return self._list_wanted
 
     def resync(self) -> None:
-        for entry in self.store.watched.values():
-            self._publish((entry, entry, False))
+        self._publish([(entry, entry, False) for entry in self.store.watched.values()])
 
     def record(self, write: Write) -> None:
         """Let readers see an own write before the watch brings it."""
@@ -105,24 +116,25 @@ class Reflector:
             self.store.record_write(write.key, write.version, entry)
 
     async def _load(self) -> None:
-        entries: dict[ObjectKey, Entry] = {}
         self._lists_begun += 1
         on_request = self._list_wanted > self.loaded
-        self.store.begin_load()
+        old, load = self.store.watched, self.store.begin_load()
+        changes: list[Delta] = []
         async for page in self.collection.pages():
             self._heard()
             if page.restarts:
-                entries = {}
-            for item in page.items or ():
-                entry = self.maker.make(item, self.store.watched.get)
-                entries[entry.key] = entry
-        old = self.store.replace(entries, page.metadata.version)
-        for key, entry in old.items():
-            if key not in entries:
-                self._publish((entry, None, True))
-        for key, entry in entries.items():
-            if not (on_request and old.get(key) is entry):
-                self._publish_change(old.get(key), entry)
+                load, changes = self.store.begin_load(), []
+            async for items in _in_turns(page.items or ()):
+                for item in items:
+                    load.add(entry := self.maker.make(item, old.get))
+                    known = old.get(entry.key)
+                    if not (on_request and known is entry):
+                        changes += self._changes(known, entry)
+        deletions: list[Delta] = []
+        async for entries in _in_turns(old.values()):
+            deletions += [(entry, None, True) for entry in entries if entry.key not in load.entries]
+        self.store.replace(load, page.metadata.version)
+        self._publish(deletions + changes)
         self.loaded = self._lists_begun
         self._on_load()
 
@@ -168,16 +180,15 @@ class Reflector:
             return
         entry = self.maker.make(event.object)
         if event.type != "DELETED":
-            self._publish_change(self.store.put(entry), entry)
+            self._publish(self._changes(self.store.put(entry), entry))
         elif self.store.remove(entry):
-            self._publish((entry, None, False))
+            self._publish([(entry, None, False)])
 
-    def _publish_change(self, old: Entry | None, new: Entry) -> None:
+    def _changes(self, old: Entry | None, new: Entry) -> list[Delta]:
         if old and old.uid != new.uid:
             # Re-created unseen. As one update, a predicate on the generation could swallow it.
-            self._publish((old, None, True))
-            old = None
-        self._publish((old, new, not self.loaded))
+            return [(old, None, True), (None, new, False)]
+        return [(old, new, not self.loaded)]
 
     def _heard(self) -> None:
         self.last_contact, self.last_error = asyncio.get_running_loop().time(), None

@@ -12,7 +12,7 @@ from reconcilekit.cache.entry import Entry
 from reconcilekit.cache.index import Index, Indexer
 from reconcilekit.model import ObjectKey
 
-__all__ = ["Store"]
+__all__ = ["Load", "Store"]
 
 _SPARE_TOMBSTONES = 1024
 
@@ -34,7 +34,6 @@ class Store:
         self._reached = 0
         self._written: dict[ObjectKey, _Written] = {}
         self._written_by_version: list[tuple[int, ObjectKey]] = []
-        self._written_before_load: dict[ObjectKey, _Written] = {}
         # A deletion may answer without a version, so it is remembered by UID, which never comes back.
         self._tombstones: dict[str, ObjectKey] = {}
         self._tombstone_limit = 2 * _SPARE_TOMBSTONES
@@ -72,25 +71,21 @@ class Store:
         self.advance(entry.version)
         return old
 
-    def begin_load(self) -> None:
-        """A consistent list starts, so it will show every write so far, even on a server restored from backup."""
-        self._written_before_load = dict(self._written)
+    def begin_load(self) -> "Load":
+        return Load(self)
 
-    def replace(self, entries: dict[ObjectKey, Entry], version: str) -> dict[ObjectKey, Entry]:
-        """Take in a whole list at once, and return the state before it."""
-        old, self.watched = self.watched, entries
-        covered = [
-            key for key, written in self._written_before_load.items() if self._written.get(key) is written
-        ]
-        self._written_before_load = {}
-        for key in covered:
-            del self._written[key]
-        if self._indexes:
-            changed = [key for key in old | entries if old.get(key) is not entries.get(key)]
-            for key in covered + changed:
-                self._reindex(key)
+    def replace(self, load: "Load", version: str) -> None:
+        """Take in a whole list at once."""
+        self.watched = load.entries
+        # An index that was first used during the load is built again when it is next used.
+        self._indexes = load.indexes
+        # A consistent list shows every write from before it, even on a server that was restored from a backup.
+        for key, written in load.earlier_writes.items():
+            if self._written.get(key) is written:
+                del self._written[key]
         self.advance(version)
-        return old
+        for key in (*self._written, *self._tombstones.values()):
+            self._reindex(key)
 
     def advance(self, version: str) -> None:
         """The watch has delivered everything up to `version`, so own writes up to there are no news."""
@@ -140,3 +135,21 @@ class Store:
     def _reindex(self, key: ObjectKey) -> None:
         for index in self._indexes.values():
             index.update(key, self.get(key))
+
+
+class Load:
+    """A store's next state and its indexes, built as the pages arrive, so that the swap itself takes no time."""
+
+    def __init__(self, store: Store) -> None:
+        self.entries: dict[ObjectKey, Entry] = {}
+        self.indexes = {name: index.empty_twin() for name, index in store._indexes.items()}
+        self.earlier_writes = dict(store._written)
+        self._store = store
+
+    def add(self, entry: Entry) -> None:
+        self.entries[entry.key] = entry
+        for name, index in self.indexes.items():
+            if self._store.get(entry.key) is entry:
+                index.copy_from(self._store._indexes[name], entry.key)
+            else:
+                index.update(entry.key, entry)

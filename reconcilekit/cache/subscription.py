@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import TypeAlias
 
 from reconcilekit.cache.entry import Entry
@@ -35,9 +35,9 @@ class Subscription(AsyncIterator[ObjectEvent[R]]):
         """Events that the subscriber has not finished with."""
         return len(self._buffer) + self._handling
 
-    def _push(self, delta: Delta | None) -> None:
+    def _push(self, deltas: Iterable[Delta | None]) -> None:
         """None marks the end of the initial objects."""
-        self._buffer.append(delta)
+        self._buffer += deltas
         self._more.set()
 
     def _end(self) -> None:
@@ -45,6 +45,12 @@ class Subscription(AsyncIterator[ObjectEvent[R]]):
         self._more.set()
 
     async def __anext__(self) -> ObjectEvent[R]:
+        if delta := await self._next_delta():
+            return self._event(*delta)
+        raise StopAsyncIteration
+
+    async def _next_delta(self) -> Delta | None:
+        """The next change, undecoded; None at the end."""
         self._handling = False
         self._delivered += 1
         if self._delivered % _EVENTS_BETWEEN_YIELDS == 0:
@@ -55,10 +61,10 @@ class Subscription(AsyncIterator[ObjectEvent[R]]):
                 await self._more.wait()
             elif delta := self._buffer.popleft():
                 self._handling = True
-                return self._event(*delta)
+                return delta
             else:
                 self.synced.set()
-        raise StopAsyncIteration
+        return None
 
     def _event(self, old: Entry | None, new: Entry | None, flag: bool) -> ObjectEvent[R]:
         if old and new:

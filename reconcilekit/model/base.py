@@ -71,8 +71,10 @@ class ModelField:
     def __get__(self, instance: "Model | None", owner: Any = None) -> Any:
         if instance is None:
             return self
-        location = (instance._location or instance._become_root(), self.wire_name)
-        value = instance.__dict__[self.name] = self.read(instance._data.get(self.wire_name), location)
+        value = instance._data.get(self.wire_name)
+        if type(value) not in self.codec.as_is:
+            value = self.read(value, (instance._location or instance._become_root(), self.wire_name))
+        instance.__dict__[self.name] = value
         return value
 
 

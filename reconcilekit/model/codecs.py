@@ -40,6 +40,8 @@ class Codec:
 
     expected = "any JSON"
     mutable = False
+    as_is: tuple[type, ...] = ()
+    """The JSON types that are the Python value already."""
 
     def decode(self, raw: Any, location: Location) -> Any:
         raise NotImplementedError
@@ -55,8 +57,8 @@ class Codec:
 class _Scalar(Codec):
     """A value that JSON and Python hold alike."""
 
-    def __init__(self, expected: str, fits: Callable[[Any], bool]) -> None:
-        self.expected, self._fits = expected, fits
+    def __init__(self, expected: str, fits: Callable[[Any], bool], *as_is: type) -> None:
+        self.expected, self._fits, self.as_is = expected, fits, as_is
 
     def decode(self, raw: Any, location: Location) -> Any:
         if not self._fits(raw):
@@ -149,6 +151,7 @@ class _OneOf(Codec):
         self._choices, self._nullable = choices, nullable
         self.expected = " or ".join(choice.expected for choice in choices)
         self.mutable = any(choice.mutable for choice in choices)
+        self.as_is = choices[0].as_is
 
     def decode(self, raw: Any, location: Location) -> Any:
         return self._first("decode", raw, location)
@@ -184,9 +187,9 @@ def _time(precision: str) -> Codec:
 
 _SIMPLE: dict[Any, Codec] = {
     Any: _FreeForm(),
-    str: _Scalar("a string", lambda value: isinstance(value, str)),
-    bool: _Scalar("a boolean", lambda value: isinstance(value, bool)),
-    int: _Scalar("an integer", lambda value: type(value) is int),
+    str: _Scalar("a string", lambda value: isinstance(value, str), str),
+    bool: _Scalar("a boolean", lambda value: isinstance(value, bool), bool),
+    int: _Scalar("an integer", lambda value: type(value) is int, int),
     float: _Scalar(
         "a number", lambda value: type(value) is int or (isinstance(value, float) and math.isfinite(value))
     ),

@@ -130,8 +130,7 @@ class Controller:
                 if may_work:
                     await may_work.wait()
                 log.info("starting workers", workers=self._worker_count)
-                for _ in range(self._worker_count):
-                    group.create_task(self._workers.work())
+                group.create_task(self._workers.run(self._worker_count))
                 self._working = True
                 await forever()
             finally:

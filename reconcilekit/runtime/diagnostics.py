@@ -51,7 +51,8 @@ class SelfWakeDetector:
     def observe(self, run: Run, causes: Sequence[object]) -> None:
         key = run.info.key
         if not run.updates:
-            self._streaks.pop(key, None)
+            if key in self._streaks:
+                del self._streaks[key]
             return
         length, recent = self._streaks.get(key, (0, ()))
         own = causes and all(isinstance(c, Trigger) and (c.gvk, c.version) in recent for c in causes)

@@ -5,8 +5,9 @@ from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeAlias, runtime_checkable
 
 from reconcilekit.cache import CreateEvent, DeleteEvent, GenericEvent, ObjectEvent, UpdateEvent
+from reconcilekit.cache.subscription import Delta
 from reconcilekit.client import Client
-from reconcilekit.model import Kind, ObjectKey, Resource
+from reconcilekit.model import GroupVersionKind, Kind, ObjectKey, Resource
 from reconcilekit.model.kinds import R, view_of
 from reconcilekit.model.ownership import refers_to
 from reconcilekit.runtime.context import Trigger
@@ -27,6 +28,8 @@ __all__ = [
 
 LOW_PRIORITY = -100
 """The priority of keys from the initial list and from resyncs, so that real changes go first."""
+
+_PRIORITIES = {"list": LOW_PRIORITY, "resync": LOW_PRIORITY}
 
 Keyed: TypeAlias = ObjectKey | Request | Resource
 _Mapped: TypeAlias = Iterable[Keyed] | Keyed | None
@@ -68,16 +71,28 @@ class Enqueuer:
     def _for(self, event: ObjectEvent[Any]) -> "Enqueuer":
         match event:
             case CreateEvent():
-                name, stale = ("list", True) if event.initial else ("create", False)
+                name = "list" if event.initial else "create"
             case UpdateEvent():
-                name, stale = ("resync", True) if event.is_resync else ("update", False)
+                name = "resync" if event.is_resync else "update"
             case DeleteEvent():
-                name, stale = "delete", False
+                name = "delete"
             case GenericEvent():
-                name, stale = "generic", False
+                name = "generic"
         obj = event.obj
         trigger = Trigger(name, obj.gvk, obj.key, obj.metadata.resource_version)
-        return Enqueuer(self._queue, self.client, cause=trigger, priority=LOW_PRIORITY if stale else 0)
+        return Enqueuer(self._queue, self.client, cause=trigger, priority=_PRIORITIES.get(name, 0))
+
+    def _add_own_key(self, gvk: GroupVersionKind, delta: Delta) -> None:
+        """What `EnqueueObject` does, without decoding the object."""
+        old, new, is_initial = delta
+        if old and new:
+            name = "resync" if old.version == new.version else "update"
+        else:
+            name = "delete" if old else "list" if is_initial else "create"
+        entry = new or old
+        assert entry is not None
+        trigger = Trigger(name, gvk, entry.key, entry.version)
+        self._queue.add(entry.key, priority=_PRIORITIES.get(name, 0), cause=trigger)
 
 
 @runtime_checkable

@@ -67,6 +67,8 @@ class ObjectAdapter(Generic[R]):
         if obj is None:
             self._reports.pop(request.key, None)
             return None
+        if not (self._reconciler.finalizer or self._reconciler.condition):
+            return await self._reconciler.reconcile(obj)
         generation, finalizer = obj.metadata.generation, self._reconciler.finalizer
         try:
             if finalizer and obj.metadata.deletion_timestamp:

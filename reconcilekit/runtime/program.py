@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -104,6 +105,7 @@ async def _operate(manager: Manager, setup: Callable[[Manager], object]) -> None
     except BaseException:
         await manager._close()
         raise
+    gc.freeze()  # Modules and classes are here to stay, so no collection need walk them again.
     await manager.run()
 
 

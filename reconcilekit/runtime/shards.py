@@ -3,6 +3,8 @@
 import asyncio
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from reconcilekit.model import ObjectKey
 
@@ -23,12 +25,15 @@ class Shards:
     def admits(self, key: ObjectKey) -> bool:
         return self.of(key) in self.open
 
-    def begin(self, key: ObjectKey) -> None:
-        self._running[self.of(key)] += 1
-
-    def end(self, key: ObjectKey) -> None:
-        self._running[self.of(key)] -= 1
-        self._one_ended.set()
+    @contextmanager
+    def running(self, key: ObjectKey) -> Iterator[None]:
+        shard = self.of(key)
+        self._running[shard] += 1
+        try:
+            yield
+        finally:
+            self._running[shard] -= 1
+            self._one_ended.set()
 
     async def close(self, shard: int) -> None:
         """Admit no more of its keys, and wait for those that are running."""

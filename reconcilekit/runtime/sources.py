@@ -33,6 +33,7 @@ class Delivery:
     """Passes an event through the predicates to the handler."""
 
     def __init__(self, handler: HandlerLike[Any] | None, predicates: Sequence[PredicateLike[Any]]) -> None:
+        self.needs_object = bool(handler is not None or predicates)
         self._handler = as_handler(handler)
         self._predicate = all_of(*predicates) if predicates else None
 
@@ -59,8 +60,12 @@ class KindSource:
     async def run(self, queue: Enqueuer, synced: asyncio.Event) -> None:
         with self.cache.informer(self.view).subscribe() as events:
             self._events, events.synced = events, synced
-            async for event in events:
-                await self._deliver(event, queue)
+            if self._deliver.needs_object:
+                async for event in events:
+                    await self._deliver(event, queue)
+            else:
+                while delta := await events._next_delta():
+                    queue._add_own_key(self.view.gvk, delta)
 
     def replay(self) -> None:
         if self._events:

@@ -1,11 +1,12 @@
 """One reconcile from start to end: its context, its timeout, and what its outcome means for the queue."""
 
 import asyncio
+import contextvars
 import logging
-import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from random import Random
+from typing import Any
 
 import structlog
 
@@ -49,6 +50,12 @@ def describe_causes(causes: tuple[object, ...]) -> str:
     return ", ".join(dict.fromkeys(map(str, causes)))
 
 
+def _uuid(random: Random) -> str:
+    """A version 4 UUID, at a quarter of the cost of the `uuid` module's."""
+    digits = random.randbytes(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
+
+
 class Workers:
     """What the workers of one controller share."""
 
@@ -71,6 +78,7 @@ class Workers:
         self._name, self._reconcile, self._queue = name, reconcile, queue
         self._timeout, self._random, self._shards = timeout, random, shards
         self._check_leadership = check_leadership
+        self._stopping = False
         self._log_fields = {"controller": name}
         if gvk:
             self._log_fields |= {"controllerGroup": gvk.group, "controllerKind": gvk.kind}
@@ -87,83 +95,93 @@ class Workers:
         self._self_wakes = SelfWakeDetector(metrics.self_wakes.labels(name))
         self._blocks = BlockDetector(metrics.loop_blocks.labels(name))
 
-    async def work(self) -> None:
-        """Be one worker, until the queue is shut down."""
-        worker = asyncio.current_task()
-        assert worker is not None
-        while not worker.cancelling():
+    async def run(self, count: int) -> None:
+        """Keep `count` workers going until cancelled, and then wait for their reconciles to unwind."""
+        structlog.contextvars.bind_contextvars(**self._log_fields)
+        context, failure = contextvars.copy_context(), asyncio.get_running_loop().create_future()
+        tasks: dict[asyncio.Task[Any] | None, None] = {}
+
+        # A worker is a chain of tasks, one for each reconcile, which can thus neither cancel it nor leak context.
+        def take_a_turn() -> None:
+            tasks[asyncio.create_task(turn(), context=context.copy())] = None
+
+        async def turn() -> None:
             try:
-                work = await self._queue.get()
+                await self._serve(await self._queue.get())
             except QueueShutDownError:
+                self._stopping = True
+            except Exception as error:
+                if not self._stopping:
+                    self._stopping = True
+                    failure.set_result(error)
+            finally:
+                del tasks[asyncio.current_task()]
+                if not self._stopping:
+                    take_a_turn()
+
+        for _ in range(count):
+            take_a_turn()
+        try:
+            raise await asyncio.shield(failure)
+        finally:
+            self._stopping = True
+            if unfinished := [task for task in tasks if task and task.cancel()]:
+                await asyncio.wait(unfinished)
+
+    async def _serve(self, work: Work[ObjectKey]) -> None:
+        key, shards = work.key, self._shards
+        try:
+            self._check_leadership()  # A reconcile may act on more than the cluster, so none begins without it.
+            if shards is None:
+                await self._process(work)
                 return
-            try:
-                await (
-                    self._run_if_ours(work, worker, self._shards) if self._shards else self._run(work, worker)
-                )
-            finally:
-                self._queue.done(work.key)
+            if shards.admits(key):
+                with shards.running(key):
+                    await self._process(work)
+            if not shards.admits(key):
+                self._queue.forget(key)
+                self.last_errors.pop(key, None)
+        finally:
+            self._queue.done(key)
 
-    def _run(self, work: Work[ObjectKey], worker: asyncio.Task[None]) -> asyncio.Task[None]:
-        # In a task of its own, a reconcile can neither cancel its worker nor leak context to the next.
-        return asyncio.create_task(self._process(work, worker))
-
-    async def _run_if_ours(self, work: Work[ObjectKey], worker: asyncio.Task[None], shards: Shards) -> None:
-        if shards.admits(work.key):
-            shards.begin(work.key)
-            try:
-                await self._run(work, worker)
-            finally:
-                shards.end(work.key)
-        if not shards.admits(work.key):
-            self._queue.forget(work.key)
-            self.last_errors.pop(work.key, None)
-
-    async def _process(self, work: Work[ObjectKey], worker: asyncio.Task[None]) -> None:
-        self._check_leadership()  # A reconcile may act on more than the cluster, so none begins without it.
+    async def _process(self, work: Work[ObjectKey]) -> None:
         loop, key = asyncio.get_running_loop(), work.key
         info = self.running[key] = ReconcileInfo(
-            id=str(uuid.UUID(int=self._random.getrandbits(128), version=4)),
-            controller=self._name,
-            key=key,
-            trigger=describe_causes(work.causes),
+            id=_uuid(self._random), controller=self._name, key=key, trigger=describe_causes(work.causes)
         )
         CURRENT.set(run := Run(info))
         structlog.contextvars.bind_contextvars(
-            **self._log_fields,
-            namespace=key.namespace,
-            name=key.name,
-            reconcileID=info.id,
-            trigger=info.trigger,
+            namespace=key.namespace, name=key.name, reconcileID=info.id, trigger=info.trigger
         )
         began = loop.time()
         try:
-            result = await self._call(key)
+            reconciling = self._blocks.watching(self._reconcile(Request(key)))
+            result = await (self._within(self._timeout, reconciling) if self._timeout else reconciling)
+            if result is not None and not isinstance(result, Result):
+                raise TypeError(f"a reconciler returns a Result or None, not a {type(result).__name__}")
         except (Exception, BaseExceptionGroup, asyncio.CancelledError, SystemExit) as error:
-            if worker.cancelling():
+            if self._stopping:
                 raise asyncio.CancelledError from None
             self._failed(work, error)
         else:
-            self._succeeded(work, result, run)
+            self._succeeded(work, result or _NO_RESULT, run)
         finally:
             del self.running[key]
             self._duration.observe(loop.time() - began)
         self._self_wakes.observe(run, work.causes)
 
-    async def _call(self, key: ObjectKey) -> Result:
-        deadline = asyncio.timeout(self._timeout.total_seconds() if self._timeout else None)
+    async def _within(self, timeout: timedelta, reconciling: Awaitable[Result | None]) -> Result | None:
+        deadline = asyncio.timeout(timeout.total_seconds())
         try:
             async with deadline:
-                result = await self._blocks.watching(self._reconcile(Request(key)))
+                return await reconciling
         except TimeoutError as error:
             if deadline.expired():
-                raise ReconcileTimeoutError(f"the reconcile was cancelled after {self._timeout}") from error
+                raise ReconcileTimeoutError(f"the reconcile was cancelled after {timeout}") from error
             raise
         finally:
             if deadline.expired():
                 self._timeouts.inc()
-        if result is not None and not isinstance(result, Result):
-            raise TypeError(f"a reconciler returns a Result or None, not a {type(result).__name__}")
-        return result or _NO_RESULT
 
     def _succeeded(self, work: Work[ObjectKey], result: Result, run: Run) -> None:
         key, priority = work.key, work.priority if result.priority is None else result.priority

@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Generic, TypeVar
 
 import attrs
+import msgspec
 
 from reconcilekit.runtime.ratelimit import ExponentialBackoff, RateLimiter
 
@@ -32,8 +33,8 @@ class Work(Generic[K]):
     causes: tuple[object, ...]
 
 
-@attrs.define(eq=False)
-class Pending:
+# Out of the garbage collector's sight, since a first list queues every object at once.
+class Pending(msgspec.Struct, gc=False):
     """The one entry of a key: waiting while it has a timer, and ready otherwise."""
 
     priority: int
