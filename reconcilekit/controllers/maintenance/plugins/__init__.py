@@ -1,0 +1,1 @@
+"""The built-in plugin types. Files reach them by the names in `Registry.default()`."""

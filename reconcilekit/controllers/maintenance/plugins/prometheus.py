@@ -1,0 +1,66 @@
+"""A check on one sample from Prometheus's instant query API."""
+
+from typing import Annotated, Any, Self
+
+import attrs
+import msgspec
+from yarl import URL
+
+from reconcilekit.controllers.maintenance import web
+from reconcilekit.controllers.maintenance.expressions import Expression
+from reconcilekit.controllers.maintenance.options import Options
+from reconcilekit.controllers.maintenance.plugin import CheckResult, Parameters, PluginError
+
+
+class _Data(msgspec.Struct, rename="camel"):
+    result_type: str = ""
+    result: Any = None
+
+
+class _Answer(msgspec.Struct):
+    status: str
+    data: _Data | None = None
+    error: str = ""
+
+
+@attrs.frozen
+class PrometheusInstant:
+    url: str = attrs.field(repr=False)
+    query: str = ""
+    expr: Annotated[Expression, Expression.of_value] | None = None
+
+    @classmethod
+    def from_options(cls, options: Options) -> Self:
+        check = options.decode(cls)
+        if not web.is_web_address(check.url):
+            options.warn("url", "is not an http or https URL, so this check will fail")
+        for key in ("query", "expr"):
+            if not getattr(check, key):
+                options.warn(key, "is empty, so this check will fail")
+        return check
+
+    async def check(self, p: Parameters) -> CheckResult:
+        if not (self.query and self.expr and web.is_web_address(self.url)):
+            raise PluginError("prometheusInstant needs an http or https url, a query and an expr")
+        value = await self._sample({"query": self.query, "time": f"{p.clock.now().timestamp():.3f}"})
+        without_password = str(URL(self.url).with_user(None))
+        info = {"url": without_password, "query": self.query, "expr": self.expr.text, "value": value}
+        return CheckResult(self.expr.holds({"value": value}), info)
+
+    async def _sample(self, form: dict[str, str]) -> float:
+        url = str(URL(self.url).joinpath("api/v1/query").with_query(URL(self.url).query))
+        reply = await web.call("Prometheus", "POST", url, data=form)
+        if reply.status in (405, 501):
+            reply = await web.call("Prometheus", "GET", url, params=form)
+        answer = reply.json(_Answer)
+        if answer.status != "success":
+            raise PluginError(f"Prometheus refused the query: {answer.error[:500]}")
+        reply.successful()
+        match answer.data:
+            case _Data("vector", [{"value": [_, str(value)]}]):
+                return float(value)
+            case _Data("vector", list(samples)):
+                raise PluginError(
+                    f"the query must give exactly one plain sample, but gave {len(samples)} series"
+                )
+        raise PluginError("the query must give an instant vector")

@@ -1,0 +1,163 @@
+"""The I/O around a pass: the present configuration, the Node, one write, and the Events that follow it."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from structlog.stdlib import BoundLogger
+
+from reconcilekit import (
+    Client,
+    Clock,
+    ConflictError,
+    EventRecorder,
+    Manager,
+    Reader,
+    Request,
+    Result,
+    SystemClock,
+    get_logger,
+)
+from reconcilekit.api.core.v1 import Node
+from reconcilekit.cache import CachingClient
+from reconcilekit.controllers.maintenance.config import Config
+from reconcilekit.controllers.maintenance.config_file import ConfigFile
+from reconcilekit.controllers.maintenance.fleet import Fleet
+from reconcilekit.controllers.maintenance.handlers import (
+    DEFAULT_HANDLERS,
+    EVENT_ACTION,
+    NodeHandler,
+    ReconcileParameters,
+    handle_node,
+)
+from reconcilekit.controllers.maintenance.info import NodeInfoCache
+from reconcilekit.controllers.maintenance.info_route import add_info_route
+from reconcilekit.controllers.maintenance.metrics import Counters
+from reconcilekit.controllers.maintenance.plugin import NoEvents, PluginError
+from reconcilekit.controllers.maintenance.problems import ConfigError
+from reconcilekit.controllers.maintenance.state import DATA_ANNOTATION, Data, State, data_of
+from reconcilekit.controllers.maintenance.step import ROUTINE_ERRORS, NodeMemory, describe
+from reconcilekit.controllers.maintenance.writes import NodeWriter
+
+_NAME = "maintenance"
+_INTERVAL_WITHOUT_A_CONFIG = timedelta(seconds=10)
+
+
+class NodeReconciler:
+    """Moves Nodes through the states of their profiles. It has one worker, since its limits span all Nodes.
+
+    `recorder` and `clock` default to the Manager's. Outside a Manager, give it a client without a cache.
+    """
+
+    handlers: Sequence[NodeHandler] = DEFAULT_HANDLERS
+    """The stages of a pass, for a subclass to extend."""
+
+    def __init__(
+        self,
+        client: Client,
+        config: Config | ConfigFile,
+        *,
+        recorder: EventRecorder | None = None,
+        node_info_cache: NodeInfoCache | None = None,
+        log: BoundLogger | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self.client, self.config, self.recorder, self.clock = client, config, recorder, clock
+        self.node_info_cache = node_info_cache or NodeInfoCache()
+        self.log = log or get_logger(__name__)
+        self._api_reader: Reader = client
+        self._fleet, self._writer = Fleet(client), NodeWriter(client, client)
+        self._counters = Counters()
+        self._memories: dict[str, NodeMemory] = {}
+        self._last_good: Config | None = None
+        self._complaint = ""
+
+    def setup_with_manager(self, manager: Manager) -> None:
+        """Register the controller, its counters and `/api/v1/info`."""
+        self.recorder = self.recorder or manager.event_recorder(_NAME)
+        self.clock = self.clock or manager.clock
+        manager.controller(Node, name=_NAME).complete(self, workers=1)
+        if isinstance(self.client, CachingClient):
+            self._api_reader = manager.api_reader
+            self._fleet = Fleet(self.client, cache=manager.cache)
+            self._writer = NodeWriter(self.client, manager.api_reader)
+        manager.registry.register(self._counters)
+        add_info_route(manager, self.node_info_cache)
+
+    async def reconcile(self, request: Request, /) -> Result:
+        """One pass over one Node. A failure is logged and not raised, so that the next pass comes on time."""
+        config, name = self._present_config(), request.key.name
+        try:
+            if config:
+                await self._writer.catch_up()
+            node = await self.client.find(Node, name)
+            if node is None:
+                self.node_info_cache.delete(name)
+                self._memories.pop(name, None)
+                return Result()
+            if config:
+                await self._pass(node, config)
+        except ConflictError as error:
+            # If it was the Node that changed, that change's event brings the next pass at once.
+            self.log.info("the pass will be redone", reason=describe(error))
+        except Exception as error:
+            traceback = None if isinstance(error, ROUTINE_ERRORS) else error
+            self.log.error("the pass failed", error=describe(error), exc_info=traceback)
+        good = self._last_good
+        return Result(requeue_after=good.requeue_interval if good else _INTERVAL_WITHOUT_A_CONFIG)
+
+    def _present_config(self) -> Config | None:
+        try:
+            config = self.config.load() if isinstance(self.config, ConfigFile) else self.config
+        except ConfigError as error:
+            if str(error) != self._complaint:
+                self._complaint = str(error)
+                problems = [str(problem) for problem in error.problems]
+                self.log.error("no Node is touched until the configuration is valid again", problems=problems)
+            return None
+        if config is not self._last_good or self._complaint:
+            self.log.info("loaded the configuration", profiles=list(config.profiles))
+            for warning in config.warnings:
+                self.log.warning("the configuration is doubtful", path=warning.path, problem=warning.message)
+        self._last_good, self._complaint = config, ""
+        return config
+
+    async def _pass(self, node: Node, config: Config) -> None:
+        meta, data = node.metadata, _readable_data(node)
+        memory = self._memories.get(meta.name)
+        if memory is None or memory.uid != meta.uid:
+            memory = self._memories[meta.name] = NodeMemory(meta.uid)
+        params = ReconcileParameters(
+            node=node,
+            config=config,
+            client=self.client,
+            api_reader=self._api_reader,
+            fleet=self._fleet,
+            recorder=self.recorder or NoEvents(),
+            log=self.log,
+            clock=self.clock or SystemClock(),
+            node_info_cache=self.node_info_cache,
+            _memory=memory,
+            _counters=self._counters,
+        )
+        before, finalizers = {name: one.current for name, one in data.profiles.items()}, list(meta.finalizers)
+        await handle_node(params, data, self.handlers)
+        meta.annotations[DATA_ANNOTATION] = data.dump()
+
+        def announce(stored: Node) -> None:
+            for name, entry in data.profiles.items():
+                if entry.current != before.get(name, State.OPERATIONAL):
+                    self.log.info("changed state", node=meta.name, profile=name, state=str(entry.current))
+                    note = f"The Node is now {entry.current} in profile {name}"
+                    params.recorder.normal(stored, "ChangedMaintenanceState", note, action=EVENT_ACTION)
+
+        await self._writer.write(node, lock=meta.finalizers != finalizers, on_stored=announce)
+        memory.unstored_sends.clear()
+
+
+def _readable_data(node: Node) -> Data:
+    try:
+        return data_of(node)
+    except ValueError as error:
+        raise PluginError(
+            f"the annotation {DATA_ANNOTATION} cannot be read ({error}); correct or remove it"
+        ) from None

@@ -1,0 +1,65 @@
+"""Writes Nodes so that no later pass decides on a cache that lacks a write, on which `maxMaintenance` rests.
+
+The client's cache shows each write whose reply arrived. That leaves two gaps: a write whose reply was lost, and
+the last writes of the previous leader.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from contextlib import suppress
+
+from reconcilekit import ApiError, Client, MergePatch, NotFoundError, Reader
+from reconcilekit.api.core.v1 import Node
+from reconcilekit.controllers.maintenance.state import DATA_ANNOTATION, STATE_LABEL, State
+
+# The API server gives a request up after a minute, so it may land until then.
+_SECONDS_IN_FLIGHT = 60
+
+
+class NodeWriter:
+    def __init__(self, client: Client, api_reader: Reader) -> None:
+        self._client, self._api_reader = client, api_reader
+        self._unconfirmed: tuple[Node, Callable[[Node], None]] | None = None
+        self._in_doubt_until: float | None = -math.inf  # One look, for the previous leader's writes.
+
+    async def write(self, node: Node, *, lock: bool, on_stored: Callable[[Node], None]) -> None:
+        """Send the edits, if any. `on_stored` is called once they are known to be stored, perhaps by `catch_up`."""
+        try:
+            await self._client.patch(node, optimistic_lock=lock or None)
+        except BaseException as error:
+            if not (isinstance(error, ApiError) and error.code < 500):
+                self._unconfirmed = node, on_stored
+                self._in_doubt_until = asyncio.get_running_loop().time() + _SECONDS_IN_FLIGHT
+            raise
+        on_stored(node)
+
+    async def catch_up(self) -> None:
+        """Close both gaps. If this raises, the cache cannot be trusted yet."""
+        if self._unconfirmed:
+            sent, on_stored = self._unconfirmed
+            if stored := await self._api_reader.find(Node, sent.key):
+                await self._show(stored)
+                if _data(stored) == _data(sent):
+                    on_stored(stored)
+            self._unconfirmed = None
+        if self._in_doubt_until is not None and self._client is not self._api_reader:
+            is_last_look = asyncio.get_running_loop().time() >= self._in_doubt_until
+            for node in await self._api_reader.list(Node, labels={STATE_LABEL: State.IN_MAINTENANCE.value}):
+                await self._show(node)
+            if is_last_look:
+                self._in_doubt_until = None
+
+    async def _show(self, stored: Node) -> None:
+        cached = await self._client.find(Node, stored.key)
+        if cached is None or (cached.metadata.labels, _data(cached)) != (
+            stored.metadata.labels,
+            _data(stored),
+        ):
+            # An empty patch changes nothing, but its reply reaches the cache as any write's does.
+            with suppress(NotFoundError):
+                await self._client.patch(stored, MergePatch({}))
+
+
+def _data(node: Node) -> str | None:
+    return node.metadata.annotations.get(DATA_ANNOTATION)
