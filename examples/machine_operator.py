@@ -4,6 +4,7 @@ import argparse
 
 from reconcilekit import Manager, duration_flag, run
 from reconcilekit.controllers import machine
+from reconcilekit.controllers.machine import topology
 from reconcilekit.controllers.machine.remote import ClusterCacheReconciler, ClusterCacheTracker
 
 RETRIES = ("external_retry", "drain_retry", "preflight_retry", "delete_retry", "connect_retry")
@@ -59,6 +60,11 @@ def setup(manager: Manager) -> None:
         machine.MachineHealthCheckReconciler(client, tracker, **settings),
     ):
         reconciler.setup_with_manager(manager)
+    if not flags.no_topology:
+        topology.ClusterClassReconciler(client, **settings).setup_with_manager(manager)
+        topology.ClusterReconciler(client, **settings).setup_with_manager(manager)
+        topology.MachineDeploymentReconciler(client, **settings).setup_with_manager(manager)
+        topology.MachineSetReconciler(client, **settings).setup_with_manager(manager)
 
 
 if __name__ == "__main__":

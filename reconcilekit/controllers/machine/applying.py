@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import msgspec
 from cachetools import LRUCache
 
-from reconcilekit import Client, Reader, Resource, Unstructured
+from reconcilekit import Client, InvalidError, Reader, Resource, Unstructured
 
 Json: TypeAlias = dict[str, Any]
 
@@ -46,7 +46,7 @@ class Applier:
 
     async def update(self, current: Resource, intent: Json, *, optimistic_lock: bool = False) -> bool:
         """Apply to this very object if that changes it, and say whether it did."""
-        if await self._is_settled(current, intent):
+        if await self.is_settled(current, intent):
             return False
         known = current.metadata
         lock = {"resourceVersion": known.resource_version} if optimistic_lock else {}
@@ -55,10 +55,15 @@ class Applier:
 
     async def would_change_spec(self, current: Unstructured, intent: Json) -> bool:
         """Only the server can tell, since it adds defaults."""
-        if await self._is_settled(current, intent):
+        if await self.is_settled(current, intent):
             return False
         trial = Unstructured.from_dict(intent)
-        outcome = await self._client.apply(trial, force=True, field_manager=self._manager, dry_run=True)
+        # With this, a provider's webhook does not insist that the template is immutable.
+        trial.metadata.annotations["topology.cluster.x-k8s.io/dry-run"] = ""
+        try:
+            outcome = await self._client.apply(trial, force=True, field_manager=self._manager, dry_run=True)
+        except InvalidError:  # A rule in its CRD still may.
+            return True
         return bool(outcome.get("spec") != current.get("spec"))
 
     async def _send(self, intent: Json, preconditions: Json) -> Unstructured:
@@ -67,7 +72,7 @@ class Applier:
         self._settled[obj.metadata.uid] = _fingerprints(obj, intent)
         return obj
 
-    async def _is_settled(self, current: Resource, intent: Json) -> bool:
+    async def is_settled(self, current: Resource, intent: Json) -> bool:
         uid, now = current.metadata.uid, _fingerprints(current, intent)
         remembered = self._settled.get(uid)
         if remembered == now or (remembered and remembered[0] != now[0]):

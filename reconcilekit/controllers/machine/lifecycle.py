@@ -210,6 +210,9 @@ class Lifecycle(Configured, Generic[T]):
     async def _advance(self, visit: Visit[T], cluster: Cluster) -> None:
         """Work on an object that is valid and not being deleted."""
 
+    async def _describe_invalid(self, visit: Visit[T]) -> None:
+        """Report what can still be said of an object whose spec is invalid."""
+
     async def _finalize(self, visit: Visit[T], cluster: Cluster | None) -> bool:
         """Work on an object that is being deleted, and say whether it may go."""
         return True
@@ -222,6 +225,7 @@ class Lifecycle(Configured, Generic[T]):
         if errors := blocking_errors(visit.obj):
             message = "; ".join(f"{error.path} {error.problem}" for error in errors)
             self.recorder.warning(visit.obj, "InvalidSpec", message)
+            await self._describe_invalid(visit)
             raise TerminalError(message)
         await self._advance(visit, cluster)
         return False

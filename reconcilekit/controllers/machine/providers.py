@@ -15,7 +15,7 @@ from reconcilekit import (
     current_reconcile,
 )
 from reconcilekit.controllers.machine.api import ContractReference
-from reconcilekit.controllers.machine.contract import Provided, contract_of
+from reconcilekit.controllers.machine.contract import CONTRACTS, Provided, contract_of
 from reconcilekit.controllers.machine.external import CRDS, ObjectTracker, ProviderKind, find_kind
 
 
@@ -47,6 +47,15 @@ class Providers:
             raise
         self._crd_names[group, kind] = found.crd_name
         return found
+
+    async def contract_at(self, gvk: GroupVersionKind) -> str:
+        """The contract that a kind keeps in this version, which need not be its newest."""
+        kind = await self.kind(gvk.group, gvk.kind)
+        labels = (await self._client.get(CRDS, kind.crd_name)).metadata.labels
+        kept = (
+            one for one in CONTRACTS if gvk.version in labels.get(f"cluster.x-k8s.io/{one}", "").split("_")
+        )
+        return next(kept, kind.contract)
 
     async def find(
         self, reference: ContractReference, namespace: str, *, handler: Any = None

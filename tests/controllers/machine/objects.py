@@ -174,3 +174,59 @@ def owner(obj, controller=True):
 def new_image(name="t2"):
     """An edit to a group's spec that replaces its Machines."""
     return {"template": {"spec": {"infrastructureRef": {"name": name}}}}
+
+
+def worker_class(name="general", **more):
+    return {
+        "class": name,
+        "bootstrap": {"templateRef": template_ref("ToyConfigTemplate", "t")},
+        "infrastructure": {"templateRef": template_ref("ToyMachineTemplate", "t")},
+        **more,
+    }
+
+
+def class_objects(control_plane=None, workers=None, **spec):
+    """The class `k`, after its templates."""
+    whole = {
+        "infrastructure": {"templateRef": template_ref("ToyClusterTemplate", "k")},
+        "controlPlane": {"templateRef": template_ref("ToyControlPlaneTemplate", "k")} | (control_plane or {}),
+        "workers": {"machineDeployments": workers or [worker_class()]},
+    }
+    network = template(
+        "ToyClusterTemplate", "k", {"flavor": "small", "controlPlaneEndpoint": {"host": "", "port": 0}}
+    )
+    return [
+        *templates(),
+        network,
+        template("ToyControlPlaneTemplate", "k"),
+        make(api.ClusterClass, "k", whole | spec),
+    ]
+
+
+def entry(name, **more):
+    return {"name": name, "class": "general", "replicas": 1} | more
+
+
+def with_workers(*entries):
+    return {"workers": {"machineDeployments": list(entries)} if entries else None}
+
+
+def topology_cluster(*entries, name="c", **more):
+    spec = (
+        {"classRef": {"name": "k"}, "version": VERSION} | (with_workers(*entries) if entries else {}) | more
+    )
+    return make(api.Cluster, name, {"topology": spec})
+
+
+def variable(name, schema, required=False):
+    return {"name": name, "required": required, "schema": {"openAPIV3Schema": schema}}
+
+
+def patch(kind, resources, *operations, name="p", **more):
+    selector = {"apiVersion": V1, "kind": kind, "matchResources": resources}
+    return {"name": name, "definitions": [{"selector": selector, "jsonPatches": list(operations)}], **more}
+
+
+def adding(field, **source):
+    value = source if "value" in source else {"valueFrom": source}
+    return {"op": "add", "path": f"/spec/template/spec/{field}", **value}

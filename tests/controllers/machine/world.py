@@ -10,6 +10,7 @@ from reconcilekit.api.core.v1 import Node
 from reconcilekit.api.events.v1 import Event
 from reconcilekit.client import ApiResponse, ConnectError
 from reconcilekit.controllers import machine
+from reconcilekit.controllers.machine import topology
 from reconcilekit.controllers.machine.api import Machine
 from reconcilekit.controllers.machine.remote import ClusterCacheReconciler, ClusterCacheTracker
 from tests.controllers.machine.objects import VERSION, cluster_objects, gvk, templates
@@ -70,6 +71,16 @@ def add_operator(manager, line_to, *, provider=True, contract="v1beta2", history
     return tracker
 
 
+def add_topology(manager, generators=None):
+    topology.ClusterReconciler(manager.client, patch_generators=generators).setup_with_manager(manager)
+    for cls in (
+        topology.ClusterClassReconciler,
+        topology.MachineDeploymentReconciler,
+        topology.MachineSetReconciler,
+    ):
+        cls(manager.client).setup_with_manager(manager)
+
+
 def says(obj, type_):
     """A condition as `Status/Reason`."""
     condition = find_condition(obj.status.conditions, type_)
@@ -118,6 +129,7 @@ class World:
         def setup(manager):
             self.tracker = add_operator(manager, self.line, **options)
 
+        self.options = options
         self.manager = await self.cluster.start(setup)
         await self.cluster.settle()
 
@@ -176,18 +188,18 @@ class World:
             Node, name, conditions=node_status(self.cluster.clock.now(), **states)["conditions"]
         )
 
-    async def join(self, name, provider_id=None, **spec):
+    async def join(self, name, provider_id=None, version=VERSION, **spec):
         node = Node(metadata=ObjectMeta(name=name))
         node.spec = type(node.spec).from_dict({"providerID": provider_id or f"toy://{name}", **spec})
         await self.workload.client.create(node)
-        await self.status(Node, name, **node_status(self.cluster.clock.now()))
+        await self.status(Node, name, **node_status(self.cluster.clock.now(), version))
 
     async def provision(self, name):
         """Do for one Machine what the providers would."""
         await self.status("ToyConfig", name, initialization={"dataSecretCreated": True}, dataSecretName=name)
         await self.edit("ToyMachine", name, {"providerID": f"toy://{name}"})
         await self.status("ToyMachine", name, initialization={"provisioned": True})
-        await self.join(name)
+        await self.join(name, version=(await self.get(Machine, name)).spec.version)
 
     async def provision_all(self):
         for one in await self.all(Machine):
@@ -195,8 +207,9 @@ class World:
                 await self.provision(one.metadata.name)
 
     async def writes_after_restart(self):
+        await self.cluster.stop()
         self.cluster.calls.clear()
         self.workload.calls.clear()
-        await self.cluster.restart()
+        await self.start(**self.options)
         await self.wait(120)
         return [str(call) for call in self.cluster.writes + self.workload.writes]

@@ -85,6 +85,12 @@ class ClusterReconciler(Lifecycle[Cluster]):
         ):
             await self._issue_kubeconfig(visit)
 
+    async def _describe_invalid(self, visit: Visit[Cluster]) -> None:
+        # A typing mistake in the version of a running cluster must not freeze its status.
+        if visit.obj.spec.topology and visit.obj.spec.infrastructure_ref:
+            await self._observe(visit, await self._members(visit.obj, self.client))
+        visit.obj.status.phase = status.phase_of(visit.obj)
+
     async def _finalize(self, visit: Visit[Cluster], cluster: Cluster | None) -> bool:
         members, is_finished = await self._members(visit.obj, self.client), False
         visit.waits("InternalError", "See the operator's log")

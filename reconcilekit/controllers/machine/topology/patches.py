@@ -1,0 +1,158 @@
+"""Fits a class's template to one use in one cluster."""
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import jsonpatch
+import msgspec
+import yaml
+
+from reconcilekit import Unstructured
+from reconcilekit.controllers.gotemplate import Template, TemplateError
+from reconcilekit.controllers.machine.api import ClassPatch
+from reconcilekit.controllers.machine.applying import Json
+from reconcilekit.controllers.machine.topology.functions import FUNCTIONS
+from reconcilekit.controllers.machine.topology.state import Role, Slot, TopologyError
+
+
+class PatchGenerator(Protocol):
+    """Works out a patch that a class names under `external.generatePatchesExtension`."""
+
+    async def generate(
+        self, template: Unstructured, variables: Mapping[str, Any], settings: Mapping[str, str]
+    ) -> Sequence[Mapping[str, Any]]:
+        """JSON Patch operations for one use of one template. The same input must give the same result."""
+        ...
+
+
+class _ValueLoader(yaml.SafeLoader):
+    """JSON has no dates, so what looks like one stays text."""
+
+
+_ValueLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+async def patched(
+    template: Unstructured,
+    slot: Slot,
+    *,
+    worker_class: str,
+    patches: Sequence[ClassPatch],
+    variables: Json,
+    generators: Mapping[str, PatchGenerator],
+) -> Unstructured:
+    """A private copy of the template, with what the patches do to its spec, labels and annotations."""
+    document = _counting_part(template, template.to_dict())
+    body = document["spec"].setdefault("template", {})
+    had_spec = "spec" in body
+    body.setdefault("spec", {})
+    for patch in patches:
+        try:
+            if patch.enabled_if and _rendered(patch.enabled_if, variables) is not True:
+                continue
+            if name := patch.external.generate_patches_extension:
+                if name not in generators:
+                    raise TopologyError(f"the operator has no patch generator {name}")
+                given = (
+                    Unstructured.from_dict(document),
+                    copy.deepcopy(variables),
+                    dict(patch.external.settings),
+                )
+                operations = await generators[name].generate(*given)
+            else:
+                operations = [
+                    _operation(one, variables)
+                    for definition in patch.definitions
+                    if _selects(definition.selector, template, slot, worker_class)
+                    for one in definition.json_patches
+                ]
+            for operation in operations:
+                document = _counting_part(template, _applied(document, operation))
+        except (TopologyError, TemplateError) as error:
+            raise TopologyError(f"the patch {patch.name} fails on {slot}: {error}") from None
+    body = document["spec"].get("template")
+    if not isinstance(body, dict):
+        raise TopologyError(f"the patches leave {slot} without a spec.template")
+    if not had_spec and body.get("spec") == {}:
+        del body["spec"]
+    return Unstructured.from_dict(document)
+
+
+def _counting_part(template: Unstructured, document: Json) -> Json:
+    metadata = document.get("metadata") or {}
+    return {
+        "apiVersion": template.gvk.api_version,
+        "kind": template.gvk.kind,
+        "metadata": {
+            "name": template.metadata.name,
+            **{key: metadata.get(key) or {} for key in ("labels", "annotations")},
+        },
+        "spec": document.get("spec") or {},
+    }
+
+
+def _selects(selector: Json, template: Unstructured, slot: Slot, worker_class: str) -> bool:
+    if (selector.get("apiVersion"), selector.get("kind")) != (template.gvk.api_version, template.gvk.kind):
+        return False
+    resources = selector.get("matchResources", {})
+    if not slot.entry:
+        return bool(
+            resources.get("infrastructureCluster" if slot.role == Role.INFRASTRUCTURE else "controlPlane")
+        )
+    return any(
+        pattern == worker_class
+        or (pattern.startswith("*") and worker_class.endswith(pattern[1:]))
+        or (pattern.endswith("*") and worker_class.startswith(pattern[:-1]))
+        for pattern in resources.get("machineDeploymentClass", {}).get("names", [])
+    )
+
+
+def _operation(written: Json, variables: Json) -> Json:
+    op, path, source = written.get("op"), written.get("path"), written.get("valueFrom") or {}
+    if op == "remove":
+        return {"op": op, "path": path}
+    if op not in ("add", "replace") or ("value" in written) + len(source) != 1:
+        raise TopologyError(
+            f"{op} at {path} must be add or replace with one of value, valueFrom.variable and valueFrom.template"
+        )
+    if "value" in written:
+        return {"op": op, "path": path, "value": written["value"]}
+    value = (
+        _looked_up(source["variable"], variables)
+        if "variable" in source
+        else _rendered(source["template"], variables)
+    )
+    return {"op": op, "path": path, "value": value}
+
+
+def _looked_up(path: str, variables: Json) -> Any:
+    value: Any = variables
+    for index, key in re.findall(r"\[(\d+)\]|([^.\[]+)", path):
+        if isinstance(value, list) and index and int(index) < len(value):
+            value = value[int(index)]
+        elif isinstance(value, dict) and key in value:
+            value = value[key]
+        else:
+            raise TopologyError(f"the variable {path} is not set")
+    return value
+
+
+def _rendered(text: str, variables: Json) -> Any:
+    rendered = Template(text, functions=FUNCTIONS).render(variables)
+    try:
+        return msgspec.to_builtins(yaml.load(rendered, _ValueLoader), str_keys=True)
+    except (yaml.YAMLError, TypeError):
+        raise TopologyError("its template does not give valid YAML") from None
+
+
+def _applied(document: Json, operation: Mapping[str, Any]) -> Json:
+    try:
+        result = jsonpatch.apply_patch(document, [copy.deepcopy(dict(operation))])
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError):
+        # The library's message would quote the template, with the values that earlier patches put into it.
+        result = None
+    if not isinstance(result, dict) or not isinstance(result.get("spec", {}), dict):
+        raise TopologyError(f"{operation.get('op')} at {operation.get('path')} does not fit the template")
+    return result

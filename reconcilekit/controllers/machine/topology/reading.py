@@ -1,0 +1,166 @@
+"""Reads a class's templates and a cluster's objects, and refuses what a topology must not take over."""
+
+import attrs
+
+from reconcilekit import (
+    EnqueueOwner,
+    GroupVersionKind,
+    KindNotServedError,
+    ObjectKey,
+    Reader,
+    Resource,
+    Unstructured,
+)
+from reconcilekit.controllers.machine import keys
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    ClusterClass,
+    ContractReference,
+    Machine,
+    MachineDeployment,
+    MachineHealthCheck,
+    TemplateReference,
+)
+from reconcilekit.controllers.machine.contract import Provided
+from reconcilekit.controllers.machine.providers import Providers
+from reconcilekit.controllers.machine.topology.state import (
+    CONTROL_PLANE,
+    INFRASTRUCTURE,
+    Blueprint,
+    Current,
+    MissingTemplateError,
+    Role,
+    Slot,
+    TopologyError,
+    template_references,
+)
+
+_TO_CLUSTER = EnqueueOwner(Cluster)
+
+
+async def find_template(
+    providers: Providers, reference: TemplateReference, namespace: str
+) -> Unstructured | None:
+    gvk = GroupVersionKind.parse(reference.api_version, reference.kind)
+    try:
+        return await providers.find_as(gvk, ObjectKey(namespace=namespace, name=reference.name))
+    except KindNotServedError:
+        return None
+
+
+async def read_blueprint(providers: Providers, cluster_class: ClusterClass, cluster: Cluster) -> Blueprint:
+    templates = {}
+    for slot, reference in template_references(cluster_class, cluster.spec.topology).items():
+        template = await find_template(providers, reference, cluster_class.metadata.namespace)
+        if template is None:
+            raise MissingTemplateError(
+                f"{reference.kind} {reference.name} of ClusterClass {cluster_class.metadata.name} does not exist"
+            )
+        templates[slot] = template
+    contract = await providers.contract_at(kind_for(CONTROL_PLANE, templates[CONTROL_PLANE]))
+    return Blueprint(cluster_class=cluster_class, templates=templates, contract=contract)
+
+
+def kind_for(slot: Slot, template: Unstructured) -> GroupVersionKind:
+    """Objects are read in their template's version, so that they compare with what is made from it."""
+    return (
+        template.gvk
+        if slot.is_copy
+        else attrs.evolve(template.gvk, kind=template.gvk.kind.removesuffix("Template"))
+    )
+
+
+def owned_labels(cluster: Cluster) -> dict[str, str]:
+    return {keys.CLUSTER_NAME: cluster.metadata.name, keys.OWNED: ""}
+
+
+def machine_template_of(control_plane: Unstructured | None) -> ContractReference | None:
+    """The control plane's reference, under either contract."""
+    machines = control_plane.get("spec", "machineTemplate", default={}) if control_plane else {}
+    found = machines.get("spec", {}).get("infrastructureRef") or machines.get("infrastructureRef")
+    if not found or not found.get("name"):
+        return None
+    group = found.get("apiGroup") or found.get("apiVersion", "").rpartition("/")[0]
+    return ContractReference(api_group=group, kind=found.get("kind", ""), name=found["name"])
+
+
+@attrs.frozen(kw_only=True)
+class Survey:
+    """One reading of one cluster, through the cache or past it."""
+
+    cluster: Cluster
+    blueprint: Blueprint
+    reader: Reader
+    providers: Providers
+    current: Current = attrs.field(factory=Current)
+
+    async def read(self) -> Current:
+        cluster, current, done = self.cluster, self.current, self.cluster.status.initialization
+        await self._referenced(
+            INFRASTRUCTURE, cluster.spec.infrastructure_ref, latched=done.infrastructure_provisioned
+        )
+        plane = await self._referenced(
+            CONTROL_PLANE, cluster.spec.control_plane_ref, latched=done.control_plane_initialized
+        )
+        current.control_plane = Provided(plane, self.blueprint.contract) if plane else None
+        await self._referenced(Slot(Role.MACHINE_TEMPLATE), machine_template_of(plane))
+        await self._health_check("", current.names.get(CONTROL_PLANE))
+        namespace, labels = cluster.metadata.namespace, owned_labels(cluster)
+        for deployment in await self.reader.list(MachineDeployment, namespace=namespace, labels=labels):
+            entry = deployment.metadata.labels.get(keys.ENTRY_NAME, "")
+            other = current.deployments.get(entry)
+            if other and not other.metadata.deletion_timestamp and not deployment.metadata.deletion_timestamp:
+                raise TopologyError(f"the workers {entry} have two MachineDeployments; delete one")
+            if entry and (other is None or other.metadata.deletion_timestamp):
+                current.deployments[entry] = deployment
+        for entry, deployment in current.deployments.items():
+            if not deployment.metadata.deletion_timestamp:
+                self._note(Slot(Role.DEPLOYMENT, entry), deployment)
+                spec = deployment.spec.template.spec
+                await self._referenced(Slot(Role.MACHINE_TEMPLATE, entry), spec.infrastructure_ref)
+                await self._referenced(Slot(Role.BOOTSTRAP_TEMPLATE, entry), spec.bootstrap.config_ref)
+                await self._health_check(entry, deployment.metadata.name)
+        current.machines = await self.reader.list(Machine, namespace=namespace, labels=labels)
+        return current
+
+    async def _referenced(
+        self, slot: Slot, reference: ContractReference | None, *, latched: bool | None = False
+    ) -> Unstructured | None:
+        if slot not in self.blueprint.templates:
+            return None
+        gvk = kind_for(slot, self.blueprint.templates[slot])
+        await self.providers.follow(gvk, None if slot.is_copy else _TO_CLUSTER)
+        if reference is None:
+            return None
+        if (gvk.group, gvk.kind) != (reference.api_group, reference.kind):
+            if slot.role == Role.BOOTSTRAP_TEMPLATE:
+                return None
+            raise TopologyError(
+                f"{slot} cannot change from {reference.kind}.{reference.api_group} to {gvk.group_kind}"
+            )
+        self.current.names[slot] = reference.name
+        obj = await self.reader.find(gvk, reference.name, namespace=self.cluster.metadata.namespace)
+        if obj is None and latched:
+            raise TopologyError(f"{reference.kind} {reference.name} was deleted while in use")
+        if obj:
+            self._note(slot, obj)
+        return obj
+
+    async def _health_check(self, entry: str, name: str | None) -> None:
+        if name and (
+            check := await self.reader.find(
+                MachineHealthCheck, name, namespace=self.cluster.metadata.namespace
+            )
+        ):
+            self.current.objects[Slot(Role.HEALTH_CHECK, entry)] = check
+
+    def _note(self, slot: Slot, obj: Resource) -> None:
+        require_owned(obj)
+        self.current.objects[slot], self.current.names[slot] = obj, obj.metadata.name
+
+
+def require_owned(obj: Resource) -> None:
+    if keys.OWNED not in obj.metadata.labels:
+        raise TopologyError(
+            f"{obj.gvk.kind} {obj.metadata.name} lacks the label {keys.OWNED}, so it is not the topology's"
+        )

@@ -1,0 +1,309 @@
+"""Makes a Cluster's objects match its topology. Everything is worked out and checked before anything is written."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import attrs
+
+from reconcilekit import (
+    ApiError,
+    Client,
+    ConflictError,
+    Manager,
+    ObjectKey,
+    Reader,
+    Request,
+    Resource,
+    Result,
+    TerminalError,
+    Unstructured,
+)
+from reconcilekit.controllers.machine import keys
+from reconcilekit.controllers.machine.admission import blocking_errors, fill_defaults
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    ClusterClass,
+    ContractReference,
+    Machine,
+    MachineDeployment,
+    MachineHealthCheck,
+)
+from reconcilekit.controllers.machine.applying import Json
+from reconcilekit.controllers.machine.conditions import Verdict
+from reconcilekit.controllers.machine.lifecycle import Configured, Settings, Visit, is_paused
+from reconcilekit.controllers.machine.topology.cleanup import delete_unused_copies
+from reconcilekit.controllers.machine.topology.desired import Design
+from reconcilekit.controllers.machine.topology.patches import PatchGenerator, patched
+from reconcilekit.controllers.machine.topology.reading import (
+    Survey,
+    owned_labels,
+    read_blueprint,
+    require_owned,
+)
+from reconcilekit.controllers.machine.topology.state import (
+    CONTROL_PLANE,
+    INFRASTRUCTURE,
+    Blueprint,
+    Current,
+    MissingTemplateError,
+    Role,
+    Slot,
+    TopologyError,
+)
+from reconcilekit.controllers.machine.topology.upgrades import plan_versions
+from reconcilekit.controllers.machine.topology.variables import complete_variables
+from reconcilekit.controllers.machine.watching import changes_in, class_key, ensure_index, to_cluster
+from reconcilekit.runtime import Builder
+
+_FIELD_MANAGER = "capi-topology"
+_OWN_KINDS: dict[Role, type[Resource]] = {
+    Role.DEPLOYMENT: MachineDeployment,
+    Role.HEALTH_CHECK: MachineHealthCheck,
+}
+_BY_CLASS = "machine/class"
+
+
+@attrs.frozen
+class _Plan:
+    design: Design
+    current: Current
+    intents: dict[Slot, Json]
+    unwanted: list[Resource]
+
+    @property
+    def is_momentous(self) -> bool:
+        """Whether it creates, deletes or upgrades anything."""
+        versions, current = self.design.versions, self.current
+        return bool(
+            self.unwanted
+            or self.intents.keys() - current.objects.keys()
+            or (current.control_plane and current.control_plane.version != versions.control_plane)
+            or any(
+                current.deployments[entry].spec.template.spec.version != one
+                for entry, one in versions.workers.items()
+            )
+        )
+
+
+class ClusterReconciler(Configured):
+    """The topology controller. `patch_generators` serve the patches that a class declares as `external`."""
+
+    _name = "topology-cluster-controller"
+
+    def __init__(
+        self,
+        client: Client,
+        *,
+        patch_generators: Mapping[str, PatchGenerator] | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(client, **settings)
+        self.patch_generators = dict(patch_generators or {})
+        self._untidy: set[ObjectKey] = set()
+
+    def _wire(self, manager: Manager) -> Builder[Any]:
+        def is_owned(obj: Resource) -> bool:
+            return keys.OWNED in obj.metadata.labels
+
+        def shape(obj: Resource) -> object:
+            return obj.metadata.uid, obj.metadata.generation, obj.metadata.labels, obj.metadata.annotations
+
+        def version(machine: Machine) -> object:
+            return machine.spec.version, machine.status.node_info.get("kubeletVersion", machine.spec.version)
+
+        async def of_class(cluster_class: ClusterClass) -> list[ObjectKey]:
+            await clusters.wait_for_sync()
+            return clusters.keys(fields={_BY_CLASS: str(cluster_class.key)})
+
+        clusters = ensure_index(
+            manager, Cluster, _BY_CLASS, lambda one: str(key) if (key := class_key(one)) else None
+        )
+        return (
+            manager.controller(Cluster, name=self._name, predicates=[changes_in(shape)])
+            .watches(ClusterClass, of_class)
+            .watches(MachineDeployment, to_cluster, predicates=[changes_in(shape)])
+            .watches(MachineHealthCheck, to_cluster, predicates=[changes_in(shape)])
+            .watches(Machine, self._pacer.handler(to_cluster), predicates=[is_owned, changes_in(version)])
+        )
+
+    async def reconcile(self, request: Request, /) -> Result:
+        """Make one pass over the topology of the Cluster of `request.key`."""
+        cluster = await self.client.find(Cluster, request.key)
+        if cluster is None or cluster.spec.topology is None or not self._is_mine(cluster):
+            self._pacer.note(request.key, 0)
+            self._untidy.discard(request.key)
+            return Result()
+        visit = Visit(cluster, self.clock.now())
+        try:
+            verdict = await self._work(visit)
+        except ConflictError:
+            raise
+        except Exception as error:
+            verdict = Verdict(False, "ReconcileFailed", str(error))
+            if isinstance(error, MissingTemplateError):
+                visit.come_back(self.timers.external_retry)
+            else:
+                visit.errors.append(TerminalError(error) if isinstance(error, TopologyError) else error)
+        visit.report({"TopologyReconciled": verdict})
+        await self.client.patch_status(visit.obj)
+        return visit.outcome()
+
+    async def _work(self, visit: Visit[Cluster]) -> Verdict:
+        if is_paused(visit.obj, visit.obj):
+            return Verdict(False, "Paused")
+        if visit.is_deleting:
+            return Verdict(False, "Deleting")
+        cluster = copy.copy(visit.obj)
+        fill_defaults(cluster)
+        topology, key = cluster.spec.topology, class_key(cluster)
+        if errors := blocking_errors(cluster):
+            raise TopologyError(f"{errors[0].path} {errors[0].problem}")
+        cluster_class = await self.client.find(ClusterClass, key) if key else None
+        if topology is None or cluster_class is None:
+            raise TopologyError(f"ClusterClass {key} does not exist")
+        if cluster_class.status.observed_generation != cluster_class.metadata.generation:
+            return Verdict(
+                False, "ClusterClassNotReconciled", f"Waiting for ClusterClass {key} to be reconciled"
+            )
+        if topology.workers.machine_pools:
+            raise TopologyError("machinePools are not supported; use machineDeployments")
+        complete_variables(topology, cluster_class)
+        cluster.metadata.labels.update(owned_labels(cluster))
+        blueprint = await read_blueprint(self._providers, cluster_class, cluster)
+        try:
+            plan = await self._plan(cluster, blueprint, self.client)
+        except TopologyError:
+            plan = None
+        if plan is None or plan.is_momentous:
+            # A cache can lag, if only behind a write whose reply was lost.
+            plan = await self._plan(cluster, blueprint, self._live)
+        await self._store_decisions(cluster, plan.design)
+        visit.obj = cluster
+        try:
+            await self._carry_out(plan)
+        except Exception:
+            self._untidy.add(cluster.key)
+            raise
+        finally:
+            reader = self._live if cluster.key in self._untidy else self.client
+            for obj in await delete_unused_copies(self.client, reader, self._live, cluster, blueprint):
+                self.recorder.normal(cluster, "TopologyDelete", f"{obj.gvk.kind} {obj.metadata.name}")
+        self._untidy.discard(cluster.key)
+        return plan.design.versions.verdict
+
+    async def _plan(self, cluster: Cluster, blueprint: Blueprint, reader: Reader) -> _Plan:
+        topology = cluster.spec.topology
+        assert topology is not None
+        current = await Survey(
+            cluster=cluster, blueprint=blueprint, reader=reader, providers=self._providers
+        ).read()
+        self._pacer.note(cluster.key, len(current.machines))
+        versions = plan_versions(cluster, topology, blueprint.cluster_class.spec.kubernetes_versions, current)
+        design = Design(
+            cluster=cluster, topology=topology, blueprint=blueprint, versions=versions, names=current.names
+        )
+        intents = await self._intents(design, current)
+        entries = [entry.name for entry in topology.workers.machine_deployments]
+        unwanted: list[Resource] = [
+            one
+            for entry, one in current.deployments.items()
+            if entry not in entries and not one.metadata.deletion_timestamp
+        ]
+        for entry in ("", *(entry for entry in entries if Slot(Role.DEPLOYMENT, entry) in design.names)):
+            slot = Slot(Role.HEALTH_CHECK, entry)
+            check = current.objects.get(slot)
+            if intent := design.health_check(entry):
+                intents[slot] = intent
+                if check:
+                    require_owned(check)
+            elif check and keys.OWNED in check.metadata.labels:
+                unwanted.append(check)
+        for slot, intent in intents.items():
+            kind = _OWN_KINDS.get(slot.role)
+            if kind and (errors := blocking_errors(kind.from_dict(intent))):
+                raise TopologyError(f"{slot} would be invalid: {errors[0].path} {errors[0].problem}")
+            if kind and slot not in current.objects and await reader.find(kind, kind.from_dict(intent).key):
+                raise TopologyError(
+                    f"the name of {slot} is taken; give the class's naming template a .random"
+                )
+        return _Plan(design, current, intents, unwanted)
+
+    async def _intents(self, design: Design, current: Current) -> dict[Slot, Json]:
+        """Patches can use names, so all is worked out again whenever a template needs a new one."""
+        blueprint = design.blueprint
+        while True:
+            for slot in design.slots:
+                if slot not in design.names:
+                    design.names[slot] = design.fresh_name(slot, self._random)
+            templates = {
+                slot: await patched(
+                    blueprint.templates[slot],
+                    slot,
+                    worker_class=design.class_name(slot.entry),
+                    patches=blueprint.cluster_class.spec.patches,
+                    variables=design.variables(slot),
+                    generators=self.patch_generators,
+                )
+                for slot in design.slots
+                if slot in blueprint.templates
+            }
+            intents = design.intents(templates)
+            outdated = [
+                slot
+                for slot, intent in intents.items()
+                if slot.is_copy
+                and isinstance(obj := current.objects.get(slot), Unstructured)
+                and await self._applier(_FIELD_MANAGER).would_change_spec(obj, intent)
+            ]
+            if not outdated:
+                return intents
+            for slot in outdated:
+                del current.objects[slot], design.names[slot]
+
+    async def _store_decisions(self, cluster: Cluster, design: Design) -> None:
+        """Names are stored before their objects exist, so that no crash can lead to a second one."""
+        cluster.spec.infrastructure_ref = ContractReference.from_dict(design.reference(INFRASTRUCTURE))
+        cluster.spec.control_plane_ref = ContractReference.from_dict(design.reference(CONTROL_PLANE))
+        if design.versions.verdict.status:
+            cluster.metadata.annotations.pop(keys.UPGRADE_STEP, None)
+        else:
+            cluster.metadata.annotations[keys.UPGRADE_STEP] = design.versions.control_plane
+        await self.client.patch(cluster, optimistic_lock=True)
+
+    async def _carry_out(self, plan: _Plan) -> None:
+        cluster, applier = plan.design.cluster, self._applier(_FIELD_MANAGER)
+        for slot, intent in plan.intents.items():
+            obj, name = plan.current.objects.get(slot), intent["metadata"]["name"]
+            try:
+                if obj is None:
+                    await applier.create(intent)
+                    self.recorder.normal(cluster, "TopologyCreate", f"{intent['kind']} {name}")
+                    continue
+                if isinstance(obj, MachineDeployment):
+                    await self._keep_replicas(obj, intent)
+                if await applier.update(obj, intent):
+                    self.recorder.normal(cluster, "TopologyUpdate", f"{intent['kind']} {name}")
+            except ConflictError:
+                raise
+            except ApiError as error:
+                # A name that is drawn afresh for each attempt would change the condition each time.
+                raise RuntimeError(f"{slot} was refused: {error.message.replace(name, '...')}") from error
+        for obj in plan.unwanted:
+            await self.client.delete(obj, missing_ok=True)
+            self.recorder.normal(cluster, "TopologyDelete", f"{obj.gvk.kind} {obj.metadata.name}")
+
+    async def _keep_replicas(self, deployment: MachineDeployment, intent: Json) -> None:
+        """A count that the topology lets go of would fall to the default, unless someone else holds it first."""
+        if "replicas" in intent["spec"] or await self._applier(_FIELD_MANAGER).is_settled(deployment, intent):
+            return
+        live = await self._live.get(MachineDeployment, deployment.key)
+        if live.spec.replicas is not None:
+            metadata = {key: intent["metadata"][key] for key in ("name", "namespace")}
+            held = {
+                "metadata": metadata | {"resourceVersion": live.metadata.resource_version},
+                "spec": {"replicas": live.spec.replicas},
+            }
+            await self.client.apply(
+                MachineDeployment.from_dict(held), field_manager=f"{_FIELD_MANAGER}-replicas"
+            )

@@ -1,0 +1,111 @@
+"""Defaults and checks for a class's variables. Their schemas are OpenAPI, as in a CRD."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jsonschema import Draft4Validator, SchemaError
+from jsonschema.exceptions import best_match
+
+from reconcilekit.controllers.machine.api import ClusterClass, Topology, Variable
+from reconcilekit.controllers.machine.applying import Json
+from reconcilekit.controllers.machine.topology.state import TopologyError
+
+# Nothing else is passed on, least of all a $ref, which could name an address.
+_KEYWORDS = (
+    *("type", "enum", "pattern", "uniqueItems", "required", "multipleOf"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
+)
+
+
+def schemas_of(cluster_class: ClusterClass) -> dict[str, Json]:
+    """Each variable's schema. Raises `TopologyError` if a definition cannot be used."""
+    schemas: dict[str, Json] = {}
+    for definition in cluster_class.spec.variables:
+        name, schema = definition.name, definition.schema.open_api_v3_schema
+        if name == "builtin" or name in schemas:
+            raise TopologyError(f"the variable name {name} is reserved, or is defined twice; choose another")
+        try:
+            Draft4Validator.check_schema(_as_json_schema(schema))
+        except (SchemaError, AttributeError, TypeError) as error:
+            raise TopologyError(
+                f"the schema of variable {name} is malformed: {getattr(error, 'message', error)}"
+            ) from None
+        schemas[name] = schema
+    return schemas
+
+
+def complete_variables(topology: Topology, cluster_class: ClusterClass) -> None:
+    """Fill the defaults into the topology, and check all its values. Raises `TopologyError`."""
+    schemas, given = schemas_of(cluster_class), values_of(topology.variables)
+    for definition in cluster_class.spec.variables:
+        name = definition.name
+        if name not in given and "default" in schemas[name]:
+            topology.variables.append(Variable(name=name, value=schemas[name]["default"]))
+        elif name not in given and definition.required:
+            raise TopologyError(f"the variable {name} is required; add it to spec.topology.variables")
+    parts = (topology.control_plane, *topology.workers.machine_deployments)
+    for variable in [*topology.variables, *(one for part in parts for one in part.variables.overrides)]:
+        if variable.name not in schemas:
+            raise TopologyError(
+                f"ClusterClass {cluster_class.metadata.name} defines no variable {variable.name}"
+            )
+        variable.value = _with_defaults(variable.value, schemas[variable.name])
+        _check(variable, schemas[variable.name])
+
+
+def values_of(variables: Sequence[Variable]) -> Json:
+    return {variable.name: variable.value for variable in variables}
+
+
+def _with_defaults(value: Any, schema: Mapping[str, Any]) -> Any:
+    if isinstance(value, list):
+        return [_with_defaults(item, schema.get("items", {})) for item in value]
+    if not isinstance(value, dict):
+        return value
+    properties, others = schema.get("properties", {}), schema.get("additionalProperties")
+    defaults = {key: copy.deepcopy(one["default"]) for key, one in properties.items() if "default" in one}
+    return {
+        key: _with_defaults(item, properties.get(key, others if isinstance(others, dict) else {}))
+        for key, item in (defaults | value).items()
+    }
+
+
+def _check(variable: Variable, schema: Json) -> None:
+    if error := best_match(Draft4Validator(_as_json_schema(schema)).iter_errors(variable.value)):
+        # The library's own message would quote the value, which may be a secret; these two quote only keys.
+        names_keys = error.validator in ("required", "additionalProperties")
+        problem = (
+            error.message if names_keys else f"it must satisfy {error.validator}: {error.validator_value}"
+        )
+        raise TopologyError(f"the variable {variable.name}{error.json_path[1:]} is invalid: {problem}")
+
+
+def _as_json_schema(schema: Mapping[str, Any], *, is_closed: bool = True) -> Json:
+    """Unknown fields are refused, except inside `allOf` and its like, which describe only some of them."""
+    result = {key: schema[key] for key in _KEYWORDS if schema.get(key) not in (None, [])}
+    if schema.get("x-kubernetes-int-or-string"):
+        result["type"] = ["integer", "string"]
+    result["properties"] = {
+        key: _as_json_schema(one, is_closed=is_closed) for key, one in schema.get("properties", {}).items()
+    }
+    for key in ("items", "additionalProperties"):
+        if key in schema:
+            result[key] = (
+                schema[key]
+                if isinstance(schema[key], bool)
+                else _as_json_schema(schema[key], is_closed=is_closed)
+            )
+    if (
+        is_closed
+        and schema.get("type") == "object"
+        and not schema.get("x-kubernetes-preserve-unknown-fields")
+    ):
+        result.setdefault("additionalProperties", False)
+    for key in ("allOf", "anyOf", "oneOf"):
+        if schema.get(key):
+            result[key] = [_as_json_schema(one, is_closed=False) for one in schema[key]]
+    if "not" in schema:
+        result["not"] = _as_json_schema(schema["not"], is_closed=False)
+    return result
