@@ -10,7 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from reconcilekit.cache.entry import Entry, EntryMaker
-from reconcilekit.cache.store import Store
+from reconcilekit.cache.store import Load, Store
 from reconcilekit.cache.subscription import Delta
 from reconcilekit.client.collection import Collection, RawEvent
 from reconcilekit.client.errors import (
@@ -124,12 +124,7 @@ class Reflector:
             self._heard()
             if page.restarts:
                 load, changes = self.store.begin_load(), []
-            async for items in _in_turns(page.items or ()):
-                for item in items:
-                    load.add(entry := self.maker.make(item, old.get))
-                    known = old.get(entry.key)
-                    if not (on_request and known is entry):
-                        changes += self._changes(known, entry)
+            changes += await self._add_page(load, page.items or (), quietly=on_request)
         deletions: list[Delta] = []
         async for entries in _in_turns(old.values()):
             deletions += [(entry, None, True) for entry in entries if entry.key not in load.entries]
@@ -137,6 +132,16 @@ class Reflector:
         self._publish(deletions + changes)
         self.loaded = self._lists_begun
         self._on_load()
+
+    async def _add_page(self, load: Load, page: Iterable[msgspec.Raw], *, quietly: bool) -> list[Delta]:
+        """`quietly` tells nothing of the objects that are unchanged."""
+        old, changes = self.store.watched, []
+        async for items in _in_turns(page):
+            for item in items:
+                load.add(entry := self.maker.make(item, old.get))
+                if not (quietly and old.get(entry.key) is entry):
+                    changes += self._changes(old.get(entry.key), entry)
+        return changes
 
     async def _follow(self) -> None:
         """Watch for as long as each stream can be resumed from where the last one ended."""

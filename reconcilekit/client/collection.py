@@ -81,6 +81,7 @@ class Collection:
         while True:
             yield page
             token, count = page.metadata.token, count + len(page.items or ())
+            page.items = None  # They keep the whole reply alive, which must go before the next one comes.
             if not token or (limit and count >= limit):
                 return
             try:

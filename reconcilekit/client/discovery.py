@@ -1,6 +1,7 @@
 """Asks the server where a kind lives. Each group version is read by itself, so a broken one harms no other."""
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from urllib.parse import quote
@@ -13,6 +14,9 @@ from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import GroupVersionKind
 
 __all__ = ["ApiResource", "Discovery"]
+
+
+_PLAIN_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
 @attrs.frozen(kw_only=True)
@@ -30,6 +34,8 @@ class ApiResource:
 
 
 def _segment(name: str) -> str:
+    if _PLAIN_NAME.fullmatch(name):
+        return name
     if name in ("", ".", "..") or "/" in name or "%" in name:
         raise ValueError(f"{name!r} cannot be a name: it must not be empty, '.' or '..', or hold '/' or '%'")
     return quote(name, safe=":")

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Generic, Literal
 
 from reconcilekit.model import ObjectKey, Resource, set_controller_reference
-from reconcilekit.model.baseline import pending
+from reconcilekit.model.baseline import only, pending
 from reconcilekit.model.kinds import KindView, R
 
 if TYPE_CHECKING:
@@ -48,8 +48,9 @@ class Upsert(Generic[R]):
             raise ValueError(
                 f"{obj.gvk.kind} {self._key} must keep its name and namespace, not become {obj.key}"
             )
-        main = bool(pending(obj, "main" if self._separate_status else "whole"))
-        status = self._separate_status and not self._replace and bool(pending(obj, "status"))
+        edits = pending(obj, "whole") if self._exists or self._separate_status else {}
+        main = bool(only("main" if self._separate_status else "whole", edits))
+        status = self._separate_status and not self._replace and "status" in edits
         if not self._exists:
             await client.create(obj)
         elif main:

@@ -68,6 +68,19 @@ class ModelField:
             value.__dict__["_location"] = location
         return value
 
+    def write(self, value: Any, raw: Any, location: Location, *, assigned: bool) -> Any:
+        """The wire form of a value that was assigned, or read from `raw`; `raw` itself if it is unchanged."""
+        codec = self.codec
+        if assigned:
+            return value if value is None or type(value) in codec.as_is else codec.encode(value, location)
+        now = codec.encode(value, location)
+        if now is raw or same_json(now, raw):
+            return raw
+        if isinstance(value, Model) and raw is not None:
+            return now
+        # Converting may normalise, and defaults are not sent, so compare with a fresh conversion.
+        return raw if same_json(now, codec.encode(self.read(raw, location), location)) else now
+
     def __get__(self, instance: "Model | None", owner: Any = None) -> Any:
         if instance is None:
             return self
@@ -180,31 +193,22 @@ class Model:
 
     def _wire(self, location: Location | None = None) -> Json:
         """The wire form, which shares with `_data` whatever is unchanged and so must not be edited."""
-        location = location or (None, self._root())
-        changes: Json = {}
-        for name, value in self.__dict__.items():
-            declared = self._fields.get(name)
-            if declared is None:
-                continue
-            key, codec = declared.wire_name, declared.codec
-            if name in self._assigned:
-                changes[key] = None if value is None else codec.encode(value, (location, key))
-            elif codec.mutable and value is not None:
-                here, raw = (location, key), self._data.get(key)
-                now = codec.encode(value, here)
-                # Converting may normalise, so a value has changed only if it differs from a fresh conversion.
-                if not same_json(now, raw) and not same_json(
-                    now, codec.encode(declared.read(raw, here), here)
-                ):
-                    changes[key] = now
-        wire = self._data
-        if "_undeclared" in self.__dict__:
-            others = _FREE_FORM_OBJECT.encode(self.__dict__["_undeclared"], location)
+        wire, state, assigned = self._data, self.__dict__, self._assigned
+        if "_undeclared" in state:
+            others = _FREE_FORM_OBJECT.encode(state["_undeclared"], location or (None, self._root()))
             wire = {key: raw for key, raw in wire.items() if self._declares(key)} | others
-        if changes:
-            wire = {
-                key: raw for key, raw in (wire | changes).items() if raw is not None or key not in changes
-            }
+        for name, value in state.items():
+            if name in assigned or (name[0] != "_" and isinstance(value, _EDITABLE)):
+                declared = self._fields.get(name)
+                if declared is None:
+                    continue
+                location, key = location or (None, self._root()), declared.wire_name
+                raw = self._data.get(key)
+                now = declared.write(value, raw, (location, key), assigned=name in assigned)
+                if now is not raw or (now is None and name in assigned):
+                    wire = wire | {key: now}
+                    if now is None:
+                        del wire[key]
         return wire
 
     @classmethod
@@ -239,9 +243,10 @@ class Model:
         return f"{cls.__name__} has no field {name!r}{hint}"
 
 
-class _ModelCodec(Codec):
-    mutable = True
+_EDITABLE = (Model, list, dict)
 
+
+class _ModelCodec(Codec):
     def __init__(self, cls: type[Model]) -> None:
         self._cls = cls
         self.expected = f"an object ({cls.__name__})"

@@ -32,7 +32,8 @@ def only(part: Part, wire: Json) -> Json:
 
 def pending(obj: Resource, part: Part) -> Json:
     """The unsent edits to a part, as a merge patch. For an object built by hand, that is all of it."""
-    return merge_patch_between(only(part, obj._baseline or {}), only(part, obj._wire()))
+    baseline, wire = obj._baseline or {}, obj._wire()
+    return {} if wire is baseline else only(part, merge_patch_between(baseline, wire))
 
 
 def as_read(obj: R) -> R:

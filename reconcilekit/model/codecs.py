@@ -39,7 +39,6 @@ class Codec:
     """Decoded JSON is never changed in place, so `decode` copies whatever its caller could change."""
 
     expected = "any JSON"
-    mutable = False
     as_is: tuple[type, ...] = ()
     """The JSON types that are the Python value already."""
 
@@ -90,8 +89,6 @@ class _Converted(Codec):
 
 
 class _FreeForm(Codec):
-    mutable = True
-
     def decode(self, raw: Any, location: Location) -> Any:
         return copy_json(raw)
 
@@ -110,7 +107,6 @@ class _FreeForm(Codec):
 
 class _List(Codec):
     expected = "a list"
-    mutable = True
 
     def __init__(self, item: Codec) -> None:
         self._item = item
@@ -128,7 +124,6 @@ class _List(Codec):
 
 class _Map(Codec):
     expected = "an object with string keys"
-    mutable = True
 
     def __init__(self, item: Codec) -> None:
         self._item = item
@@ -136,12 +131,18 @@ class _Map(Codec):
     def decode(self, raw: Any, location: Location) -> Any:
         if not isinstance(raw, dict):
             raise self.mismatch(raw, location)
-        return {key: self._item.decode(item, (location, key)) for key, item in raw.items()}
+        decode, as_is = self._item.decode, self._item.as_is
+        return {
+            key: item if type(item) in as_is else decode(item, (location, key)) for key, item in raw.items()
+        }
 
     def encode(self, value: Any, location: Location) -> Any:
         if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
             raise self.mismatch(value, location)
-        return {key: self._item.encode(item, (location, key)) for key, item in value.items()}
+        encode, as_is = self._item.encode, self._item.as_is
+        return {
+            key: item if type(item) in as_is else encode(item, (location, key)) for key, item in value.items()
+        }
 
 
 class _OneOf(Codec):
@@ -150,7 +151,6 @@ class _OneOf(Codec):
     def __init__(self, choices: list[Codec], *, nullable: bool) -> None:
         self._choices, self._nullable = choices, nullable
         self.expected = " or ".join(choice.expected for choice in choices)
-        self.mutable = any(choice.mutable for choice in choices)
         self.as_is = choices[0].as_is
 
     def decode(self, raw: Any, location: Location) -> Any:

@@ -12,11 +12,13 @@ def same_json(left: Any, right: Any) -> bool:
     """Equality that, unlike Python's, tells `true` from `1`."""
     if left is right:
         return True
+    if left != right:
+        return False
     if isinstance(left, dict):
-        return left == right and all(same_json(value, right[key]) for key, value in left.items())
+        return all(map(same_json, left.values(), map(right.get, left)))
     if isinstance(left, list):
-        return left == right and all(map(same_json, left, right))
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+        return all(map(same_json, left, right))
+    return isinstance(left, bool) == isinstance(right, bool)
 
 
 def merge_patch_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Json:

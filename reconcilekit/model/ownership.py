@@ -1,6 +1,7 @@
 """Edits the owner references and finalizers of an object in memory. A write sends the change."""
 
 from reconcilekit.model.identity import GroupVersionKind
+from reconcilekit.model.merge_patch import Json
 from reconcilekit.model.meta import OwnerReference
 from reconcilekit.model.resource import Resource
 
@@ -44,6 +45,8 @@ def set_owner_reference(obj: Resource, /, *, owner: Resource, block_owner_deleti
 
 def set_controller_reference(obj: Resource, /, *, owner: Resource) -> None:
     """Make `owner` the controller of `obj`. Raises `AlreadyOwnedError` if that is another object."""
+    if _is_as_read_under(obj, owner):
+        return
     current = controller_of(obj)
     if current is not None and not _is_to(current, owner):
         raise AlreadyOwnedError(
@@ -59,6 +62,22 @@ def remove_owner_reference(obj: Resource, /, *, owner: Resource) -> None:
     if index is None:
         raise ValueError(f"{obj.gvk.kind} {obj.key} is not owned by {owner.gvk.kind} {owner.key}")
     del obj.metadata.owner_references[index]
+
+
+def _is_as_read_under(obj: Resource, owner: Resource) -> bool:
+    """Whether the reference is there already. Most reconciles find that, and so need convert nothing."""
+    metadata = obj.metadata
+    if "owner_references" in vars(metadata):
+        return False
+    references = metadata._data.get("ownerReferences")
+    return isinstance(references, list) and _reference_to(owner, True, True) in references
+
+
+def _reference_to(owner: Resource, controller: bool | None, block_owner_deletion: bool | None) -> Json:
+    gvk, metadata = owner.gvk, owner.metadata
+    flags = {"controller": controller, "blockOwnerDeletion": block_owner_deletion}
+    named = {"apiVersion": gvk.api_version, "kind": gvk.kind, "name": metadata.name, "uid": metadata.uid}
+    return named | {name: True for name, flag in flags.items() if flag}
 
 
 def _is_to(reference: OwnerReference, owner: Resource) -> bool:
@@ -81,14 +100,7 @@ def _put(
         raise ValueError(
             f"{owner.gvk.kind} {owner.key} has no UID yet; create or read it before it owns anything"
         )
-    reference = OwnerReference(
-        api_version=owner.gvk.api_version,
-        kind=owner.gvk.kind,
-        name=owner.metadata.name,
-        uid=owner.metadata.uid,
-        controller=controller,
-        block_owner_deletion=block_owner_deletion,
-    )
+    reference = OwnerReference._wrap(_reference_to(owner, controller, block_owner_deletion))
     index = _index_of(obj, owner)
     if index is None:
         obj.metadata.owner_references.append(reference)

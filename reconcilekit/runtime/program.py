@@ -9,14 +9,13 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 
-import structlog
-
 from reconcilekit.cache import CacheSyncError
 from reconcilekit.client import ApiError, ConfigError, KindNotServedError, TransportError
 from reconcilekit.logs import get_logger
 from reconcilekit.runtime.flags import add_common_flags, manager_arguments
 from reconcilekit.runtime.lease import LeadershipLostError
 from reconcilekit.runtime.lifecycle import ShutdownTimeoutError
+from reconcilekit.runtime.log_output import configure_logging
 from reconcilekit.runtime.manager import Manager
 from reconcilekit.tasks import resolved
 
@@ -60,7 +59,7 @@ def run(
         parser.error(str(error))
     manager.flags = flags
     manager.add_ready_check("caches", manager.check_synced)
-    _configure_logging(flags.log_level, flags.log_format)
+    configure_logging(flags.log_level, flags.log_format)
     if not asyncio.run(_main(manager, setup)):
         sys.exit(1)
 
@@ -107,38 +106,3 @@ async def _operate(manager: Manager, setup: Callable[[Manager], object]) -> None
         raise
     gc.freeze()  # Modules and classes are here to stay, so no collection need walk them again.
     await manager.run()
-
-
-def _configure_logging(level: str, log_format: str) -> None:
-    """One format for our lines, the user's structlog lines, and those of `logging`."""
-    stamps: list[structlog.typing.Processor] = [
-        structlog.contextvars.merge_contextvars,
-        structlog.stdlib.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-    ]
-    structlog.configure(
-        processors=[
-            structlog.stdlib.filter_by_level,
-            *stamps,
-            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
-        ],
-        logger_factory=structlog.stdlib.LoggerFactory(),
-        wrapper_class=structlog.stdlib.BoundLogger,
-    )
-    # Plain tracebacks: the fancier ones show local variables, and so secrets.
-    render: list[structlog.typing.Processor] = (
-        [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
-        if log_format == "json"
-        else [structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)]
-    )
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=stamps,
-            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render],
-        )
-    )
-    logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
-    # At debug level these log whole requests, credentials included.
-    for talkative in ("aiobotocore", "botocore", "kubernetes_asyncio", "urllib3"):
-        logging.getLogger(talkative).setLevel(max(logging.INFO, logging.getLogger().level))
