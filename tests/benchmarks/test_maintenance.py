@@ -72,6 +72,7 @@ async def test_ten_times_the_nodes_cost_at_most_twelve_times_as_much(checks):
     assert large <= 12 * small
 
 
+@pytest.mark.timeout(900)
 def test_no_fault_breaks_the_limit_in_a_larger_rolling_reboot():
     exploration = explore_rolling_reboot(nodes=4, limit=2, combinations=100)
     print(f"\n{len(exploration.fault_points)} fault points, {len(exploration.traces)} runs")
