@@ -1,7 +1,6 @@
 """A client that reads from a cache and writes to the server."""
 
 import attrs
-import msgspec
 
 from reconcilekit.cache.cache import Cache
 from reconcilekit.cache.feed import Feed
@@ -9,6 +8,7 @@ from reconcilekit.cache.query import Query
 from reconcilekit.cache.store import Store
 from reconcilekit.client import ApiResource, Client, NotFoundError
 from reconcilekit.client.collection import Collection
+from reconcilekit.client.nesting import decode
 from reconcilekit.client.writes import Write
 from reconcilekit.model import FieldSelector, ObjectKey, Resource, Selector
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
@@ -69,7 +69,7 @@ class CachingClient(Client):
         everything = attrs.evolve(collection, labels=Selector(), fields=FieldSelector(), metadata_only=False)
         uids = {item["metadata"]["uid"] for item in deleted}
         async for page in everything.pages():
-            items = map(msgspec.json.decode, page.items or ())
+            items = map(decode, page.items or ())
             remaining |= {item["metadata"]["uid"]: item for item in items if item["metadata"]["uid"] in uids}
         for item in deleted:
             after = remaining.get(item["metadata"]["uid"])

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from cachetools import FIFOCache
 
+from reconcilekit.client.nesting import decode, tolerating_depth
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, ObjectKey, Resource
 from reconcilekit.model.kinds import KindView, R
@@ -26,7 +27,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
     def read(self, view: KindView[R]) -> R:
         """A private copy of the object."""
-        return view.adopt(msgspec.json.decode(self.json))
+        return view.adopt(decode(self.json))
 
 
 class _Owner(msgspec.Struct, gc=False):
@@ -43,8 +44,8 @@ class _Header(msgspec.Struct, rename="camel", gc=False):
     owner_references: list[_Owner] | None = None
 
 
-_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_decode_header = msgspec.json.Decoder(_Header).decode
+_split = tolerating_depth(msgspec.json.Decoder(dict[str, msgspec.Raw]).decode)
+_decode_header = tolerating_depth(msgspec.json.Decoder(_Header).decode)
 
 
 class EntryMaker:
@@ -101,7 +102,7 @@ class EntryMaker:
     def _transformed(
         self, json: bytes, key: ObjectKey, cls: type[Resource], transform: Callable[[Any], Any]
     ) -> bytes:
-        obj = KindView(self._gvk, cls).adopt(msgspec.json.decode(json))
+        obj = KindView(self._gvk, cls).adopt(decode(json))
         try:
             result = transform(obj)
             return _compact((obj if result is None else result)._wire())

@@ -9,6 +9,7 @@ import msgspec
 
 from reconcilekit.client.discovery import ApiResource
 from reconcilekit.client.errors import GoneError, error_from_status
+from reconcilekit.client.nesting import tolerating_depth
 from reconcilekit.client.session import Session
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import FieldSelector, Selector
@@ -44,8 +45,8 @@ class RawEvent(msgspec.Struct, gc=False):
     object: msgspec.Raw
 
 
-_decode_page = msgspec.json.Decoder(Page).decode
-_decode_event = msgspec.json.Decoder(RawEvent).decode
+_decode_page = tolerating_depth(msgspec.json.Decoder(Page).decode)
+_decode_event = tolerating_depth(msgspec.json.Decoder(RawEvent).decode)
 
 
 @attrs.frozen(kw_only=True)

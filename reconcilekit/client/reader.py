@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 from typing import Any, Generic, Literal, Self
 
 import attrs
-import msgspec
 
 from reconcilekit.client.collection import Collection, RawEvent, accept_header
 from reconcilekit.client.discovery import ApiResource
 from reconcilekit.client.errors import NotFoundError
+from reconcilekit.client.nesting import decode
 from reconcilekit.client.session import Connection, Session
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import Fields, FieldSelector, Labels, ObjectKey, Resource, Selector, is_controlled_by
@@ -108,7 +108,7 @@ class Reader:
     async def server_version(self) -> str:
         """The API server's version, such as `v1.34.1`. It is asked every time."""
         body = await self._session.request(ApiRequest(method="GET", path="/version"))
-        return str(msgspec.json.decode(body)["gitVersion"])
+        return str(decode(body)["gitVersion"])
 
     async def _get(self, view: KindView[R], resource: ApiResource, key: ObjectKey) -> R:
         return await self._fetch(view, resource, key)
@@ -119,7 +119,7 @@ class Reader:
             path=resource._path(key.namespace, key.name, *subresource),
             headers=accept_header(metadata_only=view.metadata_only),
         )
-        return view.adopt(msgspec.json.decode(await self._session.request(request)))
+        return view.adopt(decode(await self._session.request(request)))
 
     async def _list(
         self, view: KindView[R], collection: Collection, owner: Resource | None, limit: int | None
@@ -128,7 +128,7 @@ class Reader:
         async for page in collection.pages(limit=None if owner else limit):
             if page.restarts:
                 found.clear()
-            objects = (view.adopt(msgspec.json.decode(item)) for item in page.items or ())
+            objects = (view.adopt(decode(item)) for item in page.items or ())
             found += (obj for obj in objects if owner is None or is_controlled_by(obj, owner=owner))
         return found[:limit]
 
@@ -172,4 +172,4 @@ class _Changes(AsyncIterator[Change[R]]):
         event: Any = await anext(self._events)
         while event.type == "BOOKMARK":
             event = await anext(self._events)
-        return Change(event.type, self._view.adopt(msgspec.json.decode(event.object)))
+        return Change(event.type, self._view.adopt(decode(event.object)))

@@ -5,11 +5,11 @@ from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import attrs
-import msgspec
 
 from reconcilekit.client.collection import accept_header
 from reconcilekit.client.discovery import ApiResource
 from reconcilekit.client.errors import NotFoundError
+from reconcilekit.client.nesting import decode, encode
 from reconcilekit.client.patches import Patch, patch_of_edits
 from reconcilekit.client.session import Session
 from reconcilekit.client.transport import ApiRequest
@@ -131,7 +131,7 @@ class Target:
         except NotFoundError:
             self._report_gone(obj)
             return
-        reply = msgspec.json.decode(body)
+        reply = decode(body)
         if obj.metadata.uid in ("", reply["metadata"].get("uid")):
             self._finish(obj, reply, None)
         else:
@@ -158,12 +158,10 @@ class Target:
             query={name: value for name, value in common.items() if value and method != "DELETE"}
             | dict(query or {}),
             headers={"accept": _JSON, "content-type": content_type},
-            body=msgspec.json.encode(body),
+            body=encode(body),
         )
         # A disruption budget may ask for ten seconds before each of ten retries, which would stall a drain.
-        reply: Json = msgspec.json.decode(
-            await self.session.request(request, retry=self.subresource != "eviction")
-        )
+        reply: Json = decode(await self.session.request(request, retry=self.subresource != "eviction"))
         return reply
 
     def _whole(self, obj: Resource, verb: str) -> Json:

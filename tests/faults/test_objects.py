@@ -1,9 +1,21 @@
 import asyncio
 import re
+from contextlib import suppress
+from typing import Any
 
 from examples.widget_operator import Widget
-from reconcilekit import Client, Config, Manager, ObjectMeta, ObjectReconciler, set_controller_reference
+from reconcilekit import (
+    Client,
+    Config,
+    Manager,
+    ObjectMeta,
+    ObjectReconciler,
+    Resource,
+    resource,
+    set_controller_reference,
+)
 from reconcilekit.api.core.v1 import ConfigMap
+from reconcilekit.client import ApiRequest, HttpTransport
 from reconcilekit.codegen import crd_from_model
 from reconcilekit.testing import ControlPlane
 from tests.support.kinds import config_map
@@ -45,6 +57,38 @@ async def test_a_malformed_object_fails_only_its_own_reconcile():
                     await widgets.edit(name, size=3)
                 await widgets.converge()
                 assert "Traceback" not in operator.output
+
+
+async def test_an_object_that_nests_too_deeply_for_python_stops_nothing_and_loses_nothing(
+    control_plane, namespace
+):
+    @resource("deep.reconcilekit.dev/v1")
+    class Abyss(Resource):
+        spec: dict[str, Any]
+
+    deep = b'["]",' * 9000 + b"0" + b"]" * 9000
+    path = f"/apis/deep.reconcilekit.dev/v1/namespaces/{namespace}/abysses"
+
+    async def create(name):
+        head = b'{"apiVersion":"deep.reconcilekit.dev/v1","kind":"Abyss","metadata":{"name":"%s"},' % name
+        body, headers = head + b'"spec":{"deep":%s}}' % deep, {"content-type": "application/json"}
+        assert (
+            await server.request(ApiRequest(method="POST", path=path, body=body, headers=headers))
+        ).status == 201
+
+    control_plane.install_crds(Abyss)
+    async with HttpTransport(control_plane.config) as server:
+        await create(b"listed")
+        async with Manager(server, namespaces=[namespace]).running() as manager:
+            (listed,) = await manager.client.list(Abyss)
+            await create(b"watched")
+            await eventually(lambda: manager.client.find(Abyss, "watched", namespace=namespace))
+            listed.metadata.labels["still"] = "writable"
+            with suppress(ValueError):  # Newer Pythons can follow it all the way.
+                await manager.client.update(listed)
+            await manager.client.patch(listed)
+        stored = (await server.request(ApiRequest(method="GET", path=f"{path}/listed"))).body
+    assert (deep in stored, b"writable" in stored) == (True, True)
 
 
 async def test_a_late_watch_makes_no_duplicate_child(widgets, client, relay):
