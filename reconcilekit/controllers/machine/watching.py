@@ -35,8 +35,8 @@ R = TypeVar("R", bound=Resource)
 BY_CLUSTER = "machine/cluster"
 _BY_NODE = "machine/node"
 _BY_PROVIDER_ID = "machine/providerID"
-_LARGEST_UNPACED = 50
-_PAUSE_PER_MACHINE = timedelta(milliseconds=3)
+_LARGEST_UNPACED = 12
+_PAUSE_PER_MACHINE = timedelta(milliseconds=5)
 
 
 def ensure_index(

@@ -196,9 +196,6 @@ class MachineReconciler(Lifecycle[Machine]):
                 visit.misses(reference, latched=latched, retry=self.timers.external_retry)
             return None
         obj, group = provided.obj, controller_of(machine)
-        holder = controller_of(obj)
-        if visit.is_deleting and holder and holder.kind == "Machine" and holder.name != machine.metadata.name:
-            return None  # It is another Machine's server.
         # The creator owned the object only so that it would not be lost before the Machine existed.
         obj.metadata.owner_references[:] = [
             owner
@@ -207,6 +204,9 @@ class MachineReconciler(Lifecycle[Machine]):
             and not owner.api_version.startswith("controlplane.cluster.x-k8s.io/")
             and not (group and owner.uid == group.uid)
         ]
+        holder = controller_of(obj)
+        if visit.is_deleting and holder and (holder.kind, holder.name) != ("Machine", machine.metadata.name):
+            return None  # It is someone else's, and so not ours to delete.
         set_controller_reference(obj, owner=machine)
         obj.metadata.labels[keys.CLUSTER_NAME] = machine.spec.cluster_name
         await self.client.patch(obj)

@@ -1,0 +1,195 @@
+"""The example programs as processes, with one real API server for management and another for the workload."""
+
+import re
+import socket
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+import yaml
+
+from examples.machine_provider import crds
+from reconcilekit import Client, MergePatch
+from reconcilekit.api.core.v1 import Node, Pod, Secret
+from reconcilekit.api.policy.v1 import PodDisruptionBudget
+from reconcilekit.api.rbac.v1 import ClusterRole, ClusterRoleBinding
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    ClusterClass,
+    Machine,
+    MachineDeployment,
+    MachineHealthCheck,
+)
+from reconcilekit.testing import ControlPlane
+from tests.controllers.machine.objects import (
+    VERSION,
+    class_objects,
+    cluster_objects,
+    core_crds,
+    entry,
+    gvk,
+    health_check,
+    kubeconfig,
+    make,
+    pod,
+    topology_cluster,
+    with_workers,
+    worker_class,
+)
+from tests.controllers.machine.servers import MachineOperator
+from tests.controllers.machine.world import message, names, says
+from tests.support.operator import EXAMPLES, Operator, eventually
+
+ROOT = EXAMPLES.parent
+
+
+@pytest.fixture(scope="module")
+def planes():
+    with ControlPlane(crds=core_crds()) as management, ControlPlane() as workload:
+        yield management, workload
+
+
+async def with_the_manuals_permissions(plane, client):
+    rules = yaml.safe_load(
+        re.search("```yaml(.*?)```", (ROOT / "docs/controllers/machine.md").read_text(), re.S)[1]
+    )
+    named, group = (
+        {"metadata": {"name": "machines"}},
+        {"apiGroup": "rbac.authorization.k8s.io", "name": "machines"},
+    )
+    await client.apply(ClusterRole.from_dict(named | {"rules": rules}))
+    await client.apply(
+        ClusterRoleBinding.from_dict(
+            named | {"roleRef": group | {"kind": "ClusterRole"}, "subjects": [group | {"kind": "User"}]}
+        )
+    )
+    return plane.add_user("machines", [])
+
+
+@pytest.mark.parametrize("contract", ["v1beta2", "v1beta1"])
+async def test_a_cluster_is_made_upgraded_repaired_and_deleted(planes, contract):
+    management, workload = planes
+    management.install_crds(*crds(contract))
+
+    async def available(version, without=""):
+        machines = await client.list(Machine)
+        assert [(one.spec.version, says(one, "Available")) for one in machines] == [
+            (version, "True/Available")
+        ] * 2
+        assert without not in names(machines)
+        assert names(await nodes.list(Node)) == names(machines)
+        return names(machines)
+
+    async def change(**topology):
+        await client.patch(topology_cluster(), MergePatch({"spec": {"topology": topology}}))
+
+    async def held_by_the_budget():
+        return "default/guarded cannot be evicted" in message(await client.get(Machine, first), "Deleting")
+
+    async def drain_timeouts():
+        return [one.spec.deletion.node_drain_timeout_seconds for one in await client.list(Machine)]
+
+    async def is_unreachable():
+        return says(await client.get(Cluster, "dead"), "RemoteConnectionProbe") == "False/ProbeFailed"
+
+    async def is_complete():
+        cluster, [workers] = await client.get(Cluster, "c"), await client.list(MachineDeployment)
+        assert await drain_timeouts() == [None, None]
+        for one in await client.list(Machine):
+            assert {condition.observed_generation for condition in one.status.conditions} == {
+                one.metadata.generation
+            }
+        assert [check.status.current_healthy for check in await client.list(MachineHealthCheck)] == [2]
+        assert workers.status.observed_generation == workers.metadata.generation
+        assert cluster.status.workers.available_replicas == 2
+        return (says(cluster, "Available"), says(cluster, "TopologyReconciled")) == (
+            "True/Available",
+            "True/ReconcileSucceeded",
+        )
+
+    async def have_timeouts():
+        return await drain_timeouts() == [600, 600]
+
+    async def is_gone():
+        return not [
+            one
+            for kind in (Cluster, Machine, gvk("ToyMachine"), gvk("ToyCluster"))
+            for one in await client.list(kind)
+        ]
+
+    async with Client(management.config) as admin, Client(workload.config) as nodes:
+        client, limited = (
+            admin.with_options(namespace="default"),
+            await with_the_manuals_permissions(management, admin),
+        )
+        flags = "--retry-interval=0.25", "--remote-probe-interval=1", "--remote-connection-grace-period=5"
+        with (
+            socket.create_server(("127.0.0.1", 0)) as silent,
+            Operator("machine_provider.py", management.kubeconfig, "--contract", contract),
+        ):
+            access = workload.kubeconfig.read_text()
+            nowhere = access.replace(workload.url, f"https://127.0.0.1:{silent.getsockname()[1]}")
+            checked = worker_class(healthCheck={"checks": health_check(timeout=1).spec.checks.to_dict()})
+            objects = [
+                *cluster_objects("dead", nowhere),
+                kubeconfig("c", access),
+                *class_objects(workers=[checked]),
+            ]
+            with MachineOperator(limited, *flags) as operator:
+                for obj in [*objects, topology_cluster(entry("w", replicas=2))]:
+                    await client.create(obj)
+                first, _ = await eventually(lambda: available(VERSION))
+
+                guarded = await nodes.create(pod("guarded", first, labels={"app": "a"}))
+                await nodes.patch_status(guarded, MergePatch({"status": {"phase": "Running"}}))
+                budget = await nodes.create(
+                    make(
+                        PodDisruptionBudget,
+                        "b",
+                        {"minAvailable": 1, "selector": {"matchLabels": {"app": "a"}}},
+                    )
+                )
+                await change(version="v1.34.0")
+                await eventually(held_by_the_budget)
+                assert not (await nodes.get(Pod, guarded.key)).metadata.deletion_timestamp
+                await nodes.delete(budget)
+                await nodes.delete(guarded, grace_period=timedelta(0))
+                sick, _ = await eventually(lambda: available("v1.34.0"))
+
+                node = await nodes.get(Node, sick)
+                node.status.conditions[0].status = "False"
+                await nodes.patch_status(node, optimistic_lock=False)
+                await eventually(lambda: available("v1.34.0", without=sick))
+
+                await change(
+                    **with_workers(entry("w", replicas=2, deletion={"nodeDrainTimeoutSeconds": 600}))
+                )
+                await eventually(have_timeouts)
+                await change(**with_workers(entry("w", replicas=2)))
+                await eventually(is_complete)
+                await eventually(is_unreachable)
+                await operator.writes_until_at_rest()
+                assert await operator.stop() == 0
+                assert "forbidden" not in operator.output
+
+            with MachineOperator(limited, *flags) as operator:
+                assert await operator.writes_until_at_rest() == 0
+                await client.delete_all(Cluster)
+                await eventually(is_gone)
+        await nodes.delete_all(Node)
+        for kind in (
+            Secret,
+            ClusterClass,
+            *(gvk(f"Toy{name}Template") for name in ("Cluster", "ControlPlane", "Config", "Machine")),
+        ):
+            await client.delete_all(kind)
+
+
+def test_the_demo_ends_with_the_broken_node_replaced():
+    demo = subprocess.run(
+        [sys.executable, "-m", "examples.machine_demo"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert demo.returncode == 0, demo.stderr
+    assert demo.stdout.count("v1.34.0  Available") == 6
+    assert demo.stdout.endswith("has been replaced\n")
