@@ -16,14 +16,21 @@ def install(session: nox.Session) -> None:
     session.install("--editable", ".[all]", *groups)
 
 
+def lowest_versions() -> list[str]:
+    project = nox.project.load_toml("pyproject.toml")["project"]
+    extras = [requirement for extra in project["optional-dependencies"].values() for requirement in extra]
+    return [one.replace(">=", "==") for one in project["dependencies"] + extras if ">=" in one]
+
+
 @nox.session
 def check(session: nox.Session) -> None:
-    """Lint, check types and layers, and run the tests."""
+    """Lint, check types and layers, build the manual, and run the tests."""
     install(session)
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports")
+    session.run("mkdocs", "build", "--site-dir", session.create_tmp())
     session.run("pytest", "--numprocesses=3", "--dist=loadfile", *session.posargs)
 
 
@@ -66,14 +73,24 @@ def gallery(session: nox.Session) -> None:
 
 @nox.session(reuse_venv=False, venv_backend="virtualenv")
 @nox.parametrize("source", ["wheel", "git"])
-def installed(session: nox.Session, source: str) -> None:
+@nox.parametrize("dependencies", ["highest", "lowest"])
+def installed(session: nox.Session, source: str, dependencies: str) -> None:
     """Run the quickstart outside the checkout, from a built wheel or from the last commit by its git URL."""
     with tempfile.TemporaryDirectory() as folder:
         url = f"git+{Path.cwd().as_uri()}"
         if source == "wheel":
             session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ".")
             url = next(Path(folder).glob("*.whl")).as_uri()
-        session.install(f"reconcilekit[testing] @ {url}")
+        session.install(
+            f"reconcilekit[all] @ {url}", *(lowest_versions() if dependencies == "lowest" else ())
+        )
         shutil.copy("examples/quickstart.py", folder)
         with session.chdir(folder):
             session.run("python", "quickstart.py")
+
+
+@nox.session
+def api(session: nox.Session) -> None:
+    """Compare the public API with that of a commit: nox -s api -- COMMIT."""
+    session.install("griffe")
+    session.run("python", "tools/public_api.py", *(session.posargs or ["HEAD"]))

@@ -7,6 +7,8 @@ first use. The hypothesis strategies are in `reconcilekit.testing.strategies`.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from reconcilekit.extras import needing_extra
+
 if TYPE_CHECKING:
     from reconcilekit.testing.calls import Call
     from reconcilekit.testing.cluster import NeverQuietError, TestCluster, in_memory_cluster, real_cluster
@@ -55,5 +57,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         for module, names in _HOMES.items():
             if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                with needing_extra("testing"):
+                    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

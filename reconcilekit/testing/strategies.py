@@ -9,10 +9,13 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
-from hypothesis import strategies as st
 
+from reconcilekit.extras import needing_extra
 from reconcilekit.model import Condition, Model, ObjectMeta, Quantity, Resource, definition_of
 from reconcilekit.model.base import fields_of
+
+with needing_extra("testing"):
+    from hypothesis import strategies as st
 
 __all__ = ["instances", "names"]
 

@@ -3,10 +3,8 @@
 try:
     import aiosmtplib as _aiosmtplib  # noqa: F401
     import semver as _semver  # noqa: F401
-except ImportError as error:
-    raise ImportError(
-        f"{__name__} needs {error.name}; install reconcilekit with its extra 'maintenance'"
-    ) from None
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(f"{error}. Install reconcilekit with its `maintenance` extra.") from None
 
 from reconcilekit.controllers.maintenance.config import Config, load_config
 from reconcilekit.controllers.maintenance.config_file import ConfigFile

@@ -1,0 +1,47 @@
+site_name: reconcilekit
+strict: true
+theme: readthedocs
+hooks: [tools/mkdocs_hooks.py]
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            members_order: __all__
+            show_root_heading: true
+            show_source: false
+            show_signature_annotations: true
+            inherited_members: false
+nav:
+  - Home: index.md
+  - tutorial.md
+  - Writing an operator: [models.md, crds.md, client.md, cache.md, reconcilers.md, watches.md]
+  - Testing: [testing.md, fault-exploration.md, control-plane.md]
+  - Running: [connecting.md, production.md, sharding.md, embedding.md, performance.md]
+  - Controller packages:
+      - controllers/disruption.md
+      - controllers/nodeclass.md
+      - controllers/cluster.md
+      - controllers/maintenance.md
+      - controllers/maintenance-config.md
+      - controllers/maintenance-plugins.md
+      - controllers/machine.md
+      - controllers/machine-providers.md
+      - controllers/machine-topology.md
+  - The project: [coming-from.md, compatibility.md, architecture.md]
+  - Reference:
+      - reference/model.md
+      - reference/client.md
+      - reference/cache.md
+      - reference/runtime.md
+      - reference/codegen.md
+      - reference/testing.md
+      - reference/disruption.md
+      - reference/nodeclass.md
+      - reference/cluster.md
+      - reference/maintenance.md
+      - reference/machine.md
