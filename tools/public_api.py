@@ -11,6 +11,15 @@ from typing import Any
 import griffe
 
 ROOT = Path(__file__).parents[1]
+_ONLY_HANDED_OUT = (
+    ".builder.Builder",
+    "runtime.controller.Controller",
+    ".Enqueuer",
+    ".Subresource",
+    ".Subscription",
+    ".TestCluster",
+    ".Upsert",
+)
 
 
 def documented_modules() -> list[str]:
@@ -27,9 +36,22 @@ def is_public(module: str) -> bool:
 def breaking_changes(old: Any, new: Any) -> list[str]:
     for package in (old, new):
         _hide_private_modules(package)
+        _tighten(package)
     found = griffe.find_breaking_changes(old, new)
     # For an instance attribute, the "value" is only the expression that first sets it.
     return [one.explain() for one in found if one.kind is not griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE]
+
+
+def _tighten(parent: Any) -> None:
+    for member in [one for one in parent.members.values() if not one.is_alias]:
+        if member.is_function:
+            # griffe takes any `**` to accept a removed keyword, but an unpacked TypedDict does not.
+            named = [one for one in member.parameters if not str(one.annotation).startswith("Unpack[")]
+            member.parameters = griffe.Parameters(*named)
+            if member.name == "__init__" and parent.path.endswith(_ONLY_HANDED_OUT):
+                member.public = False
+        else:
+            _tighten(member)
 
 
 def _hide_private_modules(module: Any) -> bool:
