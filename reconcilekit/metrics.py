@@ -74,6 +74,20 @@ class Metrics:
         )
         self.leading = gauge("leader_election_master_status", "1 while holding the Lease.", ("name",))
 
+        prefix, path = "controller_runtime_webhook_", ("webhook",)
+        self.webhook_requests = counter(prefix + "requests", "Reviews, by HTTP status.", (*path, "code"))
+        self.webhook_latency = histogram(
+            prefix + "latency_seconds", "How long reviews take.", path, _POWERS_OF_TEN
+        )
+        self.webhooks_in_flight = gauge(prefix + "requests_in_flight", "Reviews being answered.", path)
+        self.webhook_panics = counter(prefix + "panics", "Bugs met in defaulters and validators.", ())
+        self.conversion_panics = counter(
+            "controller_runtime_conversion_webhook_panics", "Bugs met in conversions.", ()
+        )
+        prefix = "certwatcher_read_certificate"
+        self.certificate_reads = counter(prefix, "Reads of the webhook certificate.", ())
+        self.certificate_errors = counter(prefix + "_errors", "Reads that gave no usable pair.", ())
+
         prefix = "reconcilekit_"
         self.self_wakes = counter(prefix + "self_wakes", "Reconciles in a loop of an object's own writes.")
         self.loop_blocks = counter(prefix + "event_loop_blocks", "Times a reconciler blocked the event loop.")

@@ -11,6 +11,7 @@ from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.runtime.controller import Controller, RawSource, raw_source
 from reconcilekit.runtime.handlers import EnqueueOwner, HandlerLike
 from reconcilekit.runtime.object_adapter import ObjectAdapter
+from reconcilekit.runtime.permissions import controller_needs
 from reconcilekit.runtime.predicates import PredicateLike
 from reconcilekit.runtime.ratelimit import RateLimiter
 from reconcilekit.runtime.reconciler import ObjectReconciler, ReconcileFunction, Reconciler
@@ -35,6 +36,7 @@ class Builder(Generic[R]):
         self._shared_predicates: list[PredicateLike[Any]] = []
         self._watches: list[tuple[Cache, KindView[Any], HandlerLike[Any] | None, Sequence[Any]]] = []
         self._raw_sources: list[Source] = []
+        self._owned: list[KindView[Any]] = []
 
     def owns(
         self, kind: Kind[Any], /, *, predicates: Sequence[PredicateLike[Any]] = (), every_owner: bool = False
@@ -42,6 +44,7 @@ class Builder(Generic[R]):
         """Reconcile an object when one of this kind that it controls (or, with `every_owner`, owns) changes."""
         if self._view is None:
             raise ValueError("owns() needs an owner; pass its kind to manager.controller(), or use watches()")
+        self._owned.append(view_of(kind))
         return self.watches(kind, EnqueueOwner(self._view, every_owner=every_owner), predicates=predicates)
 
     def watches(
@@ -155,6 +158,8 @@ class Builder(Generic[R]):
             needs_leadership=needs_leadership,
             warm_up=defaults.warm_up if warm_up is None else warm_up,
         )
+        watched = [each for cache, each, *_ in self._watches if cache is manager.cache]
+        manager._needs.update(dict.fromkeys(controller_needs(view, watched, self._owned, reconciler)))
         return controller
 
     def _sources(self, first: list[PredicateLike[Any]]) -> list[Source]:

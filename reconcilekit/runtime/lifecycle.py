@@ -30,6 +30,7 @@ class Lifecycle:
         self._patience: asyncio.Timeout | None = None
         self.start_up = Stage("start-up steps", self.fail)
         self.servers = Stage("servers", self.fail)
+        self.webhooks = Stage("webhooks", self.fail)
         self.caches = Stage("caches", self.fail)
         self.others = Stage("runnables", self.fail)
         self.warm_ups = Stage("controllers", self.fail)
@@ -60,7 +61,14 @@ class Lifecycle:
     async def stop_working(self) -> None:
         """Stop all but the election and the recorder."""
         self.stopping = True
-        order = [[self.start_up], [self.others], [self.warm_ups, self.leaders], [self.caches], [self.servers]]
+        order = [
+            [self.start_up],
+            [self.others],
+            [self.warm_ups, self.leaders],
+            [self.caches],
+            [self.webhooks],
+            [self.servers],
+        ]
         grace = self._grace_period
         try:
             async with asyncio.timeout(None if grace is None else grace.total_seconds()) as self._patience:

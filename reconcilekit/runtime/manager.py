@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from random import Random
-from typing import TYPE_CHECKING, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar
 
 import attrs
 from prometheus_client import CollectorRegistry
@@ -18,7 +18,7 @@ from reconcilekit.client import Connection
 from reconcilekit.client.client import DEFAULT_FIELD_MANAGER
 from reconcilekit.clock import Clock, SystemClock
 from reconcilekit.metrics import Metrics
-from reconcilekit.model import ObjectKey
+from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.kinds import Kind, R, view_of
 from reconcilekit.runtime.builder import Builder
 from reconcilekit.runtime.cluster import Cluster
@@ -29,11 +29,12 @@ from reconcilekit.runtime.events.recorder import EventRecorder, SinkRecorder
 from reconcilekit.runtime.events.sink import EventSink
 from reconcilekit.runtime.leadership import Leadership
 from reconcilekit.runtime.lifecycle import Lifecycle
+from reconcilekit.runtime.permissions import Need, declared_need
 from reconcilekit.runtime.predicates import PredicateLike
 from reconcilekit.runtime.probes import Check
 from reconcilekit.runtime.shards import Shards
 from reconcilekit.runtime.snapshot import Snapshot
-from reconcilekit.runtime.stages import Runnable, RunnableFunction
+from reconcilekit.runtime.stages import Runnable, RunnableFunction, Stage
 from reconcilekit.tasks import forever, in_background
 
 if TYPE_CHECKING:
@@ -54,6 +55,10 @@ class _ControllerDefaults:
     reconcile_timeout: timedelta | None
     cache_sync_timeout: timedelta
     warm_up: bool
+
+
+class _Webhooks(Protocol):
+    def _serving(self) -> AbstractAsyncContextManager[None]: ...
 
 
 class Manager:
@@ -119,6 +124,8 @@ class Manager:
         self._lifecycle = Lifecycle(None if unlimited else shutdown_grace_period)
         self._controllers: dict[str, Controller] = {}
         self._resources = AsyncExitStack()
+        self._needs: dict[Need, None] = {}
+        self._webhooks: _Webhooks | None = None
         self._started = self._caches_synced = self._leading = False
         self._usable = asyncio.Event()
 
@@ -157,6 +164,16 @@ class Manager:
         stage = self._lifecycle.leaders if needs_leadership else self._lifecycle.others
         stage.add(runnable.run if isinstance(runnable, Runnable) else runnable)
 
+    def permit(
+        self, kind: Kind[Any] | str, /, *verbs: str, subresource: str = "", namespace: str | None = None
+    ) -> None:
+        """Declare a permission for `reconcilekit manifests`, beyond those that it derives from the wiring.
+
+        A resource with no class is written as for kubectl: `"deployments.apps"`, `"*.example.com"`. By default a
+        namespaced kind is permitted wherever the Manager watches; `namespace=""` is the whole cluster.
+        """
+        self._needs[declared_need(kind, verbs, subresource, namespace)] = None
+
     def add_cluster(self, connection: Connection, /, *, namespaces: Sequence[str] = ()) -> Cluster:
         """Connect to a further cluster. Watch it by passing its `cache` to a builder's `watches`."""
         self._check_not_stopping()
@@ -176,6 +193,7 @@ class Manager:
         """A recorder that reports as `name`, by default the Manager's."""
         if api not in ("events.k8s.io/v1", "v1"):
             raise ValueError(f"Events are in events.k8s.io/v1 and in v1, not in {api!r}")
+        self.permit(GroupVersionKind.parse(api, "Event"), "create", "patch")
         return SinkRecorder(self._events, name or self.name, self.clock, core_api=api == "v1")
 
     def add_health_check(self, name: str, check: Check, /) -> None:
@@ -267,11 +285,12 @@ class Manager:
         if self._election:
             self._leadership = Leadership(self, self._election)
         if endpoints.metrics_address or endpoints.probe_address:
-            listening = asyncio.Event()
-            lifecycle.servers.add(lambda: self._serve(listening))
-            lifecycle.servers.start()
-            await listening.wait()
+            from reconcilekit.runtime.servers import serving  # aiohttp's server half is costly to import.
+
+            await _keep_open(lifecycle.servers, serving(self, endpoints))
         await self._clusters[0]._session.open()
+        if self._webhooks:  # Before the caches, whose first list may need this process's conversion webhook.
+            await _keep_open(lifecycle.webhooks, self._webhooks._serving())
         lifecycle.recorder.add(self._events.run)
         lifecycle.recorder.start()
         lifecycle.caches.add(self.cache.run)
@@ -292,13 +311,6 @@ class Manager:
             0
         )  # The controllers mark themselves as started, before readiness can look at them.
         self._caches_synced = True
-
-    async def _serve(self, listening: asyncio.Event) -> None:
-        from reconcilekit.runtime.servers import serving  # aiohttp's server half is costly to import.
-
-        async with serving(self, self._endpoints):
-            listening.set()
-            await forever()
 
     async def _stop(self) -> None:
         lifecycle, leadership = self._lifecycle, self._leadership
@@ -353,3 +365,17 @@ class Manager:
         if self._started:
             raise RuntimeError("checks and routes must be added before the Manager starts")
         return self._endpoints
+
+
+async def _keep_open(stage: Stage, server: AbstractAsyncContextManager[None]) -> None:
+    """Start a stage that holds a server open, and return once that listens."""
+    listening = asyncio.Event()
+
+    async def serve() -> None:
+        async with server:
+            listening.set()
+            await forever()
+
+    stage.add(serve)
+    stage.start()
+    await listening.wait()

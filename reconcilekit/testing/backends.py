@@ -12,6 +12,7 @@ import msgspec
 
 from reconcilekit.client.http import HttpTransport
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
+from reconcilekit.runtime import Manager
 from reconcilekit.testing.calls import call_of, name_in
 from reconcilekit.testing.control_plane import ControlPlane
 from reconcilekit.testing.control_plane.crds import CRDSource, collect_crds
@@ -25,6 +26,8 @@ _JSON = {"content-type": "application/json"}
 class Backend(Transport, Protocol):
     def install(self, sources: Sequence[CRDSource]) -> None: ...
 
+    def install_webhooks(self, manager: Manager) -> None: ...
+
     async def watches_are_current(self) -> bool:
         """Whether every open watch has delivered all that has happened."""
         ...
@@ -34,6 +37,9 @@ class MemoryBackend(MemoryServer):
     def install(self, sources: Sequence[CRDSource]) -> None:
         for crd in _crds(sources):
             self.add_crd(crd)
+
+    def install_webhooks(self, manager: Manager) -> None:
+        manager._webhooks = None  # This server calls none, so the Manager need not listen.
 
     async def watches_are_current(self) -> bool:
         return True
@@ -73,6 +79,9 @@ class RealBackend:
 
     def install(self, sources: Sequence[CRDSource]) -> None:
         self._control_plane.install_crds(*sources)
+
+    def install_webhooks(self, manager: Manager) -> None:
+        self._control_plane.install_webhooks(manager)
 
     async def request(self, request: ApiRequest, /) -> ApiResponse:
         response = await self._http.request(request)

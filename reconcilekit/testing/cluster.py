@@ -83,9 +83,13 @@ class TestCluster:
         defaults: dict[str, Any] = {"clock": self.clock, "random": self._random()}
         manager = Manager(self.transport, **(defaults | manager_options))
         await resolved(setup(manager))
+        if manager._webhooks:
+            self._backend.install_webhooks(manager)
         task = asyncio.create_task(manager.run())
         task.add_done_callback(self._manager_ended)
         self._operators.append(_Operator(manager, task, setup, manager_options))
+        while manager._webhooks and not (manager._usable.is_set() or task.done()):  # noqa: ASYNC110
+            await asyncio.sleep(_SHORTEST_POLL)  # Until they are served, the test's writes would be refused.
         return manager
 
     async def stop(self, manager: Manager | None = None, /) -> None:

@@ -1,5 +1,6 @@
 """The control plane as a test sees it. Synchronous, so that one can outlive many event loops."""
 
+import asyncio
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -16,6 +17,7 @@ from reconcilekit.testing.control_plane.servers import Servers
 
 if TYPE_CHECKING:
     from reconcilekit.client.config import Config
+    from reconcilekit.runtime import Manager
 
 _START_ATTEMPTS = 5
 
@@ -118,6 +120,24 @@ class ControlPlane:
         Classes of the same group and kind become the versions of one CRD, stored as the first.
         """
         install_crds(self._servers.api, collect_crds(sources), self._start_timeout)
+
+    def install_webhooks(self, manager: "Manager", /) -> Path:
+        """Have the API server call a Manager's webhooks until that stops. Call it just before the Manager runs.
+
+        The webhook server gets a loopback port and a certificate, whose folder is returned.
+        """
+        from reconcilekit.webhook import WebhookServer
+
+        server, wiring = WebhookServer.of(manager), self._servers.new_wiring()
+        server.configure(bind_address=wiring.address, cert_dir=wiring.cert_dir)
+        wiring.install(server._registration)
+
+        async def remove() -> None:
+            if self._api_server:
+                await asyncio.to_thread(wiring.remove)
+
+        manager._resources.push_async_callback(remove)
+        return wiring.cert_dir
 
     def stop_api_server(self) -> None:
         """Kill the API server, as a crash would. etcd keeps the data."""

@@ -13,6 +13,7 @@ from reconcilekit.testing.control_plane.binaries import find_binary
 from reconcilekit.testing.control_plane.certificates import CertificateAuthority
 from reconcilekit.testing.control_plane.endpoint import Endpoint
 from reconcilekit.testing.control_plane.processes import Process, Sandbox
+from reconcilekit.testing.control_plane.webhooks import Wiring
 
 
 class Servers:
@@ -54,6 +55,10 @@ class Servers:
         with tempfile.NamedTemporaryFile("w", prefix="kubeconfig-", dir=self._folder, delete=False) as file:
             yaml.safe_dump(kubeconfig, file)
         return Path(file.name)
+
+    def new_wiring(self) -> Wiring:
+        folder = Path(tempfile.mkdtemp(prefix="webhooks-", dir=self._folder))
+        return Wiring(self.api, self._authority, folder, self._sandbox.reserve_port(), self._start_timeout)
 
     def start_etcd(self) -> Process:
         peer = Endpoint(self._sandbox.reserve_port()).url

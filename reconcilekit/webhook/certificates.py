@@ -1,0 +1,59 @@
+"""Keeps the serving certificate current, as cert-manager or a kubelet replaces its files."""
+
+import asyncio
+import ssl
+from datetime import timedelta
+from pathlib import Path
+
+from reconcilekit.client import ConfigError
+from reconcilekit.logs import get_logger
+from reconcilekit.metrics import Metrics
+
+__all__ = ["CertificateWatcher"]
+
+log = get_logger(__name__)
+
+
+class CertificateWatcher:
+    def __init__(self, folder: Path, client_ca: Path | None, metrics: Metrics) -> None:
+        self._files = [folder / "tls.crt", folder / "tls.key", *([client_ca] if client_ca else [])]
+        self._client_ca, self._metrics = client_ca, metrics
+        self._loaded: list[bytes] = []
+        self._reload()
+        self.context = self._current
+        """For the listener. Each handshake goes on with the newest good pair."""
+        self.context.sni_callback = self._use_current
+
+    async def run(self, interval: timedelta) -> None:
+        while True:
+            await asyncio.sleep(interval.total_seconds())
+            try:
+                if self._reload():
+                    log.info("serving a new webhook certificate")
+            except ConfigError as error:
+                log.warning("keeping the old webhook certificate", error=str(error))
+
+    def _use_current(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
+        connection.context = self._current
+
+    def _reload(self) -> bool:
+        self._metrics.certificate_reads.inc()
+        try:
+            contents = [file.read_bytes() for file in self._files]
+            if contents == self._loaded:
+                return False
+            # A new context, because a failed load would leave the old one with half a pair.
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            # Without a password, an encrypted key would have OpenSSL ask at the terminal.
+            context.load_cert_chain(self._files[0], self._files[1], password="")
+            if self._client_ca:
+                context.load_verify_locations(self._client_ca)
+                context.verify_mode = ssl.CERT_REQUIRED
+        except OSError as error:
+            self._metrics.certificate_errors.inc()
+            raise ConfigError(
+                f"cannot load the webhook certificate from {', '.join(map(str, self._files))}: {error}; "
+                "put a matching, unencrypted PEM pair there, or set cert_dir in WebhookServer.configure"
+            ) from None
+        self._current, self._loaded = context, contents
+        return True

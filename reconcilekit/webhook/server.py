@@ -1,0 +1,190 @@
+"""Where webhooks are registered, and the HTTPS server that a Manager runs for them."""
+
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+
+from reconcilekit.model import definition_of
+from reconcilekit.model.kinds import Kind, KindView, R, view_of
+from reconcilekit.runtime import Manager
+from reconcilekit.runtime.endpoints import Address, parse_address
+from reconcilekit.runtime.known_kinds import look_up
+from reconcilekit.runtime.servers import _listen
+from reconcilekit.tasks import in_background
+from reconcilekit.webhook.admission import Defaulter, Defaulting, Judge, Problems, Validating, Validator
+from reconcilekit.webhook.certificates import CertificateWatcher
+from reconcilekit.webhook.conversion import Converter, H, Spoke
+from reconcilekit.webhook.registration import CONVERSION_PATH, AdmissionHook, Registration
+from reconcilekit.webhook.routes import admission_route, conversion_route, measured
+
+__all__ = ["CERTIFICATES", "WebhookServer"]
+
+CERTIFICATES = "k8s-webhook-server/serving-certs"
+
+
+class WebhookServer:
+    """A Manager's webhooks; get it with `WebhookServer.of(manager)`. It listens only if it has any."""
+
+    def __init__(self, manager: Manager, /) -> None:
+        if manager._webhooks:
+            raise ValueError(
+                "this Manager has a webhook server already; get it with WebhookServer.of(manager)"
+            )
+        self._manager, self._metrics = manager, manager._metrics
+        self._check_not_started()
+        self._address: Address = ("", 9443)
+        self._cert_dir: Path | None = None
+        self._client_ca: Path | None = None
+        self._reload_interval = timedelta(seconds=10)
+        self._registration = Registration()
+        self._converter = Converter(self._metrics.conversion_panics)
+        self._routes: dict[str, web.RouteDef] = {}
+        self._listening = False
+        manager._webhooks = self
+        manager.add_ready_check("webhooks", self.check_ready)
+
+    @classmethod
+    def of(cls, manager: Manager, /) -> "WebhookServer":
+        """The Manager's one server, made on first use."""
+        return manager._webhooks if isinstance(manager._webhooks, WebhookServer) else cls(manager)
+
+    @property
+    def address(self) -> Address:
+        """The host and port; while running, the port that it really got."""
+        return self._address
+
+    def configure(
+        self,
+        *,
+        bind_address: str | None = None,
+        cert_dir: str | os.PathLike[str] | None = None,
+        client_ca: str | os.PathLike[str] | None = None,
+        reload_interval: timedelta | None = None,
+    ) -> None:
+        """Change where and how it listens. What is left as None stays as it is.
+
+        At first, that is `:9443`, with `tls.crt` and `tls.key` from `k8s-webhook-server/serving-certs` in the
+        temporary folder, read again every 10 seconds. With `client_ca`, callers need a certificate from that file.
+        """
+        self._check_not_started()
+        if bind_address is not None:
+            if (address := parse_address(bind_address)) is None:
+                raise ValueError("webhooks need an address such as :9443; to serve none, register none")
+            self._address = address
+        if reload_interval is not None:
+            if reload_interval <= timedelta(0):
+                raise ValueError(f"reload_interval must be positive, not {reload_interval}")
+            self._reload_interval = reload_interval
+        self._cert_dir = self._cert_dir if cert_dir is None else Path(cert_dir)
+        self._client_ca = self._client_ca if client_ca is None else Path(client_ca)
+
+    def default(
+        self,
+        kind: Kind[R],
+        /,
+        *defaulters: Defaulter[R],
+        path: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Call each `defaulter(obj, old)` in turn on create and update. It edits `obj`, or returns another.
+
+        `old` is None on create. `settings`, such as `{"failurePolicy": "Ignore"}`, go into the generated
+        webhook configuration.
+        """
+        view = view_of(kind)
+        self._add(view, Defaulting(view, defaulters), defaulters, ["CREATE", "UPDATE"], path, settings)
+
+    def validate(
+        self,
+        kind: Kind[R],
+        /,
+        *validators: Validator[R],
+        on_delete: Callable[[R], Problems] | None = None,
+        path: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Call each `validator(obj, old)` in turn on create and update, and `on_delete(obj)` on delete.
+
+        Each refuses by raising, or by returning `FieldError`s. The rest is as for `default`.
+        """
+        view = view_of(kind)
+        operations = (["CREATE", "UPDATE"] if validators else []) + (["DELETE"] if on_delete else [])
+        handlers = [*validators, *([on_delete] if on_delete else [])]
+        self._add(view, Validating(view, validators, on_delete), handlers, operations, path, settings)
+
+    def convert(self, hub: type[H], /, *spokes: Spoke[Any, H]) -> None:
+        """Convert between the versions of a kind. Every version but the hub needs a `Spoke`."""
+        self._check_not_started()
+        definition, conversions = definition_of(hub), self._registration.conversions
+        versions = self._converter.add(hub, spokes)
+        if not conversions:
+            self._route(CONVERSION_PATH, conversion_route(self._converter))
+        conversions[f"{definition.plural}.{definition.gvk.group}"] = versions
+
+    def check_ready(self) -> None:
+        """The Manager's readiness check `webhooks`: raises while there are webhooks that are not served."""
+        if self._routes and not self._listening:
+            raise RuntimeError("the webhook server is not listening")
+
+    def _add(
+        self,
+        view: KindView[Any],
+        judge: Judge,
+        handlers: Sequence[object],
+        operations: Sequence[str],
+        path: str | None,
+        settings: Mapping[str, Any] | None,
+    ) -> None:
+        self._check_not_started()
+        gvk, mutating = view.gvk, isinstance(judge, Defaulting)
+        if not handlers or not all(map(callable, handlers)):
+            raise TypeError(f"a webhook for {gvk} needs one or more functions, not {list(handlers)}")
+        if path is None:
+            action = "mutate" if mutating else "validate"
+            path = f"/{action}-{gvk.group.replace('.', '-')}-{gvk.version}-{gvk.kind.lower()}"
+        self._route(path, admission_route(judge, self._metrics.webhook_panics))
+        self._registration.admission.append(
+            AdmissionHook(
+                mutating=mutating,
+                path=path,
+                gvk=gvk,
+                plural=look_up(view)[0],
+                operations=operations,
+                settings=dict(settings or {}),
+            )
+        )
+
+    def _route(self, path: str, route: Any) -> None:
+        # The API server takes no other path for a webhook behind a Service.
+        if not re.fullmatch(r"(/[a-z0-9]([a-z0-9.-]*[a-z0-9])?)+", path):
+            raise ValueError(f"{path!r} is not a webhook path; write one like /check-widgets, in lower case")
+        if path in self._routes:
+            raise ValueError(
+                f"{path} is served already; pass all its functions in one call, or another path="
+            )
+        self._routes[path] = web.post(path, measured(path, route, self._metrics))
+
+    def _check_not_started(self) -> None:
+        if self._manager._started:
+            raise RuntimeError("webhooks must be registered and configured before the Manager starts")
+
+    @asynccontextmanager
+    async def _serving(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            if self._routes:
+                folder = self._cert_dir or Path(tempfile.gettempdir(), CERTIFICATES)
+                watcher = CertificateWatcher(folder, self._client_ca, self._metrics)
+                app = web.Application()
+                app.add_routes(self._routes.values())
+                self._address = await _listen(stack, "webhooks", app, self._address, watcher.context)
+                await stack.enter_async_context(in_background(lambda: watcher.run(self._reload_interval)))
+                stack.callback(setattr, self, "_listening", False)
+                self._listening = True
+            yield
