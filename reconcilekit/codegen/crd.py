@@ -7,6 +7,7 @@ import attrs
 
 from reconcilekit.codegen.schema import Schema, schema_of
 from reconcilekit.model import Resource, definition_of
+from reconcilekit.model.codecs import copy_json
 from reconcilekit.model.fields import camel_case
 from reconcilekit.model.resource import ResourceDefinition
 
@@ -39,6 +40,7 @@ def crd_from_model(stored: type[Resource], /, *others: type[Resource]) -> dict[s
             "names": _present(names),
             "scope": "Namespaced" if first.namespaced else "Cluster",
             "versions": [_version(cls, stored=cls is stored) for cls in classes],
+            **_present({"conversion": _imported(stored, "conversion")}),
         },
     }
 
@@ -68,8 +70,15 @@ def _version(cls: type[Resource], *, stored: bool) -> Schema:
         "served": True,
         "storage": stored,
         **_present({"subresources": subresources, "additionalPrinterColumns": columns}),
-        "schema": {"openAPIV3Schema": schema_of(cls)},
+        "schema": {"openAPIV3Schema": schema_of(cls) | _imported(cls, "schema")},
+        **_imported(cls, "version"),
     }
+
+
+def _imported(cls: type[Resource], part: str) -> Schema:
+    """What `models_from_crds` kept of the original CRD, for want of an option."""
+    kept: Schema = copy_json(vars(cls).get("__crd__", {}).get(part, {}))
+    return kept
 
 
 def _present(values: Schema) -> Schema:

@@ -3,11 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from reconcilekit.codegen.schema import Schema
+from reconcilekit.codegen.schema import RULES, Schema
 from reconcilekit.codegen.source import call, module_source
 from reconcilekit.codegen.translator import Translator
 
-__all__ = ["models_from_crds"]
+__all__ = ["SUMMARY", "models_from_crds"]
+
+SUMMARY = "Models generated from CustomResourceDefinitions."
+_SAID_BY_THE_CLASS = ("type", "description", "properties", "required", RULES)
+_NUMBERS = ("minimum", "maximum", "multipleOf")
+_COUNTS = tuple(f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties"))
 
 
 def models_from_crds(crds: Iterable[Mapping[str, Any]], /, *, descriptions: bool = True) -> str:
@@ -26,15 +31,17 @@ def models_from_crds(crds: Iterable[Mapping[str, Any]], /, *, descriptions: bool
     for name, (spec, version) in zip(names, versions, strict=True):
         try:
             schema = version["schema"]["openAPIV3Schema"]
+            _check_limits(schema, f"{spec['names']['kind']} {version['name']}: ")
+            api_version = f"{spec['group']}/{version['name']}"
             translator.add_resource(
-                name, schema, f"{spec['group']}/{version['name']}", _options(name, spec, version)
+                name, schema, api_version, _options(name, spec, version), _leftovers(spec, version)
             )
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(
                 f"Version {version['name']} of {spec['names']['kind']} is malformed ({error!r}). "
                 "`kubectl apply --dry-run=server` on the CRD will say where."
             ) from error
-    return module_source("Models generated from CustomResourceDefinitions.", translator.classes, {})
+    return module_source(SUMMARY, translator.classes, {})
 
 
 def _checked_spec(crd: Mapping[str, Any]) -> Schema:
@@ -54,6 +61,35 @@ def _checked_spec(crd: Mapping[str, Any]) -> Schema:
         "apiextensions.k8s.io/v1, with spec.group, spec.scope (Cluster or Namespaced), "
         "spec.names (kind and plural) and named spec.versions."
     )
+
+
+def _check_limits(schema: Schema, path: str) -> None:
+    for keyword in (*_NUMBERS, *_COUNTS):
+        value = schema.get(keyword)
+        if value is not None and type(value) not in ((int,) if keyword in _COUNTS else (int, float)):
+            wanted = "a whole number" if keyword in _COUNTS else "a number"
+            raise ValueError(f"{path}{keyword} is {value!r}; write {wanted}, without quotes.")
+    for name, inner in (schema.get("properties") or {}).items():
+        _check_limits(inner, f"{path}{name}.")
+    for keyword in ("items", "additionalProperties"):
+        if isinstance(schema.get(keyword), dict):
+            _check_limits(schema[keyword], f"{path}{keyword}.")
+
+
+def _leftovers(spec: Schema, version: Schema) -> Schema:
+    """What no option of `@resource` can say. `crd_from_model` puts it back."""
+    root, conversion = version["schema"]["openAPIV3Schema"], spec.get("conversion") or {}
+    marks = {
+        key: version[key]
+        for key in ("deprecated", "deprecationWarning", "selectableFields")
+        if key in version
+    }
+    parts = {
+        "conversion": version.get("storage") and conversion.get("strategy") == "Webhook" and conversion,
+        "version": marks | ({} if version.get("served") else {"served": False}),
+        "schema": {key: value for key, value in root.items() if key not in _SAID_BY_THE_CLASS},
+    }
+    return {key: value for key, value in parts.items() if value}
 
 
 def _versions(spec: Schema) -> list[Schema]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 _LINE_LENGTH = 110
 _INDENT = "    "
 
-_STANDARD_IMPORTS = {"datetime": ["datetime"], "typing": ["TYPE_CHECKING", "Any", "Literal"]}
+_STANDARD_IMPORTS = {"datetime": ["datetime"], "typing": ["TYPE_CHECKING", "Any", "ClassVar", "Literal"]}
 _OUR_IMPORTS = {
     "reconcilekit.api.deferred": ["DeferredModule"],
     "reconcilekit.model": [

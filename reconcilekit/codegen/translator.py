@@ -79,7 +79,14 @@ class Translator:
         self._taken.add(name)
         return name
 
-    def add_resource(self, name: str, schema: Schema, api_version: str, options: Mapping[str, Any]) -> None:
+    def add_resource(
+        self,
+        name: str,
+        schema: Schema,
+        api_version: str,
+        options: Mapping[str, Any],
+        leftovers: Schema | None = None,
+    ) -> None:
         properties = dict(schema.get("properties") or {})
         for implied in ("apiVersion", "kind"):
             properties.pop(implied, None)
@@ -90,6 +97,8 @@ class Translator:
             extras["required"] = True
         if extras:
             fields.insert(0, statement("metadata: ObjectMeta = field", factory=Code("ObjectMeta"), **extras))
+        if leftovers is not None:
+            fields.insert(0, f"__crd__: ClassVar[dict[str, Any]] = {literal(leftovers)}\n")
         decorator = statement("@resource", api_version, **options, **_rules(schema))
         self.classes[name] = class_source(decorator, name, "Resource", self._description(schema), fields)
 

@@ -1,0 +1,1 @@
+"""The `reconcilekit` command. Its interface is its command line; nothing here is for importing."""

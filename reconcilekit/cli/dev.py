@@ -1,0 +1,100 @@
+"""`reconcilekit dev`. The operator is a process of its own, since only that forgets old code for certain.
+
+Once its `setup` has run, it says what it needs. This side installs that, and answers with where to listen.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import watchfiles
+
+from reconcilekit.cli.control_plane import until_interrupted
+from reconcilekit.cli.errors import CommandError
+from reconcilekit.codegen import read_crds
+from reconcilekit.testing.control_plane import ControlPlane, ControlPlaneError
+
+_SECONDS_TO_STOP = 10
+
+
+def run(options: argparse.Namespace) -> None:
+    if any(flag.startswith(("--kubec", "--context")) for flag in options.operator_flags):
+        raise CommandError("dev uses its own control plane only; leave out --kubeconfig and --context")
+    name = options.target.rpartition(":")[0] or options.target
+    if name.endswith(".py") and not Path(name).is_file():
+        raise CommandError(f"there is no file {name}")
+    folders = {Path.cwd(), *([Path(name).resolve().parent] if name.endswith(".py") else [])}
+    with until_interrupted(options) as plane:
+        given = {crd["metadata"]["name"] for path in options.crd for crd in read_crds(path)}
+        edits = watchfiles.watch(
+            *sorted(folders),
+            watch_filter=watchfiles.PythonFilter(),
+            rust_timeout=100,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        )
+        next(edits)  # Watching begins here, so that no edit during the first start is missed.
+        while True:
+            with _operator(plane, options) as (process, pipe), ExitStack() as webhooks:
+                is_starting, has_ended = True, False
+                while not (changes := next(edits)):
+                    if is_starting and pipe.poll():
+                        is_starting = False
+                        _install(plane, pipe, given, webhooks)
+                    if not has_ended and process.poll() is not None:
+                        has_ended = True
+                        _say(f"the operator ended with status {process.returncode}; waiting for an edit")
+                _say(f"{min(path for _, path in changes)} changed; restarting")
+
+
+@contextmanager
+def _operator(
+    plane: ControlPlane, options: argparse.Namespace
+) -> Iterator[tuple[subprocess.Popen[bytes], Connection]]:
+    ours, theirs = Pipe()
+    with ours:
+        with theirs:
+            # -B: cached bytecode would hide a second edit of the same size within one second.
+            command = [sys.executable, "-BPum", "reconcilekit.cli.dev_operator", str(theirs.fileno())]
+            process = subprocess.Popen(
+                [*command, options.target, *options.operator_flags],
+                env=os.environ | {"KUBECONFIG": str(plane.kubeconfig)},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Or Ctrl-C and our own signal would count as two.
+            )
+        try:
+            yield process, ours
+        finally:
+            process.terminate()
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_SECONDS_TO_STOP)
+            finally:
+                process.kill()
+                process.wait()
+
+
+def _install(plane: ControlPlane, pipe: Connection, given: set[str], webhooks: ExitStack) -> None:
+    with suppress(EOFError, ConnectionError):  # The operator has ended, and has said why.
+        crds, registration = pipe.recv()
+        try:
+            plane.install_crds(*(crd for crd in crds if crd["metadata"]["name"] not in given))
+            wiring = plane._servers.new_wiring()
+            wiring.install(registration)
+        except (ControlPlaneError, ValueError) as error:
+            _say(str(error))
+            pipe.send(None)
+        else:
+            webhooks.callback(wiring.remove)
+            pipe.send((wiring.address, wiring.cert_dir))
+            _say("the operator is running")
+
+
+def _say(text: str) -> None:
+    print(f"reconcilekit dev: {text}", flush=True)

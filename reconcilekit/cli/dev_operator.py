@@ -1,0 +1,52 @@
+"""The operator's process under `reconcilekit dev`; see `dev.py`."""
+
+import asyncio
+import os
+import signal
+import sys
+from multiprocessing.connection import Connection
+
+from reconcilekit.cli.errors import CommandError
+from reconcilekit.cli.kinds import crds_of, used_kinds
+from reconcilekit.cli.loading import Operator, webhooks_of
+from reconcilekit.client import ConfigError
+from reconcilekit.runtime import Manager, run
+from reconcilekit.tasks import resolved
+from reconcilekit.webhook import WebhookServer
+
+
+def main(pipe: Connection, target: str, flags: list[str]) -> None:
+    operator = Operator.load(target)
+
+    async def setup(manager: Manager) -> None:
+        await resolved(operator.setup(manager))
+        webhooks = webhooks_of(manager)
+        pipe.send((crds_of(used_kinds(manager, operator.module)), webhooks))
+        await _readable(pipe)
+        if (answer := pipe.recv()) is None:
+            raise ConfigError("its CRDs or webhooks could not be installed")
+        if webhooks:
+            WebhookServer.of(manager).configure(bind_address=answer[0], cert_dir=answer[1])
+        manager.add(stop_when_orphaned, needs_leadership=False)
+
+    async def stop_when_orphaned() -> None:
+        await _readable(pipe)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    run(setup, name=operator.name, parser=operator.new_parser(), args=flags)
+
+
+async def _readable(pipe: Connection) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(pipe, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(pipe)
+
+
+if __name__ == "__main__":
+    try:
+        main(Connection(int(sys.argv[1])), sys.argv[2], sys.argv[3:])
+    except CommandError as error:
+        sys.exit(f"reconcilekit dev: {error}")

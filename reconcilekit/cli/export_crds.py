@@ -1,0 +1,53 @@
+"""`reconcilekit crd`."""
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import Any
+
+from reconcilekit.cli.documents import as_yaml, write
+from reconcilekit.cli.errors import CommandError
+from reconcilekit.cli.kinds import crds_of, is_beside
+from reconcilekit.cli.loading import load_module
+from reconcilekit.codegen import read_crds
+from reconcilekit.model import Resource, definition_of
+from reconcilekit.model.merge_patch import changed_paths
+from reconcilekit.runtime.known_kinds import declared_kinds, is_built_in
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.check and not options.output:
+        raise CommandError("--check needs the file to compare with; name it with --output")
+    if options.output and options.output.suffix not in (".yaml", ".yml"):
+        raise CommandError(f"CRDs are written as YAML, so {options.output} must end in .yaml")
+    crds = crds_of(cls for name in options.modules for cls in _kinds_in(name))
+    if not options.check:
+        write(as_yaml(crds), options.output)
+    elif difference := _difference(crds, options.output):
+        remedy = shlex.join(["reconcilekit", "crd", *options.modules, "-o", str(options.output)])
+        raise CommandError(f"{options.output} is out of date ({difference}); run: {remedy}")
+
+
+def _kinds_in(name: str) -> list[type[Resource]]:
+    module, declared = load_module(name), set(declared_kinds())
+    classes = [value for value in vars(module).values() if isinstance(value, type) and value in declared]
+    # What it merely imports from elsewhere is for others to define.
+    kinds = [
+        cls
+        for cls in classes
+        if cls.__module__ == module.__name__ or (is_beside(cls, module) and "__crd__" not in vars(cls))
+        if not is_built_in(definition_of(cls).gvk)
+    ]
+    if not kinds:
+        raise CommandError(f'{name} has no custom kind; declare one with @resource("example.com/v1")')
+    return kinds
+
+
+def _difference(crds: list[dict[str, Any]], file: Path) -> str | None:
+    """By content, so that comments and line ends do not count."""
+    try:
+        saved = read_crds(file)
+    except (FileNotFoundError, ValueError) as error:
+        return str(error)
+    old, new = ({str((crd.get("metadata") or {}).get("name")): crd for crd in each} for each in (saved, crds))
+    return next((f"it differs at {path}" for path in changed_paths(old, new)), None)

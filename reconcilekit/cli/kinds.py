@@ -1,0 +1,60 @@
+"""Decides which classes become CRDs. A model of somebody else's kind must never replace its real CRD."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from reconcilekit.cli.errors import CommandError
+from reconcilekit.cli.loading import webhooks_of
+from reconcilekit.codegen import crd_from_model
+from reconcilekit.model import Resource, definition_of
+from reconcilekit.runtime import Manager
+from reconcilekit.runtime.known_kinds import declared_kinds, is_built_in
+
+
+def is_beside(cls: type[Resource], module: ModuleType) -> bool:
+    """Whether a class is in the module's package or, for a lone file, in its folder."""
+    if cls.__module__.partition(".")[0] == module.__name__.partition(".")[0]:
+        return True
+    files = [getattr(each, "__file__", None) for each in (sys.modules.get(cls.__module__), module)]
+    return len({file and Path(file).parent for file in files}) == 1
+
+
+def is_own(cls: type[Resource], module: ModuleType) -> bool:
+    return is_beside(cls, module) and "__crd__" not in vars(cls)
+
+
+def used_kinds(manager: Manager, module: ModuleType) -> list[type[Resource]]:
+    """A class for each version of each custom kind that the Manager deals with."""
+    hooks = webhooks_of(manager)
+    views = [need.target for need in manager._needs if not isinstance(need.target, str)]
+    gvks = [view.gvk for view in views] + [hook.gvk for hook in hooks.admission]
+    gvks += (gvk for gvk, _ in manager.cache._feeds)
+    used, named = {gvk.group_kind for gvk in gvks}, {view.cls for view in views}
+    chosen: dict[str, dict[str, type[Resource]]] = {}
+    for cls in sorted(declared_kinds(), key=lambda cls: (not is_beside(cls, module), cls not in named)):
+        gvk = definition_of(cls).gvk
+        if (gvk.group_kind in used or _crd_name(cls) in hooks.conversions) and not is_built_in(gvk):
+            chosen.setdefault(gvk.group_kind, {}).setdefault(gvk.version, cls)
+    wanted = {cls for versions in chosen.values() for cls in versions.values()}
+    return [cls for cls in declared_kinds() if cls in wanted]
+
+
+def crds_of(classes: Iterable[type[Resource]]) -> list[dict[str, Any]]:
+    versions: dict[str, list[type[Resource]]] = {}
+    for cls in sorted(dict.fromkeys(classes), key=_precedence):
+        versions.setdefault(definition_of(cls).gvk.group_kind, []).append(cls)
+    try:
+        return [crd_from_model(*each) for each in versions.values()]
+    except (TypeError, ValueError) as error:
+        raise CommandError(str(error)) from None
+
+
+def _precedence(cls: type[Resource]) -> tuple[str, bool]:
+    return _crd_name(cls), cls.__name__ != definition_of(cls).gvk.kind
+
+
+def _crd_name(cls: type[Resource]) -> str:
+    return f"{definition_of(cls).plural}.{definition_of(cls).gvk.group}"

@@ -1,0 +1,76 @@
+"""`reconcilekit manifests`: everything comes from what `setup` registers, so nothing can be forgotten in YAML."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from reconcilekit.cli.documents import as_yaml, write
+from reconcilekit.cli.errors import CommandError
+from reconcilekit.cli.kinds import crds_of, is_own, used_kinds
+from reconcilekit.cli.loading import Operator, webhooks_of
+from reconcilekit.cli.rbac import rbac
+from reconcilekit.cli.webhook_service import WebhookService
+from reconcilekit.cli.workload import Installation, deployment
+from reconcilekit.model import definition_of
+from reconcilekit.runtime.permissions import permissions_of
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.replicas < 0 or not re.fullmatch(r"\S+", options.image):
+        raise CommandError("--replicas cannot be negative, and --image cannot be empty or hold a space")
+    operator = Operator.load(options.target)
+    name = _label("--name", options.name or operator.name, longest=55)  # Room for the suffix -webhook.
+    namespace = _label("--namespace", options.namespace or f"{name}-system", longest=63)
+    write(as_yaml(_documents(operator, Installation(name, namespace), options)), options.output)
+
+
+def _documents(operator: Operator, where: Installation, options: argparse.Namespace) -> Iterator[Any]:
+    arguments = _arguments(operator, where.name, options.operator_flags)
+    manager = operator.rehearse(where.name, operator.parse(arguments))
+    kinds, webhooks = used_kinds(manager, operator.module), webhooks_of(manager)
+    own = [cls for cls in kinds if is_own(cls, operator.module) and not options.no_crds]
+    crds = crds_of(own)
+    if others := sorted({definition_of(cls).gvk.group_kind for cls in kinds if cls not in own}):
+        _note(f"install the CRDs of {', '.join(others)} yourself; they are not in the output")
+    service = WebhookService(where, webhooks, options.ca_bundle)
+    for crd in crds:
+        service.add_conversion(crd)
+    for name in sorted(webhooks.conversions.keys() - {crd["metadata"]["name"] for crd in crds}):
+        _note(f"point the conversion of {name} at /convert of the Service {where.namespace}/{service.name}")
+
+    if not options.namespace:
+        yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": where.namespace}}
+    yield from crds
+    yield from rbac(where, permissions_of(manager, own_namespace=where.namespace))
+    yield deployment(where, manager, image=options.image, arguments=arguments, replicas=options.replicas)
+    if webhooks:
+        yield from service.documents()
+
+
+def _arguments(operator: Operator, name: str, given: list[str]) -> list[str]:
+    """The operator's flags, after those of ours that they leave open."""
+    flags = operator.parse(given)
+    if flags.kubeconfig or flags.context:
+        raise CommandError("a Pod uses its ServiceAccount; leave out --kubeconfig and --context")
+    ours = {
+        "leader_elect": "--leader-elect",
+        "leader_election_id": f"--leader-election-id={name}",
+        "health_probe_bind_address": "--health-probe-bind-address=:8081",
+        "metrics_bind_address": "--metrics-bind-address=:8080",
+    }
+    return [flag for setting, flag in ours.items() if not getattr(flags, setting)] + given
+
+
+def _label(flag: str, text: str, *, longest: int) -> str:
+    if len(text) > longest or not re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", text):
+        raise CommandError(
+            f"{text!r} will not do; pass {flag} with up to {longest} lower-case letters, digits and dashes, "
+            "beginning with a letter"
+        )
+    return text
+
+
+def _note(text: str) -> None:
+    print(f"note: {text}", file=sys.stderr)

@@ -1,0 +1,155 @@
+import base64
+from pathlib import Path
+
+import pytest
+import yaml
+
+from reconcilekit.testing.control_plane.certificates import CertificateAuthority
+from tests.codegen.server import kubectl
+
+API = """
+from reconcilekit import Resource, resource
+
+@resource("{0}.example.com/v1")
+class Shop(Resource):
+    pass
+
+@resource("{0}.example.com/v2", kind="Shop")
+class ShopV2(Resource):
+    pass
+
+@resource("{0}.example.com/v1")
+class Imported(Resource):
+    __crd__ = {{}}
+"""
+OPERATOR = """
+import argparse
+from reconcilekit.api.core.v1 import ConfigMap, Pod, Secret
+from reconcilekit.controllers.disruption import NodePool
+from reconcilekit.webhook import Spoke, WebhookServer
+from {0}.api import Imported, Shop, ShopV2
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--vault")
+
+async def idle(request):
+    pass
+
+async def setup(manager):
+    print("noise")
+    manager.controller(Shop).owns(ConfigMap).watches(NodePool).watches(Imported).complete(idle)
+    if manager.flags.vault:
+        manager.permit(Secret, "get", namespace="kube-system")
+
+async def with_webhooks(manager):
+    await setup(manager)
+    server = WebhookServer.of(manager)
+    server.default(Pod, print)
+    server.validate(Shop, print, on_delete=print)
+    server.convert(Shop, Spoke(ShopV2, to_hub=print, from_hub=print))
+
+async def impatient(manager):
+    await manager.api_reader.list(Pod)
+
+def forgetful(manager):
+    manager.flags.region
+"""
+
+
+@pytest.fixture
+def project(command, tmp_path):
+    """A package whose name no other test has, since classes outlive their modules."""
+    name = f"shop{abs(hash(tmp_path))}"
+    Path(name).mkdir()
+    for file, text in {"__init__": "", "api": API, "operator": OPERATOR}.items():
+        Path(name, f"{file}.py").write_text(text.format(name))
+    return name
+
+
+def by_kind(text):
+    return {document["kind"]: document for document in yaml.safe_load_all(text)}
+
+
+def test_the_server_accepts_it_all_under_the_restricted_pod_security_standard(
+    command, project, control_plane
+):
+    authority = CertificateAuthority().certificate
+    Path("ca.crt").write_bytes(authority)
+    namespace = control_plane.create_namespace()
+    kubectl(control_plane, "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
+    words = ["--image", "shop:1", "--namespace", namespace, "--ca-bundle", "ca.crt", "-o", "all.yaml"]
+    assert command("manifests", f"{project}.operator:with_webhooks", *words).status == 0
+    kubectl(control_plane, "create", "--dry-run=server", "--validate=strict", "-f", "all.yaml")
+    made = by_kind(Path("all.yaml").read_text())
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": namespace}}
+    spec = made["Deployment"]["spec"]["template"]["spec"]
+    kubectl(control_plane, "create", "--dry-run=server", "-f", "-", body=pod | {"spec": spec})
+
+    service = {"name": f"{project}-webhook", "namespace": namespace, "path": "/convert"}
+    assert made["CustomResourceDefinition"]["spec"]["conversion"]["webhook"]["clientConfig"] == {
+        "service": service,
+        "caBundle": base64.b64encode(authority).decode(),
+    }
+    assert {"Namespace", "Certificate"}.isdisjoint(made)
+    assert made["Service"]["spec"]["publishNotReadyAddresses"]
+    assert spec["containers"][0]["volumeMounts"][1]["mountPath"] == "/tmp/k8s-webhook-server/serving-certs"
+    (on_pods,) = made["MutatingWebhookConfiguration"]["webhooks"]
+    assert on_pods["namespaceSelector"]["matchExpressions"][0]["values"] == [namespace]
+    (on_shops,) = made["ValidatingWebhookConfiguration"]["webhooks"]
+    assert on_shops["rules"][0]["operations"] == ["CREATE", "UPDATE", "DELETE"]
+
+
+def test_only_its_own_crds_are_written_and_its_flags_reach_setup_and_the_pod(command, project):
+    _, out, err = command(
+        "manifests", f"{project}/operator.py:setup", "--image=i", "--", "--vault", "$(HOME)"
+    )
+    documents = list(yaml.safe_load_all(out))
+    assert [(one["kind"], one["metadata"].get("namespace")) for one in documents] == [
+        *((kind, None) for kind in ("Namespace", "CustomResourceDefinition")),
+        ("ServiceAccount", home := f"{project}-system"),
+        *((kind, None) for kind in ("ClusterRole", "ClusterRoleBinding")),
+        *((kind, namespace) for namespace in ("kube-system", home) for kind in ("Role", "RoleBinding")),
+        ("Deployment", home),
+    ]
+    assert [version["name"] for version in documents[1]["spec"]["versions"]] == ["v1", "v2"]
+    assert f"install the CRDs of Imported.{project}.example.com, NodePool.karpenter.sh yourself" in err
+    assert documents[5]["rules"] == [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]
+    assert documents[-1]["spec"]["template"]["spec"]["containers"][0]["args"] == [
+        "--leader-elect",
+        f"--leader-election-id={project}",
+        "--health-probe-bind-address=:8081",
+        "--metrics-bind-address=:8080",
+        "--vault",
+        "$$(HOME)",
+    ]
+
+
+def test_by_default_cert_manager_supplies_the_webhooks_certificate(command, project):
+    made = by_kind(command("manifests", f"{project}.operator:with_webhooks", "--image=i", "--name=shop").out)
+    assert made["Certificate"]["spec"]["dnsNames"] == ["shop-webhook.shop-system.svc"]
+    for kind in (
+        "CustomResourceDefinition",
+        "MutatingWebhookConfiguration",
+        "ValidatingWebhookConfiguration",
+    ):
+        assert made[kind]["metadata"]["annotations"] == {
+            "cert-manager.io/inject-ca-from": "shop-system/shop-webhook"
+        }
+
+
+@pytest.mark.parametrize(
+    ("function", "words", "complaint"),
+    [
+        ("impatient", "", "setup must work without a cluster"),
+        ("forgetful", "", "in a variable called `parser`"),
+        ("setup", "--vault x", "flags go after --"),
+        ("setup", "-- --unheard", "unrecognized arguments: --unheard"),
+        ("setup", "-- --kubeconfig mine", "uses its ServiceAccount"),
+        ("setup", "-- --shards 0", "shards must be from 1"),
+        ("setup", "--name My_Shop", "pass --name with"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(command, project, function, words, complaint):
+    status, out, err = command("manifests", f"{project}.operator:{function}", "--image=i", *words.split())
+    assert (bool(status), out) == (True, "")
+    assert complaint in err

@@ -1,0 +1,114 @@
+"""`init`, `dev` and `control-plane`, with the reconcilekit of this environment."""
+
+import json
+import re
+import signal
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from reconcilekit import Client, Config, ForbiddenError, ObjectMeta, Unstructured
+from reconcilekit.api.core.v1 import ConfigMap
+from tests.support.accounts import output_of
+from tests.support.operator import Operator, eventually
+
+SCRIPT = Path(sys.executable).with_name("reconcilekit")
+WEBHOOK = """
+    from reconcilekit.webhook import WebhookServer
+
+    def refuse(obj, old):
+        raise ValueError("closed")
+
+    WebhookServer.of(manager).validate(Greeting, refuse)
+"""
+
+
+def test_a_new_project_passes_its_own_tests(tmp_path):
+    output_of(SCRIPT, "init", "my-shop", cwd=tmp_path)
+    project = tmp_path / "my-shop"
+    assert "3 passed" in output_of(sys.executable, "-m", "pytest", cwd=project)
+    assert "--leader-elect" in output_of(sys.executable, "-m", "my_shop", "--help", cwd=project)
+    (dependency,) = tomllib.loads((project / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert dependency.startswith("reconcilekit @ file:///")
+
+
+@pytest.mark.parametrize(
+    ("noted", "url", "copy"),
+    [
+        (
+            {"url": "https://example.com/r.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "git+https://example.com/r.git@abc",
+            None,
+        ),
+        ({"url": "file:///my%20code/r", "dir_info": {}}, "file:///my%20code/r", '[".", "/my code/r"]'),
+        (
+            {"url": "file:///r", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "git+file:///r@abc",
+            '[".", "/r"]',
+        ),
+        (None, None, None),
+    ],
+)
+def test_a_project_depends_on_where_reconcilekit_came_from(command, monkeypatch, noted, url, copy):
+    Path("reconcilekit-0.dist-info").mkdir()
+    Path("reconcilekit-0.dist-info/METADATA").write_text("Name: reconcilekit\nVersion: 0")
+    if noted:
+        Path("reconcilekit-0.dist-info/direct_url.json").write_text(json.dumps(noted))
+    monkeypatch.setattr(
+        metadata, "distribution", lambda _: metadata.Distribution.at("reconcilekit-0.dist-info")
+    )
+    outcome = command("init", "shop")
+    if url is None:
+        assert ("as --source" in outcome.err, Path("shop").exists()) == (True, False)
+    else:
+        assert f'"reconcilekit @ {url}"' in Path("shop/pyproject.toml").read_text()
+        assert re.findall("--from=reconcilekit (.*)", Path("shop/Dockerfile").read_text()) == [copy] * bool(
+            copy
+        )
+
+
+def kubeconfig_of(process):
+    return Path(re.search(r"export KUBECONFIG=(\S+)", process.output)[1])
+
+
+async def test_dev_runs_a_new_project_and_follows_its_edits(command, tmp_path, monkeypatch):
+    command("init", "shop")
+    monkeypatch.chdir("shop")
+    source = Path("shop/operator.py")
+    original = source.read_text()
+    data = {"apiVersion": "shop.example.com/v1", "kind": "Greeting", "spec": {"message": "hello"}}
+    greeting = Unstructured.from_dict(data)
+    greeting.metadata = ObjectMeta(name="demo", namespace="default")
+    with Operator(
+        SCRIPT, tmp_path / "never-read", "dev", "shop.operator:setup", "--", "--log-format=json"
+    ) as dev:
+        await dev.says('"starting workers"')
+        async with Client(Config(kubeconfig=kubeconfig_of(dev))) as client:
+
+            async def says(message):
+                config = await client.find(ConfigMap, greeting.key)
+                return config and config.data == {"message": message}
+
+            await client.create(greeting)
+            await eventually(lambda: says("hello"))
+            source.write_text("half an edit")
+            await dev.says("waiting for an edit")
+            source.write_text(original.replace("spec.message", "spec.message.upper()") + WEBHOOK)
+            await eventually(lambda: says("HELLO"))
+            greeting["spec"]["message"] = "again"
+            with pytest.raises(ForbiddenError, match="closed"):
+                await client.patch(greeting)
+        assert (await dev.stop(), kubeconfig_of(dev).exists()) == (0, False)
+        assert '"stopping"' in dev.output
+
+
+async def test_the_control_plane_runs_alone_until_interrupted(tmp_path):
+    crd = Path(__file__).parents[1] / "codegen/awkward.yaml"
+    with Operator(SCRIPT, tmp_path / "never-read", "control-plane", "--crd", crd) as plane:
+        await plane.says("get crds\n")
+        assert "models.import.example.com" in output_of("sh", "-c", plane.output.splitlines()[-1])
+        plane.process.send_signal(signal.SIGINT)
+        assert (await plane.exit_status(), kubeconfig_of(plane).exists()) == (0, False)
