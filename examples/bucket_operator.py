@@ -98,7 +98,12 @@ class FolderStorage:
             await asyncio.to_thread(shutil.rmtree, self.root / bucket_id)
 
 
+def setup(manager: Manager) -> None:
+    add_controller(manager, FolderStorage(manager.flags.root))
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--root", type=Path, required=True, help="the folder that holds the buckets")
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--root", type=Path, required=True, help="the folder that holds the buckets")
-    run(lambda manager: add_controller(manager, FolderStorage(manager.flags.root)), parser=parser)
+    run(setup, name="bucket-operator", parser=parser)

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 import kopf
-from widget_operator import setup
+import widget_operator
 
 from reconcilekit import Manager
 
@@ -12,6 +12,13 @@ from reconcilekit import Manager
 @kopf.on.event("configmaps")
 async def notice(name: str | None, namespace: str | None, **_: Any) -> None:
     print(f"kopf saw ConfigMap {namespace}/{name}", flush=True)
+
+
+def setup(manager: Manager) -> None:
+    widget_operator.setup(manager)
+    # For kopf, which shares the ServiceAccount.
+    manager.permit("customresourcedefinitions.apiextensions.k8s.io", "list", "watch")
+    manager.permit("events", "create")
 
 
 async def main() -> None:

@@ -3,10 +3,15 @@
 import asyncio
 import signal
 
+import widget_operator
 from kubernetes_asyncio import client, config
-from widget_operator import setup
 
 from reconcilekit import Config, Manager
+
+
+def setup(manager: Manager) -> None:
+    widget_operator.setup(manager)
+    manager.permit("namespaces", "list")  # For the existing code, which shares the ServiceAccount.
 
 
 async def main() -> None:

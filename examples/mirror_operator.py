@@ -32,7 +32,8 @@ def setup(manager: Manager) -> None:
     )
 
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--to", required=True, metavar="KUBECONFIG", help="the second cluster")
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--to", required=True, metavar="KUBECONFIG", help="the second cluster")
     run(setup, name="mirror-operator", parser=parser)

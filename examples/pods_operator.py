@@ -24,9 +24,8 @@ def setup(manager: Manager) -> None:
     manager.controller(Pod).complete(PodReconciler(manager.client, expected=manager.flags.pods))
 
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--pods", type=int, required=True, metavar="N", help="how many running Pods to wait for")
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--pods", type=int, required=True, metavar="N", help="how many running Pods to wait for"
-    )
     run(setup, name="pods-operator", parser=parser)

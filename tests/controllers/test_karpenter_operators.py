@@ -1,5 +1,6 @@
-"""Both example programs as processes, against a real API server and moto, with only the RBAC that is documented."""
+"""Both example programs as processes, against a real API server and moto, with only their generated RBAC."""
 
+import functools
 import json
 import os
 import re
@@ -11,23 +12,15 @@ from contextlib import AsyncExitStack
 import pytest
 from aiobotocore.session import get_session
 
-from reconcilekit import GroupVersionKind, MergePatch, ObjectMeta, Unstructured
+from reconcilekit import MergePatch
 from reconcilekit.api.core.v1 import Event
 from reconcilekit.controllers.disruption import NodeClaim, NodePool
 from reconcilekit.controllers.nodeclass import EC2NodeClass
 from reconcilekit.testing import ControlPlane
 from tests.controllers.disruption import karpenter as k
+from tests.support.accounts import generated_account
 from tests.support.operator import EXAMPLES, PATIENCE, Operator, eventually
 
-READ = "get list watch"
-DISRUPTION = {"nodepools nodeclaims ec2nodeclasses": READ, "nodeclaims/status": "patch"}
-HASHES = {"nodepools nodeclaims": "patch"}
-NODECLASS = {
-    "ec2nodeclasses": f"{READ} patch",
-    "ec2nodeclasses/status": "patch",
-    "nodeclaims": "list watch",
-    "events": "create patch",
-}
 USE = [{"Key": "use", "Value": "nodes"}]
 
 
@@ -86,30 +79,8 @@ async def aws(moto):
 
 
 @pytest.fixture
-async def user_who_may(control_plane, client):
-    async def make(name, *grants):
-        def rbac(kind):
-            return Unstructured(
-                GroupVersionKind("rbac.authorization.k8s.io", "v1", kind), metadata=ObjectMeta(name=name)
-            )
-
-        role, binding = rbac("ClusterRole"), rbac("ClusterRoleBinding")
-        role["rules"] = [
-            {
-                "apiGroups": ["", "karpenter.sh", "karpenter.k8s.aws"],
-                "resources": what.split(),
-                "verbs": verbs.split(),
-            }
-            for grant in grants
-            for what, verbs in grant.items()
-        ]
-        binding["roleRef"] = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}
-        binding["subjects"] = [{"kind": "User", "name": name}]
-        await client.create(role)
-        await client.create(binding)
-        return control_plane.add_user(name, [])
-
-    yield make
+async def account_for(control_plane, client):
+    yield functools.partial(generated_account, control_plane)
     await client.delete_all(NodeClaim)
     await client.delete_all(NodePool)
 
@@ -122,15 +93,15 @@ async def drifted(client, expected):
     await eventually(check)
 
 
-async def test_the_disruption_operator_marks_claims_by_its_catalogue_and_the_pools_hash(client, user_who_may):
-    kubeconfig = await user_who_may("disruption", DISRUPTION, HASHES)
+async def test_the_disruption_operator_marks_claims_by_its_catalogue_and_the_pools_hash(client, account_for):
     pool = await k.create(client, k.pool(after="0s"))
     await k.create(client, k.claim("fine", nodeName="node-1"))
     await k.create(client, k.claim("retired", labels={k.TYPE: "m1.small"}))
     before = (await client.get(NodeClaim, "fine")).to_dict()
     flags = ["--hash-controller", "--drift-interval", "0.5", "--instance-type-check-delay", "0"]
+    flags += ["--instance-types", EXAMPLES / "instance_types.json"]
     with Operator(
-        "disruption_operator.py", kubeconfig, "--instance-types", EXAMPLES / "instance_types.json", *flags
+        "disruption_operator.py", account_for("disruption_operator.py", *flags), *flags
     ) as operator:
         await drifted(client, {"retired": "InstanceTypeNotFound"})
 
@@ -154,7 +125,7 @@ async def test_the_disruption_operator_marks_claims_by_its_catalogue_and_the_poo
 
 
 async def test_a_retagged_subnet_drifts_only_its_claims_and_deletion_spares_other_profiles(
-    client, user_who_may, aws
+    client, account_for, aws
 ):
     ec2, iam, eks = aws
     vpc = (await ec2.create_vpc(CidrBlock="10.0.0.0/16"))["Vpc"]["VpcId"]
@@ -202,8 +173,8 @@ async def test_a_retagged_subnet_drifts_only_its_claims_and_deletion_spares_othe
     async def is_gone():
         return await client.list(EC2NodeClass) == []
 
-    kubeconfig = await user_who_may("nodeclass", DISRUPTION, NODECLASS)
     flags = ["--cluster-name", "test", "--with-disruption", "--refresh-interval", "0.3"]
+    kubeconfig = account_for("nodeclass_operator.py", *flags, "--region=us-east-1")
     with Operator("nodeclass_operator.py", kubeconfig, *flags, env={"AWS_REGION": "us-east-1"}) as operator:
         await eventually(lambda: is_ready_with(*subnets))
         assert await k.reasons(client) == {}

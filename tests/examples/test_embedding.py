@@ -10,6 +10,7 @@ from examples.widget_operator import Widget
 from reconcilekit import Client, Manager
 from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.testing import ControlPlane
+from tests.support.accounts import generated_account
 from tests.support.kinds import config_map
 from tests.support.operator import Operator, eventually
 from tests.support.widgets import Widgets
@@ -22,6 +23,11 @@ def plane():
         yield plane
 
 
+@pytest.fixture(scope="module")
+def account(plane):
+    return generated_account(plane, "widget_operator.py")
+
+
 @pytest.fixture
 async def widgets(plane):
     async with Client(plane.config) as client:
@@ -30,8 +36,8 @@ async def widgets(plane):
         yield widgets
 
 
-async def test_in_a_web_service(plane, widgets):
-    with Operator("embedded_web_service.py", plane.kubeconfig, "--port=0") as service:
+async def test_in_a_web_service(account, widgets):
+    with Operator("embedded_web_service.py", account, "--port=0") as service:
         await widgets.converge()
         await service.says("serving on port")
         url = f"http://127.0.0.1:{re.search('port ([0-9]+)', service.output)[1]}/widgets/{widgets.namespace}"
@@ -49,17 +55,17 @@ async def test_in_a_web_service(plane, widgets):
     ],
 )
 async def test_beside_another_library(plane, widgets, program, sign_of_life):
-    with Operator(program, plane.kubeconfig) as operator:
+    with Operator(program, generated_account(plane, program)) as operator:
         await widgets.converge()
         await operator.says(sign_of_life.format(widgets.namespace))
         assert await operator.stop() == 0
 
 
-async def test_beside_a_second_manager(plane, widgets):
+async def test_beside_a_second_manager(plane, account, widgets):
     second, untouched = (Widgets(widgets.client, plane.create_namespace()) for _ in range(2))
     await untouched.create("a")
     await second.create("a")
-    with Operator("two_managers.py", plane.kubeconfig, widgets.namespace, second.namespace) as operator:
+    with Operator("two_managers.py", account, widgets.namespace, second.namespace) as operator:
         await widgets.converge()
         await second.converge()
         assert (await operator.stop(), await untouched.wrong()) == (0, ["a"])
@@ -72,7 +78,10 @@ async def test_across_two_clusters(plane, widgets, control_plane, client):
         copy = await client.find(ConfigMap, original.key)
         return (copy and copy.data) == data
 
-    with Operator("mirror_operator.py", plane.kubeconfig, "--to", control_plane.kubeconfig) as operator:
+    flags = ["--to", control_plane.kubeconfig]
+    with Operator(
+        "mirror_operator.py", generated_account(plane, "mirror_operator.py", *flags), *flags
+    ) as operator:
         await eventually(lambda: copy_is({"k": "v"}))
         await client.delete(config_map("shared"))
         await eventually(lambda: copy_is({"k": "v"}))

@@ -7,9 +7,11 @@ import subprocess
 import pytest
 import yaml
 
+from examples.bucket_operator import Bucket
 from examples.widget_operator import Widget
-from reconcilekit import ObjectMeta
+from reconcilekit import Client, Config, ForbiddenError, ObjectMeta
 from reconcilekit.api.core.v1 import Container, Pod, PodSpec
+from tests.support.accounts import generated_account
 from tests.support.operator import Operator, eventually
 from tests.support.relay import Relay
 from tests.support.widgets import Widgets
@@ -87,6 +89,43 @@ async def test_json_logs_name_the_trigger_and_sigint_stops_it(control_plane, cli
     assert (done["trigger"], done["writes"], done["level"]) == (f"create Widget {namespace}/a", 2, "info")
 
 
+async def test_the_widget_operator_leads_and_shards_with_its_generated_rbac(control_plane, client, namespace):
+    control_plane.install_crds(Widget)
+    widgets = Widgets(client, namespace)
+    flags = ["--shards=2", "--leader-election-namespace", namespace, "--leader-elect-retry-period=0.2"]
+    kubeconfig = generated_account(control_plane, "widget_operator.py", "--namespace", namespace, *flags)
+    with widgets.operator(kubeconfig, *flags) as operator:
+        await widgets.create("a")
+        await widgets.converge()
+        await widgets.edit("a", size=2)
+        await widgets.converge()
+        assert await operator.stop() == 0
+        assert "forbidden" not in operator.output.lower()
+    async with Client(Config(kubeconfig=kubeconfig)) as as_operator:
+        with pytest.raises(ForbiddenError, match="system:serviceaccount:default:operator-"):
+            await as_operator.list(Widget)
+
+
+async def test_the_bucket_operator_makes_and_removes_a_folder(control_plane, client, namespace, tmp_path):
+    control_plane.install_crds(Bucket)
+    flags = ["--root", tmp_path, "--namespace", namespace]
+    with Operator(
+        "bucket_operator.py", generated_account(control_plane, "bucket_operator.py", *flags), *flags
+    ):
+        bucket = await client.create(Bucket(metadata=ObjectMeta(name="a", namespace=namespace)))
+
+        async def stored_id():
+            return (await client.get(Bucket, bucket.key)).status.bucket_id
+
+        async def is_gone():
+            return await client.find(Bucket, bucket.key) is None
+
+        assert (tmp_path / await eventually(stored_id) / "quota").read_text() == "1"
+        await client.delete(bucket)
+        await eventually(is_gone)
+    assert list(tmp_path.iterdir()) == []
+
+
 async def test_a_restart_writes_nothing(control_plane, client, namespace, tmp_path):
     control_plane.install_crds(Widget)
     widgets = Widgets(client, namespace)
@@ -116,8 +155,9 @@ async def test_a_stuck_stop_ends_with_the_grace_period_or_a_second_signal(contro
 
 
 async def test_the_pods_operator_counts_running_pods(control_plane, client, namespace):
+    flags = ["--pods=2", "--namespace", namespace]
     with Operator(
-        "pods_operator.py", control_plane.kubeconfig, "--pods=2", "--namespace", namespace
+        "pods_operator.py", generated_account(control_plane, "pods_operator.py", *flags), *flags
     ) as operator:
         for name in "ab":
             spec = PodSpec(containers=[Container(name="c", image="i")])

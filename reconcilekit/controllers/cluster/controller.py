@@ -16,8 +16,9 @@ from reconcilekit import (
     get_logger,
     remove_finalizer,
 )
+from reconcilekit.api.coordination.v1 import Lease
 from reconcilekit.api.core.v1 import Namespace
-from reconcilekit.controllers.cluster.api import Cluster
+from reconcilekit.controllers.cluster.api import Cluster, Work
 from reconcilekit.controllers.cluster.bindings import INDEXES, bindings_on, index_field
 from reconcilekit.controllers.cluster.connection import Connection
 from reconcilekit.controllers.cluster.execution_space import (
@@ -27,7 +28,7 @@ from reconcilekit.controllers.cluster.execution_space import (
     space_name,
 )
 from reconcilekit.controllers.cluster.health import HealthPolicy
-from reconcilekit.controllers.cluster.monitor import HealthMonitor
+from reconcilekit.controllers.cluster.monitor import LEASE_NAMESPACE, HealthMonitor
 from reconcilekit.controllers.cluster.settings import require_at_least_one, require_positive
 from reconcilekit.controllers.cluster.taints import (
     TERMINATING_TAINT_TEMPLATE,
@@ -107,6 +108,10 @@ class Controller:
         builder = manager.controller(Cluster, name=self.name).watches(Namespace, cluster_of)
         builder.complete(self, workers=self._workers)
         manager.add(self.start)
+        manager.permit(Cluster, "patch")
+        manager.permit(Namespace, "create", "delete")
+        manager.permit(Lease, "get", "list", "watch", namespace=LEASE_NAMESPACE)
+        manager.permit(Work, "list", "patch", namespace="")
 
     async def start(self) -> None:
         """Run the health monitor until cancelled."""

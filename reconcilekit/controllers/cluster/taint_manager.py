@@ -98,6 +98,9 @@ class NoExecuteTaintManager:
         manager.controller(Cluster, name=self.name).complete(self, workers=self._workers)
         self._metrics.register(manager.registry)
         manager.add(self.start)
+        manager.permit(Cluster, "patch")
+        for backlog in self._backlogs:
+            manager.permit(backlog.kind, "patch")
 
     async def start(self) -> None:
         """Run the eviction workers until cancelled, which drops what is still queued for good."""

@@ -45,6 +45,8 @@ class HashController(ObjectReconciler[NodePool]):
         """Watch pools."""
         self._live_reader = manager.api_reader
         manager.controller(NodePool, name=self.name).complete(self, workers=self._workers)
+        manager.permit(NodePool, "patch")
+        manager.permit(NodeClaim, "list", "patch")
 
     async def reconcile(self, node_pool: NodePool, /) -> Result:
         """Annotate one pool. If its hash is of another version, its claims get the new one first."""

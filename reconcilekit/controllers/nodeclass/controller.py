@@ -124,6 +124,7 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         self._claims, self._live_reader = ClaimIndex.by_node_class(manager.cache), manager.api_reader
         deletions = Predicate[NodeClaim](create=lambda event: False, update=lambda event: False)
         backoff = ExponentialBackoff(base=timedelta(milliseconds=100), cap=MINUTE)
+        manager.permit(EC2NodeClass, "patch")
         builder = manager.controller(EC2NodeClass, name=self.name)
         builder.watches(NodeClaim, _class_of, predicates=[deletions]).complete(
             self, workers=self._workers, rate_limiter=MaxOf(backoff, TokenBucket(per_second=10, burst=100))

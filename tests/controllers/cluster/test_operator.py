@@ -1,4 +1,4 @@
-"""The example program as a process, against a real API server, with only the RBAC that is documented."""
+"""The example program as a process, against a real API server, with only its generated RBAC."""
 
 import runpy
 
@@ -6,21 +6,12 @@ import pytest
 
 from reconcilekit import SystemClock
 from reconcilekit.api.core.v1 import Namespace
-from reconcilekit.api.rbac.v1 import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 from reconcilekit.controllers.cluster import ClusterResourceBinding, ResourceBinding, Work
 from reconcilekit.testing import ControlPlane
 from tests.controllers.cluster import karmada as k
+from tests.support.accounts import generated_account
 from tests.support.operator import EXAMPLES, Operator, eventually
 
-EVERYWHERE = [
-    ("cluster.karmada.io", "clusters", "get list watch patch"),
-    ("cluster.karmada.io", "clusters/status", "patch"),
-    ("", "namespaces", "get list watch create delete"),
-    ("work.karmada.io", "works", "list patch"),
-    ("work.karmada.io", "resourcebindings clusterresourcebindings", "list watch patch"),
-    ("", "events", "create patch"),
-]
-AMONG_THE_AGENTS = [("coordination.k8s.io", "leases", "get list watch")]
 QUICK = [
     "--cluster-monitor-period=100ms",
     "--cluster-monitor-grace-period=1.5s",
@@ -45,20 +36,7 @@ def parser():
 @pytest.fixture
 async def kubeconfig(control_plane, client):
     await client.create(k.namespace(k.LEASES))
-    for role, binding, where, grants in [
-        (ClusterRole, ClusterRoleBinding, {}, EVERYWHERE),
-        (Role, RoleBinding, {"namespace": k.LEASES}, AMONG_THE_AGENTS),
-    ]:
-        named = {"metadata": {"name": "operator", **where}}
-        rules = [
-            {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
-            for group, resources, verbs in grants
-        ]
-        await client.create(role.from_dict(named | {"rules": rules}))
-        reference = {"apiGroup": "rbac.authorization.k8s.io", "kind": role.__name__, "name": "operator"}
-        subjects = [{"kind": "User", "name": "operator"}]
-        await client.create(binding.from_dict(named | {"roleRef": reference, "subjects": subjects}))
-    return control_plane.add_user("operator", [])
+    return generated_account(control_plane, "cluster_operator.py", "--feature-gates", "Failover=true")
 
 
 async def becomes(expected, read, *args):
