@@ -6,8 +6,8 @@ from typing import Any, ClassVar, TypeAlias
 import attrs
 
 from reconcilekit.model import Resource
-from reconcilekit.model.baseline import Part, contested_version, pending
-from reconcilekit.model.merge_patch import Json, replaces_a_list
+from reconcilekit.model.baseline import Part, contested_version, only
+from reconcilekit.model.merge_patch import Json, merge_patch_between, replaces_a_list
 
 __all__ = ["JsonPatch", "MergePatch", "Patch", "StrategicMergePatch", "patch_of_edits"]
 
@@ -39,12 +39,12 @@ class JsonPatch:
 Patch: TypeAlias = MergePatch | StrategicMergePatch | JsonPatch
 
 
-def patch_of_edits(obj: Resource, part: Part, optimistic_lock: bool | None) -> MergePatch | None:
-    """The unsent edits to a part of `obj` with their preconditions, or None if there are no edits."""
-    edits = pending(obj, part)
+def patch_of_edits(obj: Resource, wire: Json, part: Part, optimistic_lock: bool | None) -> MergePatch | None:
+    """The unsent edits to a part of `obj`, which is now `wire`, with their preconditions; or None."""
+    edits = merge_patch_between(only(part, obj._baseline or {}), only(part, wire))
     if not edits:
         return None
-    known: Json = (obj._baseline or obj._wire()).get("metadata", {})
+    known: Json = (obj._baseline or wire).get("metadata", {})
     version = contested_version(obj, part)
     if optimistic_lock is None:
         # A status patch ignores a wrong UID, so only the version keeps it off a re-created object.

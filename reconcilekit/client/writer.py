@@ -15,7 +15,7 @@ from reconcilekit.client.session import Session
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.client.writes import Write, is_gone
 from reconcilekit.model import ObjectKey, PartialObjectMetadata
-from reconcilekit.model.baseline import Part, absorb, contested_version, intent
+from reconcilekit.model.baseline import AsSent, Part, absorb, contested_version, intent
 from reconcilekit.model.kinds import KindView, R
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.model.resource import Resource
@@ -77,25 +77,28 @@ class Target:
 
     async def create(self, obj: R) -> R:
         path = self.resource._path(self.key.namespace)
-        return self._finish(obj, await self.send("POST", self._whole(obj, "created"), path=path), self.part)
+        as_sent = self._whole(obj, "created")
+        return self._finish(obj, await self.send("POST", as_sent.wire, path=path), self.part, as_sent)
 
     async def update(self, obj: R) -> R:
-        body = self._whole(obj, "updated")
+        as_sent = self._whole(obj, "updated")
+        body = as_sent.wire
         if version := contested_version(obj, self.part):
             body = body | {"metadata": body["metadata"] | {"resourceVersion": version}}
-        return self._finish(obj, await self.send("PUT", body), self.part)
+        return self._finish(obj, await self.send("PUT", body), self.part, as_sent)
 
     async def patch(self, obj: R, patch: Patch | None, optimistic_lock: bool | None) -> R:
         if patch is not None and optimistic_lock is not None:
             raise TypeError("optimistic_lock is for an object's own edits; put the version in your patch")
-        chosen = patch or patch_of_edits(obj, self.part, optimistic_lock)
+        as_sent = AsSent(obj._baseline, obj._wire())
+        chosen = patch or patch_of_edits(obj, as_sent.wire, self.part, optimistic_lock)
         if chosen is None:
             return obj
         reply = await self.send("PATCH", chosen.document, content_type=chosen.content_type)
-        return self._finish(obj, reply, None if patch else self.part)
+        return self._finish(obj, reply, None if patch else self.part, as_sent)
 
     async def apply(self, obj: R, *, force: bool) -> R:
-        body = intent(obj, self.part)
+        body, as_sent = intent(obj, self.part), AsSent(obj._baseline, obj._wire())
         metadata = {key: value for key, value in body.get("metadata", {}).items() if key != "managedFields"}
         identity = {"name": self.key.name, "namespace": self.key.namespace, "uid": obj.metadata.uid}
         if version := contested_version(obj, self.part):
@@ -108,7 +111,7 @@ class Target:
         }
         query = {"force": "true"} if force else {}
         reply = await self.send("PATCH", body, content_type="application/apply-patch+yaml", query=query)
-        return self._finish(obj, reply, self.part, applying=True)
+        return self._finish(obj, reply, self.part, as_sent, applying=True)
 
     async def delete(self, obj: Resource, body: Json) -> None:
         reply = await self.send("DELETE", body)
@@ -164,13 +167,20 @@ class Target:
         reply: Json = decode(await self.session.request(request, retry=self.subresource != "eviction"))
         return reply
 
-    def _whole(self, obj: Resource, verb: str) -> Json:
+    def _whole(self, obj: Resource, verb: str) -> AsSent:
         if isinstance(obj, PartialObjectMetadata):
             raise TypeError(f"{obj.gvk.kind} {obj.key} is only metadata, so it cannot be {verb}; patch it")
-        return obj._wire()
+        return AsSent(obj._baseline, obj._wire())
 
     def _finish(
-        self, obj: R, reply: Json, sent: Part | None, *, applying: bool = False, deleted: bool = False
+        self,
+        obj: R,
+        reply: Json,
+        sent: Part | None,
+        as_sent: AsSent | None = None,
+        *,
+        applying: bool = False,
+        deleted: bool = False,
     ) -> R:
         own = reply
         if isinstance(obj, PartialObjectMetadata):
@@ -186,7 +196,7 @@ class Target:
                 before=obj._baseline,
                 after=None if is_gone(reply, deleted=deleted) else reply,
             )
-        absorb(obj, own, sent=sent, applying=applying)
+        absorb(obj, own, sent=sent, applying=applying, as_sent=as_sent)
         return obj
 
     def _report_gone(self, obj: Resource, uid: str | None = None) -> None:

@@ -17,7 +17,7 @@ import attrs
 from reconcilekit.model.codecs import Codec, codec_for, copy_json
 from reconcilekit.model.fields import Rule, camel_case, field, options_of
 from reconcilekit.model.location import FieldError, Location, Root, field_error
-from reconcilekit.model.merge_patch import Json, same_json
+from reconcilekit.model.merge_patch import Json, containers_in, same_json
 
 __all__ = ["Model", "ModelField", "fields_of", "model", "undeclared"]
 
@@ -112,6 +112,7 @@ class Model:
 
     _data: Json = {}  # noqa: RUF012 - never changed in place
     _assigned: frozenset[str] = frozenset()
+    _assigned_keys: tuple[str, ...] = ()  # The same, of undeclared fields.
     _location: Location | None = None
 
     def __init__(self, **values: Any) -> None:
@@ -329,6 +330,7 @@ def fields_of(cls: type[Model], /) -> Sequence[ModelField]:
 def undeclared(instance: Model, /) -> dict[str, Any]:
     """The JSON fields of `instance` that its class does not declare. Edits to the result are sent."""
     if "_undeclared" not in instance.__dict__:
-        instance.__dict__["_undeclared"] = instance._undeclared_data()
+        fresh = instance._undeclared_data()
+        instance.__dict__.update(_undeclared=fresh, _own_json=containers_in(fresh))
     others: Json = instance.__dict__["_undeclared"]
     return others

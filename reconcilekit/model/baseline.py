@@ -4,23 +4,31 @@ An object has up to two parts that are written separately: the main part, and th
 status subresource. `Resource` remembers three things for this module:
 
 - `_baseline`: the wire form that the server last gave.
-- `_contested`: a part with unsent edits that somebody else has changed meanwhile, and the resourceVersion
+- `_contested`: each part with unsent edits that somebody else has changed meanwhile, and the resourceVersion
   that those edits were made against.
 - `_applied`: what was last sent by server-side apply, since leaving a field out of the next one removes it.
 """
 
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from reconcilekit.model.base import Model
 from reconcilekit.model.merge_patch import Json, apply_merge_patch, merge_patch_between, same_json
 from reconcilekit.model.refresh import refresh
 from reconcilekit.model.resource import R, Resource
 
-__all__ = ["Part", "absorb", "as_read", "contested_version", "intent", "only", "pending"]
+__all__ = ["AsSent", "Part", "absorb", "as_read", "contested_version", "intent", "only", "pending"]
 
 Part: TypeAlias = Literal["main", "status", "whole"]
 
-_CHANGED_BY_ANY_WRITE = ("resourceVersion", "managedFields")
+_PARTS: tuple[Part, ...] = ("main", "status")
+_CHANGED_BY_ANY_WRITE = ("resourceVersion", "managedFields", "generation")
+
+
+class AsSent(NamedTuple):
+    """An object at the moment when a write of it left."""
+
+    baseline: Json | None
+    wire: Json
 
 
 def only(part: Part, wire: Json) -> Json:
@@ -45,8 +53,8 @@ def as_read(obj: R) -> R:
 
 def contested_version(obj: Resource, part: Part) -> str | None:
     """The resourceVersion that a write of `part` must carry so that it conflicts, if it has to."""
-    contested, version = obj._contested or (None, None)
-    return version if contested == part or "whole" in (contested, part) else None
+    contested = obj._contested or {}
+    return next(iter(contested.values()), None) if part == "whole" else contested.get(part)
 
 
 def intent(obj: Resource, part: Part) -> Json:
@@ -59,7 +67,7 @@ def intent(obj: Resource, part: Part) -> Json:
 
 def _assignments(instance: Model, wire: Json) -> Json:
     """What was assigned, even if it equals what was read, as a merge patch."""
-    patch: Json = {}
+    patch: Json = {key: wire.get(key) for key in instance._assigned_keys}
     for name, value in instance.__dict__.items():
         if name in instance._fields:
             key = instance._fields[name].wire_name
@@ -70,24 +78,55 @@ def _assignments(instance: Model, wire: Json) -> Json:
     return patch
 
 
-def absorb(obj: Resource, reply: Json, *, sent: Part | None, applying: bool = False) -> None:
+def absorb(
+    obj: Resource, reply: Json, *, sent: Part | None, applying: bool = False, as_sent: AsSent | None = None
+) -> None:
     """Refresh `obj` from the reply to a write. Edits that the write did not carry stay pending."""
-    old = obj._baseline
-    if applying:
-        obj._applied = intent(obj, "whole")
-    kept: Part = "whole" if sent is None else "status" if sent == "main" else "main"
-    edits = {} if sent == "whole" else pending(obj, kept)
-    if not edits:
-        obj._contested = None
-    elif contested_version(obj, kept) is None:
-        obj._contested = None
-        if old is not None and not same_json(_content(kept, old), _content(kept, reply)):
-            obj._contested = (kept, old["metadata"].get("resourceVersion", ""))
+    old, wire = obj._baseline, obj._wire()
+    unsent = [part for part in _PARTS if sent not in (part, "whole")]
+    # What the server should still have of each part, if nobody else has written to it.
+    expected = dict.fromkeys(unsent, old or {})
+    if as_sent and as_sent.baseline is old:
+        # Another task may have edited the object while the request was under way.
+        expected = dict.fromkeys(_PARTS, as_sent.wire) | expected
+    edits: Json = {}
+    contested: dict[str, str] = {}
+    for part, before in expected.items():
+        if own := merge_patch_between(only(part, before), only(part, wire)):
+            edits |= own
+            if part in unsent and (version := contested_version(obj, part)):
+                contested[part] = version
+            elif old is not None and not same_json(_content(part, before), _content(part, reply)):
+                contested[part] = old["metadata"].get("resourceVersion", "")
     if old is None and "metadata" in edits:
         # The version that a hand-built object was sent with is a precondition, and no edit.
         edits["metadata"] = {k: v for k, v in edits["metadata"].items() if k not in _CHANGED_BY_ANY_WRITE}
-    obj._baseline = reply
+    obj._applied = intent(obj, "whole") if applying else _still_to_apply(obj, wire, unsent)
+    obj._baseline, obj._contested = reply, contested or None
     refresh(obj, apply_merge_patch(reply, edits) if edits else reply)
+
+
+def _still_to_apply(obj: Resource, wire: Json, unsent: list[Part]) -> Json | None:
+    """What a later apply must not drop or undo, though a refresh forgets what was assigned or changed."""
+    applied = obj._applied and _following(obj._applied, pending(obj, "whole"))
+    if obj._baseline is not None and unsent:
+        assigned = _assignments(obj, wire)
+        for part in unsent:
+            if own := only(part, assigned):
+                applied = apply_merge_patch(applied, own)
+    return applied
+
+
+def _following(document: Json, edits: Json) -> Json:
+    """`document` with those of the edits that are to keys which it has."""
+    result = dict(document)
+    for key in document.keys() & edits.keys():
+        if edits[key] is None:
+            del result[key]
+        else:
+            nested = isinstance(document[key], dict) and isinstance(edits[key], dict)
+            result[key] = _following(document[key], edits[key]) if nested else edits[key]
+    return result
 
 
 def _content(part: Part, wire: Json) -> Json:

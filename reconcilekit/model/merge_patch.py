@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-__all__ = ["apply_merge_patch", "changed_paths", "merge_patch_between", "replaces_a_list", "same_json"]
+__all__ = [
+    "apply_merge_patch",
+    "changed_paths",
+    "containers_in",
+    "merge_patch_between",
+    "replaces_a_list",
+    "same_json",
+]
 
 Json = dict[str, Any]
 
@@ -55,6 +62,16 @@ def replaces_a_list(target: Any, patch: Any) -> bool:
     if patch is None and isinstance(target, dict):
         return any(replaces_a_list(value, None) for value in target.values())
     return isinstance(patch, list) or isinstance(target, list)
+
+
+def containers_in(document: Json) -> dict[int, Any]:
+    """Every dict and list of a document, by its `id`."""
+    found: list[Any] = [document]
+    for container in found:
+        for value in container.values() if type(container) is dict else container:
+            if type(value) is dict or type(value) is list:
+                found.append(value)
+    return dict(zip(map(id, found), found, strict=True))
 
 
 def changed_paths(old: Any, new: Any, path: str = "") -> Iterator[str]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from reconcilekit.model.base import Model
 from reconcilekit.model.location import FieldError, Location, Root, root_of
-from reconcilekit.model.merge_patch import Json
+from reconcilekit.model.merge_patch import Json, containers_in, same_json
 
 __all__ = ["refresh"]
 
@@ -28,7 +28,10 @@ class _Refresher:
         state, assigned = held.__dict__, held._assigned
         state.update(_data=data, _assigned=frozenset(), _location=location)
         if "_undeclared" in state:
-            self._merge(state["_undeclared"], held._undeclared_data())
+            state.pop("_assigned_keys", None)
+            others = held._undeclared_data()
+            own, state["_own_json"] = state["_own_json"], containers_in(others)
+            _merge_json(state["_undeclared"], others, own, state["_own_json"])
         for name in [name for name in state if name in held._fields]:
             declared, value = held._fields[name], state.pop(name)
             if not isinstance(value, Model | list | dict):
@@ -69,6 +72,24 @@ class _Refresher:
             return False
         self._done.add(id(held))
         return True
+
+
+def _merge_json(held: Any, fresh: Any, own: dict[int, Any], kept: dict[int, Any]) -> Any:
+    """As `_merge`, for plain JSON. The containers in `own` are the model's, and move to `kept` if they stay."""
+    if type(held) is not type(fresh) or not isinstance(fresh, dict | list):
+        return fresh
+    if own.pop(id(held), None) is None:
+        # The caller put it here, so it may be a constant or part of another object, and must not change.
+        return held if same_json(held, fresh) else fresh
+    kept[id(held)] = held
+    if isinstance(fresh, list):
+        pairs = zip(_counterparts(held, fresh), fresh, strict=True)
+        held[:] = [_merge_json(old, new, own, kept) for old, new in pairs]
+    else:
+        entries = {key: _merge_json(held.get(key), new, own, kept) for key, new in fresh.items()}
+        held.clear()
+        held.update(entries)
+    return held
 
 
 def _counterparts(held: list[Any], fresh: list[Any]) -> list[Any]:

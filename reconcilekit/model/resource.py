@@ -64,7 +64,7 @@ class Resource(Model):
 
     # Per instance, but not fields, so without annotations; `baseline.py` explains them.
     _baseline = None  # type: Json | None
-    _contested = None  # type: tuple[str, str] | None
+    _contested = None  # type: dict[str, str] | None
     _applied = None  # type: Json | None
 
     metadata: ObjectMeta = field(factory=ObjectMeta)

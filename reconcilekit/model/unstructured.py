@@ -35,6 +35,8 @@ class Unstructured(_OfAnyKind):
 
     def __setitem__(self, key: str, value: Any) -> None:
         self._content(key)[key] = value
+        if key not in self._assigned_keys:
+            self._assigned_keys += (key,)
 
     def __delitem__(self, key: str) -> None:
         del self._content(key)[key]

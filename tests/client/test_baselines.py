@@ -172,3 +172,82 @@ async def test_create_or_patch_writes_nothing_after_an_error_or_a_new_name(clust
         async with client.create_or_patch(ConfigMap, key("a")) as child:
             child.data["k"] = str(1 / 0)
     assert cluster.writes == []
+
+
+async def test_a_change_to_one_part_does_not_make_pending_edits_to_the_other_conflict(cluster, client):
+    obj = await client.create(gadget(replicas=1))
+    obj.status.phase = "Scaling"
+    await client.scale(obj, 2)
+    await client.patch(obj, MergePatch({"metadata": {"labels": {"x": "1"}}}))
+    await client.patch_status(obj)
+    assert (await cluster.client.get(Gadget, obj.key)).status.phase == "Scaling"
+
+
+async def test_both_parts_can_be_contested_at_once(cluster, client):
+    obj = await client.create(gadget())
+    obj.spec.parts.append(Part(name="ours"))
+    obj.status.phase = "Up"
+    await somebody_patches(cluster, obj, status={"replicas": 7})
+    await client.patch(obj, MergePatch({}))
+    await somebody_patches(cluster, obj, spec={"parts": [{"name": "theirs"}]})
+    await client.patch(obj, MergePatch({}))
+    for send in (client.patch, client.patch_status):
+        with pytest.raises(ConflictError):
+            await send(obj)
+
+
+@pytest.mark.parametrize("write", ["patch", "update", "apply"])
+async def test_an_edit_made_while_a_write_is_under_way_stays_pending(cluster, client, write):
+    obj = await client.create(gadget())
+    obj.spec.color = "red"
+    with cluster.intercept(lambda call: obj.spec.parts.append(Part(name="late"))):
+        await getattr(client, write)(obj)
+    await getattr(client, write)(obj)
+    stored = await cluster.client.get(Gadget, obj.key)
+    assert stored.spec.to_dict() == {"color": "red", "parts": [{"name": "late"}]}
+
+
+async def test_such_an_edit_cannot_erase_another_writers_entry(cluster, client):
+    obj = await client.create(gadget())
+    await somebody_patches(cluster, obj, spec={"parts": [{"name": "theirs"}]})
+    obj.spec.color = "red"
+    with cluster.intercept(lambda call: obj.spec.parts.append(Part(name="late"))):
+        await client.patch(obj)
+    with pytest.raises(ConflictError):
+        await client.patch(obj)
+
+
+async def test_a_write_leaves_json_that_was_borrowed_from_elsewhere_alone(cluster, client):
+    parent = await client.get(gadget().gvk, (await client.create(gadget("parent", color="red"))).key)
+    child = await client.get(parent.gvk, (await client.create(gadget("child"))).key)
+    await somebody_patches(cluster, gadget("child"), spec={"replicas": 2})
+    child["spec"] = parent["spec"]
+    await client.patch(child)
+    assert (parent["spec"], child["spec"]) == ({"color": "red"}, {"color": "red", "replicas": 2})
+    spec = child["spec"]
+    for replicas in (3, 4):
+        spec["replicas"] = replicas
+        await client.patch(child)
+    assert (await cluster.client.get(Gadget, child.key)).spec.replicas == 4
+
+
+async def test_an_assignment_that_changes_nothing_is_still_applied_after_another_write(cluster, client):
+    await client.apply(gadget(color="red"))
+    obj = await client.get(Gadget, key("a"))
+    obj.spec.color, obj.status.phase = "red", "Up"
+    await client.apply(await client.patch_status(obj))
+    assert obj.spec.color == "red"
+
+
+async def test_an_assignment_that_changes_nothing_is_applied_to_an_unstructured_object_too(client):
+    applied = await client.apply(gadget(color="red"))
+    obj = await client.get(applied.gvk, applied.key)
+    obj["spec"] = {"color": "red"}
+    assert (await client.apply(obj)).get("spec") == {"color": "red"}
+
+
+async def test_applying_again_does_not_undo_a_patch_in_between(client):
+    obj = await client.apply(gadget(color="red", replicas=1, labels={"x": "1"}))
+    obj.spec.color, obj.spec.replicas = "blue", None
+    await client.apply(await client.patch(obj))
+    assert (obj.spec.to_dict(), obj.metadata.labels) == ({"color": "blue"}, {"x": "1"})
