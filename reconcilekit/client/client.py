@@ -201,7 +201,10 @@ class Client(Reader):
     async def _target(self, obj: Resource, options: WriteOptions, subresource: str = "") -> Target:
         resource = await self._session.discovery.resource(obj.gvk)
         if subresource == "status" and subresource not in resource.subresources:
-            raise TypeError(f"{obj.gvk} has no status subresource; write its status with the rest of it")
+            self._session.discovery.forget(obj.gvk)  # Its CRD may have gained one since.
+            resource = await self._session.discovery.resource(obj.gvk)
+            if subresource not in resource.subresources:
+                raise TypeError(f"{obj.gvk} has no status subresource; write its status with the rest of it")
         return Target(
             session=self._session,
             resource=resource,

@@ -11,7 +11,7 @@ from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.client import ApiResponse, ConnectionLostError
 from tests.support.kinds import config_map, key, names
 from tests.support.observing import gaps, now
-from tests.support.scripted import Scripted, item, listing, refusal
+from tests.support.scripted import DISCOVERY, Scripted, item, listing, refusal
 
 pytestmark = pytest.mark.usefixtures("virtual")
 
@@ -142,3 +142,13 @@ async def test_retry_on_conflict_pauses_and_then_raises_the_last_error(options, 
     with pytest.raises(ConflictError, match=f"try {len(pauses) + 1}"):
         await retry_on_conflict(attempt, **options)
     assert all(pause <= gap <= pause * 1.1 for gap, pause in zip(gaps(times), pauses, strict=True))
+
+
+async def test_a_status_subresource_that_a_kind_gains_later_is_found(monkeypatch):
+    client = Client(server := Scripted([item("a", 2)]))
+    with pytest.raises(TypeError, match="has no status subresource"):
+        await client.update_status(config_map())
+    status = {"name": "configmaps/status", "kind": "ConfigMap", "namespaced": True}
+    monkeypatch.setitem(DISCOVERY, "resources", [*DISCOVERY["resources"], status])
+    await client.update_status(config_map())
+    assert server.requests[0].path.endswith("/a/status")
