@@ -1,6 +1,7 @@
 """The informers of one cluster, each started when it is first needed and shared from then on."""
 
 import asyncio
+import contextvars
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -43,6 +44,7 @@ class Cache:
         self._tasks: dict[Feed, asyncio.Task[None]] = {}
         self._group: asyncio.TaskGroup | None = None
         self._started = asyncio.Event()
+        self._context = contextvars.Context()
 
     def configure(
         self,
@@ -108,6 +110,7 @@ class Cache:
         """Keep the informers going until cancelled."""
         if self._started.is_set():
             raise RuntimeError("the cache has been started already")
+        self._context = contextvars.copy_context()
         async with task_group() as self._group:
             try:
                 for feed in self._feeds.values():
@@ -170,7 +173,8 @@ class Cache:
                 random=self._random,
             )
             if self._group is not None:
-                self._tasks[feed] = self._group.create_task(feed.run())
+                # The cache's context, and not that of the reconcile which happens to read the kind first.
+                self._tasks[feed] = self._group.create_task(feed.run(), context=self._context.copy())
             elif self._started.is_set():
                 feed.stop()
         return feed

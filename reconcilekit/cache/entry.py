@@ -1,6 +1,5 @@
 """How the cache holds an object: as compact JSON, with the little that look-ups need beside it."""
 
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,6 +14,8 @@ from reconcilekit.model.kinds import KindView, R
 __all__ = ["Entry", "EntryMaker"]
 
 log = get_logger(__name__)
+
+_MOST_SHARED_STRINGS = 4096
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
@@ -65,6 +66,7 @@ class EntryMaker:
         self._transform = transform
         # Siblings have equal labels, and are listed next to each other.
         self._label_sets: FIFOCache[tuple[tuple[str, str], ...], dict[str, str]] = FIFOCache(maxsize=64)
+        self._strings: dict[str, str] = {}
 
     def make(
         self, raw: bytes | msgspec.Raw, known: Callable[[ObjectKey], Entry | None] | None = None
@@ -72,7 +74,7 @@ class EntryMaker:
         """The entry for `raw`. If `known` has one of the same version, that is reused."""
         parts = _split(raw)
         header = _decode_header(parts["metadata"])
-        key = ObjectKey(namespace=sys.intern(header.namespace), name=header.name)
+        key = ObjectKey(namespace=self._intern(header.namespace), name=header.name)
         old = known(key) if known else None
         if old and old.version and (old.uid, old.version) == (header.uid, header.resource_version):
             return old
@@ -96,8 +98,16 @@ class EntryMaker:
         pairs = tuple(labels.items()) if labels else ()
         shared = self._label_sets.get(pairs)
         if shared is None:
-            shared = self._label_sets[pairs] = {sys.intern(key): sys.intern(value) for key, value in pairs}
+            shared = self._label_sets[pairs] = {
+                self._intern(key): self._intern(value) for key, value in pairs
+            }
         return shared
+
+    def _intern(self, text: str) -> str:
+        """Not `sys.intern`, whose strings Python 3.12 never frees: Job names and hashes come and go for months."""
+        if len(self._strings) >= _MOST_SHARED_STRINGS:
+            self._strings.clear()
+        return self._strings.setdefault(text, text)
 
     def _transformed(
         self, json: bytes, key: ObjectKey, cls: type[Resource], transform: Callable[[Any], Any]

@@ -102,8 +102,12 @@ class Feed:
             raise CacheNotStartedError(f"the informer for {self.gvk} has been stopped")
 
     def catch_up(self, timeout: timedelta) -> Coroutine[Any, Any, None]:
-        """Have each watch list again at once; the result waits for those lists."""
-        wanted = [(reflector, reflector.list_again()) for reflector in self.reflectors.values()]
+        """Have each watch list again at once; the result waits for those lists.
+
+        One that has yet to load shows nothing that could be stale, and may never load, so it is not waited for.
+        """
+        asked = [(reflector, reflector.list_again()) for reflector in self.reflectors.values()]
+        wanted = [(reflector, number) for reflector, number in asked if reflector.loaded]
         return self._until(lambda: all(reflector.loaded >= number for reflector, number in wanted), timeout)
 
     async def _until(self, reached: Callable[[], bool], timeout: timedelta) -> None:

@@ -90,7 +90,7 @@ class Informer(Generic[R]):
         def indexer(entry: Entry) -> builtins.list[str]:
             try:
                 found = values(entry.read(self._view))
-                return [found] if isinstance(found, str) else [*(found or ())]
+                return [found] if isinstance(found, str) else [*dict.fromkeys(found or ())]
             except Exception:
                 log.exception("an object could not be indexed", index=name, key=str(entry.key))
                 return []

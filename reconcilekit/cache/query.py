@@ -46,7 +46,7 @@ class Query:
         if self.namespace:
             yield store.lookup(("namespace",), _by_namespace, self.namespace)
         for test in self.labels.requirements:
-            if test.operator == "In":
+            if test.operator == "In" and store.has_room_for(("label", test.key)):
                 found = [
                     store.lookup(("label", test.key), _by_label(test.key), value) for value in test.values
                 ]

@@ -125,6 +125,8 @@ class Reflector:
             if page.restarts:
                 load, changes = self.store.begin_load(), []
             changes += await self._add_page(load, page.items or (), quietly=on_request)
+        if not self.loaded and self._list_wanted > self._lists_begun:
+            return  # Whoever asked for a newer list has gone ahead without waiting for it.
         deletions: list[Delta] = []
         async for entries in _in_turns(old.values()):
             deletions += [(entry, None, True) for entry in entries if entry.key not in load.entries]

@@ -15,6 +15,7 @@ from reconcilekit.model import ObjectKey
 __all__ = ["Load", "Store"]
 
 _SPARE_TOMBSTONES = 1024
+_MOST_OPTIONAL_INDEXES = 32
 
 
 class _Written(NamedTuple):
@@ -34,7 +35,7 @@ class Store:
         self._reached = 0
         self._written: dict[ObjectKey, _Written] = {}
         self._written_by_version: list[tuple[int, ObjectKey]] = []
-        # A deletion may answer without a version, so it is remembered by UID, which never comes back.
+        # A deletion may answer without a version, so it is remembered by UID, until the next list.
         self._tombstones: dict[str, ObjectKey] = {}
         self._tombstone_limit = 2 * _SPARE_TOMBSTONES
         self._indexes: dict[Hashable, Index] = {}
@@ -49,6 +50,10 @@ class Store:
 
     def lookup(self, name: Hashable, indexer: Indexer, value: str) -> Collection[ObjectKey]:
         return self.index(name, indexer).keys(value)
+
+    def has_room_for(self, name: Hashable) -> bool:
+        """Whether to use an index that a scan can stand in for. Each one slows every event, for good."""
+        return name in self._indexes or len(self._indexes) < _MOST_OPTIONAL_INDEXES
 
     def index(self, name: Hashable, indexer: Indexer) -> Index:
         """The index of this name, which is built on first use and kept up from then on."""
@@ -83,6 +88,8 @@ class Store:
         for key, written in load.earlier_writes.items():
             if self._written.get(key) is written:
                 del self._written[key]
+        for uid in load.earlier_deletions:
+            self._tombstones.pop(uid, None)
         self.advance(version)
         for key in (*self._written, *self._tombstones.values()):
             self._reindex(key)
@@ -143,7 +150,7 @@ class Load:
     def __init__(self, store: Store) -> None:
         self.entries: dict[ObjectKey, Entry] = {}
         self.indexes = {name: index.empty_twin() for name, index in store._indexes.items()}
-        self.earlier_writes = dict(store._written)
+        self.earlier_writes, self.earlier_deletions = dict(store._written), list(store._tombstones)
         self._store = store
 
     def add(self, entry: Entry) -> None:

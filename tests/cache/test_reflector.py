@@ -1,6 +1,8 @@
 """How an informer lists, watches and recovers, against replies that a script makes up."""
 
 import asyncio
+import gc
+import sys
 from contextlib import asynccontextmanager
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from reconcilekit import Cache, Client, CreateEvent, DeleteEvent, Informer, UpdateEvent
 from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.cache import CacheSyncError, CachingClient
+from reconcilekit.cache.index import Index
 from reconcilekit.client import ConnectError, ConnectionLostError, SilentConnectionError
 from tests.support.kinds import config_map, key, names
 from tests.support.observing import gaps, logged, seconds
@@ -157,3 +160,71 @@ async def test_where_versions_have_no_order_reads_go_to_the_server():
         await client.update(config_map(k="new"))
         assert (await client.get(ConfigMap, key("a"))).data == {"k": "new"}
         assert names(await client.list(ConfigMap, fields={"k": "new"})) == ["a"]
+
+
+async def test_a_deleted_object_that_a_backup_brings_back_is_seen_again():
+    deleted = {"kind": "Status", "details": {"uid": "uid-a"}}
+    server = Scripted([listing(5, item("a", 5)), deleted, listing(3, item("a", 2))])
+    cache = Cache(Client(server))
+    async with cache.running():
+        client = CachingClient(cache)
+        await client.delete(await client.get(ConfigMap, key("a")))
+        assert await client.list(ConfigMap, namespace="default") == []
+        await cache.catch_up()
+        assert names(await client.list(ConfigMap, namespace="default")) == ["a"]
+
+
+async def test_catching_up_does_not_wait_for_a_kind_that_has_never_loaded():
+    cache = Cache(Client(Scripted([refusal(403)] * 100)))
+    cache.informer(ConfigMap)
+    async with cache.running():
+        await asyncio.sleep(10)
+        async with asyncio.timeout(1):
+            await cache.catch_up()
+
+
+async def test_a_first_list_that_began_before_catching_up_is_never_shown():
+    slow = refusal(429, retry_after="10")
+    server = Scripted(
+        [listing(5, item("old", 1), token="more"), slow, listing(5), listing(6, item("new", 6))]
+    )
+    cache = Cache(Client(server))
+    informer = cache.informer(ConfigMap)
+    async with cache.running():
+        await asyncio.sleep(1)
+        await cache.catch_up()
+        with informer.subscribe() as events:
+            assert describe(await anext(events)) == "list new"
+
+
+async def test_an_index_value_that_is_no_string_costs_only_its_own_object():
+    cache = Cache(Client(Scripted([listing(5, item("a", 1), item("b", 2))])))
+    cache.index(ConfigMap, "k", lambda config: ["x"] if config.metadata.name == "a" else [["x"]])
+    async with cache.running():
+        assert names(await CachingClient(cache).list(ConfigMap, fields={"k": "x"})) == ["a"]
+
+
+async def test_selecting_by_ever_new_label_keys_takes_no_ever_growing_memory():
+    labelled = item("a", 1, metadata={"labels": {"example.com/last": "yes"}})
+    async with following(Scripted([listing(5, labelled, item("b", 2))])) as (informer, _):
+        before = sum(isinstance(each, Index) for each in gc.get_objects())
+        for number in range(200):
+            assert informer.keys(labels={f"example.com/{number}": "yes"}) == []
+        assert informer.keys(labels={"example.com/last": "yes"}) == [key("a")]
+        assert sum(isinstance(each, Index) for each in gc.get_objects()) - before < 50
+
+
+async def test_the_labels_of_objects_that_are_gone_are_let_go():
+    def come_and_go(numbers):
+        jobs = (item("a", 6 + n, metadata={"labels": {"job": f"job-{n}"}}) for n in numbers)
+        return [line(type_, job) for job in jobs for type_ in ("ADDED", "DELETED")]
+
+    events = come_and_go(range(15_000))
+    server = Scripted([listing(5)], [[10, *events, FOR_EVER]])
+    async with Informer(Client(server), ConfigMap).running() as informer:
+        gc.collect()
+        before = sys.getallocatedblocks()
+        await asyncio.sleep(20)
+        gc.collect()
+        assert (informer.list(), server.verbs) == ([], ["GET", "watch"])
+        assert sys.getallocatedblocks() - before < 7_000
