@@ -6,6 +6,7 @@ import functools
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 __all__ = ["from_thread", "in_thread"]
@@ -67,10 +68,19 @@ async def _serve(calls: asyncio.Queue[_Call | None]) -> None:
                 if isinstance(error, asyncio.CancelledError):
                     raise
     except asyncio.CancelledError:
-        while asked := await calls.get():
-            asked[0].close()
-            asked[1].set_exception(asyncio.CancelledError())
+        # A stop may follow a timeout, and must not take the thread for ended either. Only the closing of the
+        # loop, which cancels every task, ends the wait.
+        refusing = asyncio.create_task(_refuse(calls))
+        while not refusing.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([refusing])
         raise
+
+
+async def _refuse(calls: asyncio.Queue[_Call | None]) -> None:
+    while asked := await calls.get():
+        asked[0].close()
+        asked[1].set_exception(asyncio.CancelledError())
 
 
 def from_thread(coroutine: Coroutine[Any, Any, T], /) -> T:

@@ -362,3 +362,48 @@ async def test_a_blocking_reconciler_runs_in_a_thread_and_is_waited_for_on_stop(
     may_leave.set()
     await stopping
     assert (steps, cluster.writes) == ([(True, False), "refused"], [])
+
+
+async def test_a_thread_is_waited_for_however_often_its_call_is_cancelled():
+    may_leave = threading.Event()
+    call = asyncio.create_task(in_thread(may_leave.wait)())
+    try:
+        for _ in range(5):
+            await asyncio.sleep(0)
+            call.cancel()
+        assert not call.done()
+    finally:
+        may_leave.set()
+    with pytest.raises(asyncio.CancelledError):
+        await call
+
+
+def test_a_thread_that_never_returns_does_not_keep_the_loop_from_closing():
+    never = threading.Event()
+
+    async def give_up():
+        call = asyncio.create_task(in_thread(never.wait)())
+        await asyncio.sleep(0)
+        call.cancel()
+        await asyncio.sleep(0)
+        return call
+
+    # The thread is left waiting, since there is no loop any more that it could report to.
+    assert asyncio.run(give_up()).cancelled()
+
+
+async def test_an_informer_does_not_take_on_the_context_of_the_reconcile_that_started_it(cluster):
+    contexts = []
+
+    def setup(manager):
+        manager.cache.configure(ConfigMap, transform=lambda _: contexts.append(current_reconcile()))
+        manager.controller(Gadget).complete(Script(lambda: read(manager)))
+
+    async def read(manager):
+        await manager.client.list(ConfigMap)
+
+    await cluster.client.create(config_map())
+    await cluster.client.create(gadget())
+    await cluster.start(setup)
+    await cluster.settle()
+    assert contexts == [None]
