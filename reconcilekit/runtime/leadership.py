@@ -5,6 +5,7 @@ import socket
 import uuid
 from typing import TYPE_CHECKING
 
+from reconcilekit.cache import CacheSyncError
 from reconcilekit.client import Client, ConfigError
 from reconcilekit.client.config import pod_namespace
 from reconcilekit.client.session import Session
@@ -12,7 +13,7 @@ from reconcilekit.model import ObjectKey
 from reconcilekit.runtime.election import LeaderElection, LeaderLock
 from reconcilekit.runtime.lease import Candidate, LeadershipLostError, Lease
 from reconcilekit.runtime.sharding import Sharder
-from reconcilekit.tasks import task_group
+from reconcilekit.tasks import forever, task_group
 
 if TYPE_CHECKING:
     from reconcilekit.runtime.manager import Manager
@@ -88,14 +89,19 @@ class Leadership:
 
     async def _lead_when_elected(self) -> None:
         await self._won.wait()
-        if self._lock.seen and self._lock.seen.spec.lease_transitions:
+        if self._lock.has_met_others:
             await self._catch_up()
         self._manager._lead()
 
     async def _catch_up(self) -> None:
         """The last holder's writes may still be on their way to the informers that were already running."""
-        for cluster in self._manager._clusters:
-            await cluster.cache.catch_up()
+        try:
+            for cluster in self._manager._clusters:
+                await cluster.cache.catch_up()
+        except CacheSyncError as error:
+            # Raised here, it would end the renewals while reconciles of other shards are still running.
+            self._manager._lifecycle.fail(error)
+            await forever()
 
     def _replay(self) -> None:
         for controller in self._manager._controllers.values():

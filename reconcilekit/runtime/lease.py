@@ -79,6 +79,8 @@ class LeaseLock:
         self.seen: Lease | None = None
         self.deadline: float | None = None
         """Until when we may act on it; None if we have not held it."""
+        self.has_met_others = False
+        """Whether we have seen it in any hands but ours."""
         self._candidate, self._labels = candidate, dict(labels or {})
         self._renewable: Lease | None = None
         self._seen_since = 0.0
@@ -87,6 +89,7 @@ class LeaseLock:
     def observe(self, lease: Lease) -> bool:
         """Note a fresh read, and say whether it shows a change since the one before."""
         before, self.seen = self.seen, lease.__replace__()
+        self.has_met_others |= lease.spec.holder_identity != self._candidate.identity
         if before is None or before.spec != lease.spec:
             self._seen_since = _now()
             return before is not None
@@ -182,6 +185,8 @@ class LeaseLock:
                 self.deadline = float("-inf")
                 raise LeadershipLostError(f"Lease {self.key} is now held by {found.spec.holder_identity}")
             return None
+        if not found and self.holder not in ("", candidate.identity):
+            return None  # Somebody deleted it. Its holder still acts on it, and will create it again.
         lease = found or Lease(metadata=ObjectMeta(namespace=self.key.namespace, name=self.key.name))
         self._mark(lease)
         spec = lease.spec

@@ -5,8 +5,11 @@ import asyncio
 import pytest
 
 from reconcilekit import ConfigError, Manager, MergePatch
+from reconcilekit.api.coordination.v1 import Lease
+from reconcilekit.cache import CacheSyncError
+from reconcilekit.client import ForbiddenError
 from tests.support.fleet import ELECTION, Fleet, come_and_go
-from tests.support.kinds import KINDS, gadget, key
+from tests.support.kinds import KINDS, Gadget, gadget, key
 from tests.support.observing import seconds
 
 pytestmark = pytest.mark.cluster(kinds=KINDS)
@@ -89,3 +92,58 @@ async def test_a_key_belongs_to_the_same_shard_in_every_release(cluster, fleet):
 def test_shards_need_an_election_and_a_sensible_number(options):
     with pytest.raises(ValueError, match="shards must be from 1"):
         Manager(**options)
+
+
+async def test_deleting_the_leaders_lease_does_not_make_a_second_leader(cluster, fleet):
+    replicas = [fleet.add(None) for _ in range(4)]
+    for _ in range(10):
+        await asyncio.sleep(7)
+        await cluster.client.delete_all(Lease, namespace="default")
+    assert sum(replica.manager.elected.is_set() for replica in replicas) == 1
+
+
+async def test_a_successor_catches_up_even_if_the_lease_was_deleted(cluster, fleet):
+    first = fleet.add(None)
+    await fleet.populate(1)
+    await asyncio.sleep(1)
+    successor = fleet.add(None, deaf=True)
+    await asyncio.sleep(30)
+    await first.stop()
+    await cluster.client.delete_all(Lease, namespace="default")
+    await asyncio.sleep(30)
+    assert successor.reconciled[key("g0")] > 0
+
+
+async def test_a_replica_that_cannot_catch_up_renews_its_shards_until_their_reconciles_have_ended(cluster):
+    def start(reconcile):
+        manager = Manager(cluster.transport, leader_election=ELECTION, shards=2, clock=cluster.clock)
+        manager.controller(Gadget).complete(reconcile, sharded=True)
+        return asyncio.create_task(manager.run())
+
+    async def slow_to_end(request):
+        try:
+            await asyncio.Future()
+        finally:
+            stopping.set()
+            await asyncio.sleep(25)
+
+    def refuse_lists(call):
+        if call.verb == "list" and call.resource.startswith("gadgets"):
+            raise ForbiddenError("no longer")
+
+    stopping = asyncio.Event()
+    for name in ("g0", "g1", "g2", "g3", "g4", "g5"):
+        await cluster.client.create(gadget(name))
+    other = start(lambda request: asyncio.sleep(0))
+    await asyncio.sleep(10)
+    ours = start(slow_to_end)
+    await asyncio.sleep(20)
+    with cluster.intercept(refuse_lists):
+        other.cancel()
+        await stopping.wait()
+        await asyncio.sleep(20)
+        shards = [await cluster.client.get(Lease, key(f"lock-shard-{number}")) for number in (0, 1)]
+        ages = [cluster.clock.now() - shard.spec.renew_time for shard in shards]
+        with pytest.raises(CacheSyncError):
+            await ours
+    assert max(ages) < seconds(3)
