@@ -147,6 +147,11 @@ class Controller:
         self._running_sources.append(source)
         try:
             await source.run(enqueuer, synced)
+        except asyncio.CancelledError as error:
+            if await enqueuer._has_stopped():
+                raise
+            # The task group would take no notice, and the controller would go on without its source.
+            raise RuntimeError(f"a source of controller {self.name} was cancelled, but not by it") from error
         finally:
             self._running_sources.remove(source)
 

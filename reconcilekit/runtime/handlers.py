@@ -1,5 +1,6 @@
 """Handlers turn an event into the keys that need reconciling."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeAlias, runtime_checkable
@@ -67,6 +68,14 @@ class Enqueuer:
         self._queue.add(
             key_of(key), after=after, rate_limited=rate_limited, priority=priority, cause=self._cause
         )
+
+    async def _has_stopped(self) -> bool:
+        """Tells a stop from a stray cancellation.
+
+        `Task.cancelling` cannot: before Python 3.13, a `TaskGroup` whose child fails leaves it raised.
+        """
+        await asyncio.sleep(0)  # When a sibling fails, the controller is cancelled last.
+        return self._queue._shut_down
 
     def _for(self, event: ObjectEvent[Any]) -> "Enqueuer":
         match event:

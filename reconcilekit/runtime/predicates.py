@@ -1,5 +1,6 @@
 """Filters that keep events from reaching a handler."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Generic, TypeAlias
 
@@ -35,6 +36,7 @@ class Predicate(Generic[R]):
         delete: Callable[[DeleteEvent[R]], object] | None = None,
         generic: Callable[[GenericEvent[R]], object] | None = None,
     ) -> None:
+        _refuse_async(create, update, delete, generic)
         self._tests: dict[type, Callable[[Any], object] | None] = {
             CreateEvent: create,
             UpdateEvent: update,
@@ -60,6 +62,13 @@ class Predicate(Generic[R]):
 PredicateLike: TypeAlias = Predicate[R] | Callable[[R], object]
 
 
+def _refuse_async(*tests: object) -> None:
+    for test in tests:
+        if inspect.iscoroutinefunction(test):
+            name = getattr(test, "__name__", test)
+            raise TypeError(f"{name} cannot be a predicate, since it is async; do that test in a handler")
+
+
 def _on_every_event(test: Callable[[ObjectEvent[Any]], object]) -> Predicate[Any]:
     return Predicate(create=test, update=test, delete=test, generic=test)
 
@@ -67,6 +76,7 @@ def _on_every_event(test: Callable[[ObjectEvent[Any]], object]) -> Predicate[Any
 def _predicate(given: PredicateLike[R]) -> Predicate[R]:
     if isinstance(given, Predicate):
         return given
+    _refuse_async(given)
     return _on_every_event(lambda event: given(event.obj))
 
 

@@ -42,9 +42,8 @@ class Delivery:
             if self._predicate is None or self._predicate.passes(event):
                 await self._handler.handle(event, queue._for(event))
         except (Exception, asyncio.CancelledError):
-            task = asyncio.current_task()
-            if task and task.cancelling():
-                raise
+            if await queue._has_stopped():
+                raise asyncio.CancelledError from None
             log.exception(
                 "a predicate or handler failed, so it misses this event",
                 kind=event.obj.gvk.kind,

@@ -274,3 +274,61 @@ def meta(**metadata):
 )
 def test_predicates_judge_each_type_of_event(predicate, old, new, expected):
     assert verdicts(predicate, old, new) == expected
+
+
+async def test_a_handler_whose_own_tasks_fail_costs_only_that_event(cluster, seen, caplog):
+    async def look_up(name):
+        if name == "a":
+            raise OSError("no such thing")
+
+    async def fan_out(obj):
+        if obj.metadata.name == "b":
+            raise asyncio.CancelledError
+        async with asyncio.TaskGroup() as group:
+            group.create_task(look_up(obj.metadata.name))
+        return obj
+
+    for name in "abc":
+        await cluster.client.create(gadget(name))
+    await cluster.start(lambda m: m.controller(name="x").watches(Gadget, fan_out).complete(seen))
+    assert await seen.since_last_time(cluster) == ["c"]
+    assert len(logged(caplog, "a predicate or handler failed")) == 2
+
+
+@pytest.mark.parametrize("answer", [asyncio.CancelledError, OSError])
+async def test_a_stop_ends_a_busy_handler_whatever_it_makes_of_its_cancellation(cluster, seen, answer):
+    entered = asyncio.Event()
+
+    async def busy(obj):
+        entered.set()
+        try:
+            await asyncio.Future()
+        except asyncio.CancelledError:
+            raise answer from None
+
+    await cluster.client.create(gadget())
+    manager = Manager(cluster.transport)
+    manager.controller(name="x").watches(Gadget, busy).complete(seen)
+    async with asyncio.timeout(1), manager.running():
+        await entered.wait()
+
+
+def test_an_async_predicate_which_would_pass_everything_is_refused(seen):
+    async def never(obj):
+        return False
+
+    with pytest.raises(TypeError, match="never cannot be a predicate"):
+        Manager().controller(Gadget, predicates=[never]).complete(seen)
+    with pytest.raises(TypeError, match="never cannot be a predicate"):
+        Predicate(update=never)
+
+
+async def test_a_source_that_is_cancelled_from_within_stops_the_manager(cluster, seen):
+    async def keys():
+        yield key("a")
+        raise asyncio.CancelledError
+
+    manager = Manager(cluster.transport)
+    manager.controller(name="x").source(keys()).complete(seen)
+    with pytest.raises(RuntimeError, match="a source of controller x was cancelled"):
+        await asyncio.wait_for(manager.run(), 10)
