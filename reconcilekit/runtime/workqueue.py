@@ -77,6 +77,7 @@ class WorkQueue(Generic[K]):
         """
         if self._shut_down or not self._takes(key):
             return
+        loop = asyncio.get_running_loop()  # First, so that a call from another thread changes nothing.
         delay = after.total_seconds() if after else 0
         if rate_limited:
             limited = self.rate_limiter.next_delay(key).total_seconds()
@@ -96,7 +97,6 @@ class WorkQueue(Generic[K]):
         if entry is None:
             entry = self._pending[key] = Pending(priority)
         entry.priority = max(entry.priority, priority)
-        loop = asyncio.get_running_loop()
         if entry.timer is not None:
             if delay > 0 and entry.timer.when() <= loop.time() + delay:
                 return
@@ -120,6 +120,8 @@ class WorkQueue(Generic[K]):
                 break
         del self._pending[key]
         self._ready -= 1
+        if not self._ready:
+            self._line.clear()  # Stale places of a low priority might never come to the front.
         self._processing[key] = now = asyncio.get_running_loop().time()
         self._on_taken(entry.priority, now - entry.ready_at)
         return Work(key, entry.priority, entry.causes)

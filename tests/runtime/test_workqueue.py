@@ -1,4 +1,5 @@
 import asyncio
+import weakref
 from contextlib import ExitStack
 from datetime import timedelta
 
@@ -151,3 +152,24 @@ def test_limiters_combine():
     assert (delays(limiter, 5), limiter.failures("a")) == ([3, 3, 5, 8, 10], 5)
     limiter.forget("a")
     assert (limiter.failures("a"), steps.failures("a")) == (0, 0)
+
+
+async def test_raising_priorities_leaves_nothing_behind():
+    class Key:
+        pass
+
+    queue, alive = WorkQueue(), weakref.WeakSet()
+    for _ in range(100):
+        alive.add(key := Key())
+        queue.add(key, priority=-1)
+        queue.add(key)
+        queue.done((await queue.get()).key)
+    assert list(alive) == [key]
+
+
+async def test_an_add_from_a_thread_is_refused_and_does_not_lose_its_key():
+    queue = WorkQueue()
+    with pytest.raises(RuntimeError):
+        await asyncio.to_thread(queue.add, "a")
+    queue.add("a")
+    assert len(queue) == 1
