@@ -2,6 +2,7 @@
 
 from collections import deque
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any, Generic
 
 from reconcilekit.cache import UpdateEvent
@@ -91,6 +92,9 @@ class ObjectAdapter(Generic[R]):
         if finalizer not in obj.metadata.finalizers:
             return None
         result = await self._reconciler.finalize(obj)
+        if result and result.requeue_after and result.requeue_after < timedelta(0):
+            # Such a delay queues nothing, which would leave the finalizer on for good.
+            return Result(requeue=True, priority=result.priority)
         if result and (result.requeue or result.requeue_after):
             return result
         released = as_read(obj)

@@ -175,3 +175,13 @@ async def test_a_set_of_finalizers_removes_those_that_succeed_and_gathers_the_er
     outcome = await finalizers.finalize(obj)
     assert (outcome.updated, outcome.status_updated, list(map(str, outcome.errors))) == (True, True, ["no"])
     assert obj.metadata.finalizers == ["a.io/fails"]
+
+
+async def test_a_finalize_whose_delay_is_already_over_is_called_again(cluster, home, operate):
+    obj = await cluster.client.create(gadget("a", home))
+    reconciler = await operate(Finalizing())
+    reconciler.outcomes = [Result(requeue_after=seconds(-1))]
+    await cluster.client.delete(obj)
+    await cluster.settle()
+    assert await cluster.client.find(Gadget, obj.key) is None
+    assert [call for call, _ in reconciler.calls].count("finalize") == 2
