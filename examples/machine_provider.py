@@ -18,6 +18,7 @@ from reconcilekit import (
     ObjectKey,
     ObjectReconciler,
     Resource,
+    Result,
     controller_of,
     field,
     model,
@@ -26,7 +27,7 @@ from reconcilekit import (
 )
 from reconcilekit.api.core.v1 import Node, NodeCondition, Secret
 from reconcilekit.codegen import crd_from_model
-from reconcilekit.controllers.machine.api import Endpoint, Machine
+from reconcilekit.controllers.machine.api import Cluster, Endpoint, Machine
 from reconcilekit.controllers.machine.remote import (
     ClusterCacheReconciler,
     ClusterCacheTracker,
@@ -96,6 +97,10 @@ def crds(contract: str = "v1beta2") -> list[dict[str, Any]]:
     return found
 
 
+def cluster_of(machine: Machine) -> ObjectKey:
+    return ObjectKey(namespace=machine.metadata.namespace, name=machine.spec.cluster_name)
+
+
 T = TypeVar("T", bound=Toy)
 
 
@@ -120,11 +125,6 @@ class ToyReconciler(ObjectReconciler[T]):
         if owner is None or owner.kind != "Machine":
             return None
         return await self.client.find(Machine, owner.name, namespace=toy.metadata.namespace)
-
-    async def workload_of(self, machine: Machine) -> Client:
-        return await self.tracker.get_client(
-            ObjectKey(namespace=machine.metadata.namespace, name=machine.spec.cluster_name)
-        )
 
     async def set_ready(self, workload: Client, node: Node, status: str) -> None:
         states = {"Ready": status, "MemoryPressure": "False", "DiskPressure": "False", "PIDPressure": "False"}
@@ -171,20 +171,24 @@ class Servers(ToyReconciler[ToyMachine]):
         toy.spec.provider_id = f"toy://{toy.key}"
         await self.client.patch(toy)
         with suppress(ClusterNotConnectedError):  # The tracker wakes us when it has connected.
-            workload = await self.workload_of(machine)
+            workload = await self.tracker.get_client(cluster_of(machine))
             async with workload.create_or_patch(Node, ObjectKey(name=toy.metadata.name)) as node:
                 node.spec.provider_id = toy.spec.provider_id
             node.status.node_info.kubelet_version = machine.spec.version
             await self.set_ready(workload, node, "True")
             await self.report_done(toy, "provisioned")
 
-    async def finalize(self, toy: ToyMachine) -> None:
+    async def finalize(self, toy: ToyMachine) -> Result | None:
         """Power the server off. It is Cluster API that deletes the Node."""
-        if machine := await self.machine_of(toy):
-            with suppress(ClusterNotConnectedError):
-                workload = await self.workload_of(machine)
-                if node := await workload.find(Node, toy.metadata.name):
-                    await self.set_ready(workload, node, "Unknown")
+        machine = await self.machine_of(toy)
+        if machine and toy.spec.provider_id and await self.client.find(Cluster, cluster_of(machine)):
+            try:
+                workload = await self.tracker.get_client(cluster_of(machine))
+            except ClusterNotConnectedError:  # Right after a start it may yet connect.
+                return Result(requeue=True) if self.tracker.health(cluster_of(machine)).is_untried else None
+            if node := await workload.find(Node, toy.metadata.name):
+                await self.set_ready(workload, node, "Unknown")
+        return None
 
 
 def add_provider(manager: Manager, tracker: ClusterCacheTracker, contract: str = "v1beta2") -> None:

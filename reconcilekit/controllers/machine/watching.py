@@ -27,6 +27,7 @@ from reconcilekit.controllers.machine.api import (
     MachineHealthCheck,
     MachineSet,
 )
+from reconcilekit.runtime import Builder
 
 Member: TypeAlias = Machine | MachineSet | MachineDeployment | MachineHealthCheck
 M = TypeVar("M", bound=Member)
@@ -142,6 +143,18 @@ class Pacer:
             self._delays[key] = machines * _PAUSE_PER_MACHINE
         else:
             self._delays.pop(key, None)
+
+    def controller(self, manager: Manager, kind: type[R], name: str) -> Builder[R]:
+        """Begin a controller whose objects' status changes are paced too, or each pass would start the next."""
+
+        def all_but_status(obj: Resource) -> object:
+            return obj.metadata.to_dict() | {"resourceVersion": "", "managedFields": []}
+
+        async def itself(obj: Resource) -> list[ObjectKey]:
+            return [obj.key]
+
+        builder = manager.controller(kind, name=name, predicates=[changes_in(all_but_status)])
+        return builder.watches(kind, self.handler(itself))
 
     def handler(self, to_keys: Callable[[Any], Awaitable[Iterable[ObjectKey | Request]]]) -> "_Paced":
         return _Paced(self._delays, to_keys)

@@ -233,3 +233,15 @@ def test_settings_are_checked():
         machine.Timers(drain_retry=timedelta(0))
     with pytest.raises(ValueError, match="revision_history_limit"):
         machine.MachineDeploymentReconciler(Client(), revision_history_limit=-1)
+
+
+async def test_a_large_group_is_not_gone_over_for_each_change_of_a_machine(world):
+    await world.start_with_cluster(provider=False)
+    await world.create(deployment(20), health_check())
+    await world.wait(1)
+    world.cluster.calls.clear()
+    for one in await world.all(Machine):
+        await world.edit(Machine, one.metadata.name, annotations={PREFIX + "remediate-machine": ""})
+    assert world.cluster.writes == []
+    await world.wait(0.1)
+    assert "MachineMarkedUnhealthy" in await world.events(one.metadata.name)

@@ -70,7 +70,7 @@ class ClusterReconciler(Lifecycle[Cluster]):
         async def itself(key: ObjectKey) -> list[ObjectKey]:
             return [key]
 
-        builder = manager.controller(Cluster, name=self._name)
+        builder = self._pacer.controller(manager, Cluster, self._name)
         for kind in (MachineDeployment, MachineSet, Machine):
             index_by_cluster(manager, kind)
             builder.watches(kind, self._pacer.handler(to_cluster))

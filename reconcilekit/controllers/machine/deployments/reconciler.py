@@ -59,7 +59,7 @@ class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
 
         of_cluster = index_by_cluster(manager, MachineDeployment)
         return (
-            manager.controller(MachineDeployment, name=self._name)
+            self._pacer.controller(manager, MachineDeployment, self._name)
             .owns(MachineSet)
             .watches(MachineSet, self.machine_set_to_deployments)
             .watches(Machine, self._pacer.handler(of_machine))

@@ -8,6 +8,7 @@ from cachetools import LRUCache
 
 from reconcilekit import (
     Client,
+    ConflictError,
     GroupVersionKind,
     KindNotServedError,
     Manager,
@@ -64,7 +65,7 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
     def _wire(self, manager: Manager) -> Builder[Any]:
         of_cluster, self._of_node = index_by_cluster(manager, MachineHealthCheck), index_by_node(manager)
         return (
-            manager.controller(MachineHealthCheck, name=self._name)
+            self._pacer.controller(manager, MachineHealthCheck, self._name)
             .watches(Machine, self._pacer.handler(self._checks_of))
             .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
             .source(self.tracker.source(of_cluster))
@@ -113,7 +114,8 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
         )
         is_news = status.to_dict() != before
         for machine, judgement in judged:
-            with visit.carrying_on(), suppress(NotFoundError):
+            # The change that a write conflicts with brings the next pass.
+            with visit.carrying_on(), suppress(NotFoundError, ConflictError):
                 is_news |= await self._record(visit, machine, judgement, may_remediate=allowed is not None)
         if allowed is None and is_news and any(judgement.is_unhealthy for _, judgement in judged):
             self.recorder.warning(check, EVENT_REMEDIATION_RESTRICTED, refusal.message)

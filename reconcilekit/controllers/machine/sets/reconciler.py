@@ -97,7 +97,7 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
 
         of_cluster = index_by_cluster(manager, MachineSet)
         return (
-            manager.controller(MachineSet, name=self._name)
+            self._pacer.controller(manager, MachineSet, self._name)
             .watches(Machine, self._pacer.handler(of_machine))
             .watches(
                 MachineDeployment,
