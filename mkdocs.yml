@@ -19,9 +19,9 @@ plugins:
 nav:
   - Home: index.md
   - tutorial.md
-  - Writing an operator: [models.md, crds.md, client.md, cache.md, reconcilers.md, watches.md]
+  - Writing an operator: [models.md, crds.md, client.md, cache.md, reconcilers.md, watches.md, webhooks.md]
   - Testing: [testing.md, fault-exploration.md, control-plane.md]
-  - Running: [connecting.md, production.md, sharding.md, embedding.md, performance.md]
+  - Running: [command.md, connecting.md, production.md, sharding.md, embedding.md, performance.md]
   - Controller packages:
       - controllers/disruption.md
       - controllers/nodeclass.md
@@ -38,6 +38,7 @@ nav:
       - reference/client.md
       - reference/cache.md
       - reference/runtime.md
+      - reference/webhook.md
       - reference/codegen.md
       - reference/testing.md
       - reference/disruption.md

@@ -12,6 +12,7 @@ from reconcilekit.codegen import crd_from_model
 from reconcilekit.model import Resource, definition_of
 from reconcilekit.runtime import Manager
 from reconcilekit.runtime.known_kinds import declared_kinds, is_built_in
+from reconcilekit.runtime.permissions import needs_of
 
 
 def is_beside(cls: type[Resource], module: ModuleType) -> bool:
@@ -29,9 +30,8 @@ def is_own(cls: type[Resource], module: ModuleType) -> bool:
 def used_kinds(manager: Manager, module: ModuleType) -> list[type[Resource]]:
     """A class for each version of each custom kind that the Manager deals with."""
     hooks = webhooks_of(manager)
-    views = [need.target for need in manager._needs if not isinstance(need.target, str)]
+    views = [need.target for need in needs_of(manager) if not isinstance(need.target, str)]
     gvks = [view.gvk for view in views] + [hook.gvk for hook in hooks.admission]
-    gvks += (gvk for gvk, _ in manager.cache._feeds)
     used, named = {gvk.group_kind for gvk in gvks}, {view.cls for view in views}
     chosen: dict[str, dict[str, type[Resource]]] = {}
     for cls in sorted(declared_kinds(), key=lambda cls: (not is_beside(cls, module), cls not in named)):

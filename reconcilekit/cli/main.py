@@ -14,7 +14,7 @@ _OVERVIEW = """From a model to a deployed Kubernetes operator.
   reconcilekit init shop && cd shop
   reconcilekit dev shop.operator:setup
   reconcilekit manifests shop.operator:setup --image registry.example.com/shop:1 | kubectl apply -f -"""
-_SETUP = "the operator's setup(manager), such as shop.operator:setup or operator.py:setup"
+_SETUP = "the operator's setup(manager), such as shop.operator:setup or my_operator.py:setup"
 _FLAGS = (
     "Flags after `--` are the operator's own; they are read with the `parser` of its module, if it has one."
 )

@@ -158,8 +158,8 @@ class Builder(Generic[R]):
             needs_leadership=needs_leadership,
             warm_up=defaults.warm_up if warm_up is None else warm_up,
         )
-        watched = [each for cache, each, *_ in self._watches if cache is manager.cache]
-        manager._needs.update(dict.fromkeys(controller_needs(view, watched, self._owned, reconciler)))
+        if view:
+            manager._needs.update(dict.fromkeys(controller_needs(view, self._owned, reconciler)))
         return controller
 
     def _sources(self, first: list[PredicateLike[Any]]) -> list[Source]:

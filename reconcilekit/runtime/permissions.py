@@ -14,11 +14,12 @@ from reconcilekit.model import GroupVersionKind
 from reconcilekit.model.kinds import Kind, KindView, view_of
 from reconcilekit.runtime.known_kinds import is_built_in, look_up
 from reconcilekit.runtime.reconciler import ObjectReconciler
+from reconcilekit.runtime.sources import KindSource
 
 if TYPE_CHECKING:
     from reconcilekit.runtime.manager import Manager
 
-__all__ = ["Need", "Permission", "controller_needs", "declared_need", "permissions_of"]
+__all__ = ["Need", "Permission", "controller_needs", "declared_need", "needs_of", "permissions_of"]
 
 _READ = ("get", "list", "watch")
 _CHANGE = ("update", "patch")
@@ -57,15 +58,9 @@ def declared_need(
 
 
 def controller_needs(
-    view: KindView[Any] | None,
-    watched: Sequence[KindView[Any]],
-    owned: Sequence[KindView[Any]],
-    reconciler: object,
+    view: KindView[Any], owned: Sequence[KindView[Any]], reconciler: object
 ) -> Iterator[Need]:
-    """What a controller reads, and the writes that it can be expected to make."""
-    yield from (Need(each, _READ, as_cached=True) for each in (view, *watched) if each)
-    if view is None:
-        return
+    """The writes that a controller of a kind can be expected to make."""
     by_object = reconciler if isinstance(reconciler, ObjectReconciler) else None
     reports = bool(by_object and by_object.condition)
     definition = view.cls._definition
@@ -82,10 +77,19 @@ def controller_needs(
         yield Need(child, ["create", *_CHANGE, "delete"], as_cached=True)
 
 
+def needs_of(manager: "Manager") -> Iterator[Need]:
+    """What has been declared, and the reading of every kind that is watched or indexed."""
+    yield from manager._needs
+    for controller in manager._controllers.values():
+        for source in controller._sources:
+            if isinstance(source, KindSource) and source.cache is manager.cache:
+                yield Need(source.view, _READ, as_cached=True)
+    yield from (Need(view_of(gvk), _READ, as_cached=True) for gvk, _ in manager.cache._feeds)
+
+
 def permissions_of(manager: "Manager", *, own_namespace: str) -> list[Permission]:
     """All that a Manager needs in its own cluster, when its Pod is in `own_namespace`."""
-    needs = [*manager._needs, *_needs_of_settings(manager, own_namespace)]
-    needs += (Need(view_of(gvk), _READ, as_cached=True) for gvk, _ in manager.cache._feeds)
+    needs = [*needs_of(manager), *_needs_of_settings(manager, own_namespace)]
     found = {permission for need in needs for permission in _spelled_out(need, manager)}
     return sorted(one for one in found if not one.namespace or one._replace(namespace="") not in found)
 
@@ -124,4 +128,4 @@ def _spelled_out(need: Need, manager: "Manager") -> Iterator[Permission]:
 
 
 def _uses_cluster_scope(manager: "Manager") -> bool:
-    return any(not isinstance(need.target, str) and not look_up(need.target)[1] for need in manager._needs)
+    return any(not isinstance(need.target, str) and not look_up(need.target)[1] for need in needs_of(manager))

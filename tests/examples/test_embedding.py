@@ -10,7 +10,7 @@ from examples.widget_operator import Widget
 from reconcilekit import Client, Manager
 from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.testing import ControlPlane
-from tests.support.accounts import generated_account
+from tests.support.accounts import STRICT_OWNERS, generated_account
 from tests.support.kinds import config_map
 from tests.support.operator import Operator, eventually
 from tests.support.widgets import Widgets
@@ -19,7 +19,7 @@ from tests.support.widgets import Widgets
 @pytest.fixture(scope="module")
 def plane():
     """These programs watch the whole cluster, so it is theirs alone."""
-    with ControlPlane(crds=[Widget]) as plane:
+    with ControlPlane(crds=[Widget], api_server_flags=[STRICT_OWNERS]) as plane:
         yield plane
 
 

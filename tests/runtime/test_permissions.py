@@ -48,9 +48,9 @@ def test_watching_built_in_kinds_grants_only_reading():
     manager = Manager()
     other = manager.add_cluster(None)
     builder = manager.controller(Pod).watches(metadata_only(Endpoints)).watches(Secret, cache=other.cache)
-    builder.complete(idle)
+    builder.complete(idle).watch(ConfigMap)
     manager.cache.index(Node, "zone", lambda node: None)
-    assert granted(manager) == {"pods": READ, "endpoints": READ, "nodes": READ}
+    assert granted(manager) == {"pods": READ, "endpoints": READ, "nodes": READ, "configmaps": READ}
 
 
 def test_a_status_a_finalizer_and_children_each_imply_their_writes():

@@ -8,6 +8,7 @@ import yaml
 
 from tests.support.operator import EXAMPLES
 
+STRICT_OWNERS = "--enable-admission-plugins=OwnerReferencesPermissionEnforcement"
 _ACCESS = {"ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
 
 

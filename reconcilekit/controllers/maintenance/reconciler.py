@@ -32,6 +32,7 @@ from reconcilekit.controllers.maintenance.handlers import (
 from reconcilekit.controllers.maintenance.info import NodeInfoCache
 from reconcilekit.controllers.maintenance.info_route import add_info_route
 from reconcilekit.controllers.maintenance.metrics import Counters
+from reconcilekit.controllers.maintenance.permissions import declare_permissions
 from reconcilekit.controllers.maintenance.plugin import NoEvents, PluginError
 from reconcilekit.controllers.maintenance.problems import ConfigError
 from reconcilekit.controllers.maintenance.state import DATA_ANNOTATION, Data, State, data_of
@@ -82,6 +83,7 @@ class NodeReconciler:
             self._writer = NodeWriter(self.client, manager.api_reader)
         manager.registry.register(self._counters)
         add_info_route(manager, self.node_info_cache)
+        declare_permissions(manager)
 
     async def reconcile(self, request: Request, /) -> Result:
         """One pass over one Node. A failure is logged and not raised, so that the next pass comes on time."""

@@ -1,4 +1,4 @@
-"""The example program as a process, on a real API server and with only the rights that the manual lists."""
+"""The example program as a process, on a real API server and with only its generated RBAC."""
 
 import asyncio
 import json
@@ -7,7 +7,6 @@ import signal
 
 import aiohttp
 import pytest
-import yaml
 from aiohttp import web
 
 from reconcilekit import LeaderElection, Manager, MergePatch
@@ -15,7 +14,6 @@ from reconcilekit.api.coordination.v1 import Lease
 from reconcilekit.api.core.v1 import Node, Pod
 from reconcilekit.api.events.v1 import Event
 from reconcilekit.api.policy.v1 import PodDisruptionBudget
-from reconcilekit.api.rbac.v1 import ClusterRole, ClusterRoleBinding
 from reconcilekit.testing.control_plane import ControlPlane
 from tests.controllers.maintenance.rolling import NEEDED, SAMPLE, act_as_the_nodes, create_node_to_reboot
 from tests.controllers.maintenance.world import (
@@ -31,7 +29,8 @@ from tests.controllers.maintenance.world import (
     pod,
     serving,
 )
-from tests.support.operator import EXAMPLES, Operator, eventually
+from tests.support.accounts import generated_account
+from tests.support.operator import Operator, eventually
 
 PROGRAM = "maintenance_operator.py"
 
@@ -42,18 +41,9 @@ def control_plane():
         yield plane
 
 
-@pytest.fixture
-async def kubeconfig(control_plane, client):
-    page = (EXAMPLES.parent / "docs" / "controllers" / "maintenance.md").read_text()
-    rules = yaml.safe_load(re.search(r"```yaml\n(rules:.*?)```", page, re.DOTALL)[1])
-    named = {"metadata": {"name": "maintenance"}}
-    await client.apply(ClusterRole.from_dict(named | rules))
-    binding = {
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "maintenance"},
-        "subjects": [{"kind": "User", "name": "maintenance"}],
-    }
-    await client.apply(ClusterRoleBinding.from_dict(named | binding))
-    return control_plane.add_user("maintenance", [])
+@pytest.fixture(scope="module")
+def kubeconfig(control_plane):
+    return generated_account(control_plane, PROGRAM)
 
 
 @pytest.fixture
