@@ -34,6 +34,12 @@ parser.add_argument(
     metavar="DURATION",
     help="until failing probes are reported",
 )
+parser.add_argument(
+    "--provider-group",
+    action="append",
+    metavar="GROUP",
+    help="for generated RBAC, in place of Cluster API's three",
+)
 parser.add_argument("--no-topology", action="store_true", help="leave ClusterClasses and topologies alone")
 
 
@@ -48,6 +54,8 @@ def setup(manager: Manager) -> None:
         watch_filter_value=flags.watch_filter,
         timers=machine.Timers(**{name: value for name, value in timers.items() if value is not None}),
     )
+    if flags.provider_group:
+        settings["provider_groups"] = flags.provider_group
     tracker = ClusterCacheTracker(manager)
     for reconciler in (
         ClusterCacheReconciler(client, tracker, **settings),

@@ -208,6 +208,8 @@ def add_provider(manager: Manager, tracker: ClusterCacheTracker, contract: str =
     manager.controller(ToyConfig).complete(Configs(*settings), workers=10)
     servers = manager.controller(ToyMachine).watches(Machine, server_of).source(tracker.source(servers_of))
     servers.complete(Servers(*settings), workers=10)
+    manager.permit(Secret, "list", "watch", "create", "patch")
+    manager.permit(ToyConfig, "update", subresource="finalizers")  # Its Secret blocks its deletion.
 
 
 def setup(manager: Manager) -> None:
@@ -216,10 +218,11 @@ def setup(manager: Manager) -> None:
     add_provider(manager, tracker, manager.flags.contract)
 
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--contract", choices=["v1beta2", "v1beta1"], default="v1beta2")
+parser.add_argument("--print-crds", action="store_true", help="print the CRDs, and exit")
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--contract", choices=["v1beta2", "v1beta1"], default="v1beta2")
-    parser.add_argument("--print-crds", action="store_true", help="print the CRDs, and exit")
     if "--print-crds" in sys.argv:
         yaml.safe_dump_all(crds(parser.parse_known_args()[0].contract), sys.stdout)
     else:

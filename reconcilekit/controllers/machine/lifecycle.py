@@ -1,7 +1,7 @@
 """What all reconcilers of the package do alike: their settings, and the frame around each pass."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from random import Random
@@ -32,6 +32,7 @@ from reconcilekit.controllers.machine.admission import blocking_errors, fill_def
 from reconcilekit.controllers.machine.api import Cluster, ContractReference
 from reconcilekit.controllers.machine.applying import Applier
 from reconcilekit.controllers.machine.conditions import Verdict, named, report
+from reconcilekit.controllers.machine.permissions import PROVIDER_GROUPS, declare_permissions
 from reconcilekit.controllers.machine.providers import Providers
 from reconcilekit.controllers.machine.timers import Timers
 from reconcilekit.controllers.machine.watching import Member, Pacer, cluster_key
@@ -47,6 +48,8 @@ class Settings(TypedDict, total=False):
 
     watch_filter_value: str
     """Reconcile only objects whose label `cluster.x-k8s.io/watch-filter` has this value."""
+    provider_groups: Sequence[str]
+    """The providers' API groups, for generated RBAC. By default Cluster API's three."""
     timers: Timers
     workers: int
     """10 by default."""
@@ -93,6 +96,7 @@ class Configured(ABC):
         options.setdefault("workers", self.workers)
         self._controller = self._wire(manager).complete(self, **options)
         self._providers.join(manager, self._controller)
+        self._permit(manager)
         return self._controller
 
     @abstractmethod
@@ -101,6 +105,9 @@ class Configured(ABC):
 
     @abstractmethod
     def _wire(self, manager: Manager) -> Builder[Any]: ...
+
+    def _permit(self, manager: Manager) -> None:
+        declare_permissions(manager, self._given.get("provider_groups", PROVIDER_GROUPS))
 
     def _is_mine(self, obj: Resource) -> bool:
         return self.watch_filter_value in ("", obj.metadata.labels.get(keys.WATCH_FILTER))

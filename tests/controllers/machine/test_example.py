@@ -1,19 +1,16 @@
 """The example programs as processes, with one real API server for management and another for the workload."""
 
-import re
 import socket
 import subprocess
 import sys
 from datetime import timedelta
 
 import pytest
-import yaml
 
-from examples.machine_provider import crds
+from examples.machine_provider import GROUP, crds
 from reconcilekit import Client, MergePatch
 from reconcilekit.api.core.v1 import Node, Pod, Secret
 from reconcilekit.api.policy.v1 import PodDisruptionBudget
-from reconcilekit.api.rbac.v1 import ClusterRole, ClusterRoleBinding
 from reconcilekit.controllers.machine.api import (
     Cluster,
     ClusterClass,
@@ -39,6 +36,7 @@ from tests.controllers.machine.objects import (
 )
 from tests.controllers.machine.servers import MachineOperator
 from tests.controllers.machine.world import message, names, says
+from tests.support.accounts import STRICT_OWNERS, generated_account
 from tests.support.operator import EXAMPLES, Operator, eventually
 
 ROOT = EXAMPLES.parent
@@ -46,29 +44,23 @@ ROOT = EXAMPLES.parent
 
 @pytest.fixture(scope="module")
 def planes():
-    with ControlPlane(crds=core_crds()) as management, ControlPlane() as workload:
+    with (
+        ControlPlane(crds=core_crds(), api_server_flags=[STRICT_OWNERS]) as management,
+        ControlPlane() as workload,
+    ):
         yield management, workload
 
 
-async def with_the_manuals_permissions(plane, client):
-    rules = yaml.safe_load(
-        re.search("```yaml(.*?)```", (ROOT / "docs/controllers/machine.md").read_text(), re.S)[1]
+@pytest.fixture(scope="module")
+def accounts(planes):
+    return (
+        generated_account(planes[0], "machine_operator.py", "--provider-group", GROUP),
+        generated_account(planes[0], "machine_provider.py"),
     )
-    named, group = (
-        {"metadata": {"name": "machines"}},
-        {"apiGroup": "rbac.authorization.k8s.io", "name": "machines"},
-    )
-    await client.apply(ClusterRole.from_dict(named | {"rules": rules}))
-    await client.apply(
-        ClusterRoleBinding.from_dict(
-            named | {"roleRef": group | {"kind": "ClusterRole"}, "subjects": [group | {"kind": "User"}]}
-        )
-    )
-    return plane.add_user("machines", [])
 
 
 @pytest.mark.parametrize("contract", ["v1beta2", "v1beta1"])
-async def test_a_cluster_is_made_upgraded_repaired_and_deleted(planes, contract):
+async def test_a_cluster_is_made_upgraded_repaired_and_deleted(planes, accounts, contract):
     management, workload = planes
     management.install_crds(*crds(contract))
 
@@ -119,14 +111,11 @@ async def test_a_cluster_is_made_upgraded_repaired_and_deleted(planes, contract)
         ]
 
     async with Client(management.config) as admin, Client(workload.config) as nodes:
-        client, limited = (
-            admin.with_options(namespace="default"),
-            await with_the_manuals_permissions(management, admin),
-        )
+        client, (limited, provider) = admin.with_options(namespace="default"), accounts
         flags = "--retry-interval=0.25", "--remote-probe-interval=1", "--remote-connection-grace-period=5"
         with (
             socket.create_server(("127.0.0.1", 0)) as silent,
-            Operator("machine_provider.py", management.kubeconfig, "--contract", contract),
+            Operator("machine_provider.py", provider, "--contract", contract),
         ):
             access = workload.kubeconfig.read_text()
             nowhere = access.replace(workload.url, f"https://127.0.0.1:{silent.getsockname()[1]}")

@@ -26,6 +26,7 @@ from reconcilekit.controllers.machine.api import Cluster
 from reconcilekit.controllers.machine.lifecycle import Configured, Settings
 from reconcilekit.controllers.machine.remote.access import (
     PROVIDER_ID_INDEX,
+    SECRET,
     ClusterNotConnectedError,
     Health,
     read_config,
@@ -230,3 +231,7 @@ class ClusterCacheReconciler(Configured):
 
     def _wire(self, manager: Manager) -> runtime.Builder[Any]:
         return manager.controller(Cluster, name=self._name)
+
+    def _permit(self, manager: Manager) -> None:
+        """Providers run this one alone, and must not get the rights of the others."""
+        manager.permit(SECRET, "get")

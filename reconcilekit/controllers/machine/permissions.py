@@ -1,0 +1,34 @@
+"""What the reconcilers ask of the management cluster. They run as one operator, so they declare one set."""
+
+from collections.abc import Sequence
+
+from reconcilekit import Manager
+from reconcilekit.api.core.v1 import Secret
+from reconcilekit.controllers.machine.api import (
+    KINDS,
+    Cluster,
+    Machine,
+    MachineDeployment,
+    MachineHealthCheck,
+    MachineSet,
+)
+
+PROVIDER_GROUPS = tuple(
+    f"{role}.cluster.x-k8s.io" for role in ("bootstrap", "controlplane", "infrastructure")
+)
+
+
+def declare_permissions(manager: Manager, provider_groups: Sequence[str]) -> None:
+    if isinstance(provider_groups, str):
+        raise TypeError(f"provider_groups must be a list, such as [{provider_groups!r}]")
+    for kind in KINDS:
+        manager.permit(kind, "get", "list", "watch")
+    for member in (Machine, MachineSet, MachineDeployment, MachineHealthCheck):
+        manager.permit(member, "create", "patch", "delete")
+    for owner in (Cluster, Machine, MachineSet, MachineDeployment):
+        manager.permit(owner, "update", subresource="finalizers")
+    manager.permit(Cluster, "patch")
+    manager.permit(Machine, "patch", subresource="status")
+    manager.permit(Secret, "get", "create")
+    for group in provider_groups:
+        manager.permit(f"*.{group}", "get", "list", "watch", "create", "patch", "delete")
