@@ -24,8 +24,9 @@ def setup(manager: Manager) -> None:
 async def main() -> None:
     manager = Manager()
     setup(manager)
-    async with manager.running():
-        await kopf.operator(standalone=True, clusterwide=True)  # It returns on SIGTERM.
+    # On its way out kopf cancels every task that it does not know, so the Manager must be one of its own.
+    tasks = await kopf.spawn_tasks(standalone=True, clusterwide=True)
+    await kopf.run_tasks([*tasks, asyncio.create_task(manager.run())])  # It returns on SIGTERM.
 
 
 if __name__ == "__main__":
