@@ -26,8 +26,8 @@ class Root(NamedTuple):
 class FieldError(Exception):
     """A value does not fit its field, or a required one is missing. It never shows the value."""
 
-    def __init__(self, subject: str, path: str, problem: str) -> None:
-        super().__init__(subject, path, problem)
+    def __init__(self, path: str, problem: str, *, subject: str = "") -> None:
+        super().__init__(path, problem)
         self.subject = subject
         """The object, such as `Widget default/demo`."""
         self.path = path
@@ -35,7 +35,8 @@ class FieldError(Exception):
         self.problem = problem
 
     def __str__(self) -> str:
-        return f"{self.subject}: {self.path} {self.problem}; correct the value, or the field's declaration"
+        where = f"{self.subject}: {self.path}" if self.subject else self.path
+        return f"{where} {self.problem}; correct the value, or the field's declaration"
 
 
 def root_of(location: Location) -> Root:
@@ -51,4 +52,4 @@ def field_error(location: Location, problem: str) -> FieldError:
     while location[0] is not None:
         location, step = location
         path = (f"[{step}]" if isinstance(step, int) else f".{step}") + path
-    return FieldError(subject, path.removeprefix("."), problem)
+    return FieldError(path.removeprefix("."), problem, subject=subject)

@@ -110,7 +110,8 @@ class Builder(Generic[R]):
             raise ValueError(f"controller {name} has nothing to react to; add watches() or source()")
         if name in manager._controllers:
             raise ValueError(
-                f"there is a controller called {name} already; pass name= to manager.controller()"
+                f"there is a controller called {name} already; pass name= to manager.controller(), "
+                "or set `name` in a subclass of a packaged controller"
             )
         if workers is None:
             workers = defaults.workers_by_kind.get(view.gvk.group_kind if view else "", defaults.workers)

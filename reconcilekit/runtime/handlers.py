@@ -117,14 +117,14 @@ HandlerLike: TypeAlias = Handler[R] | Callable[[R], _Mapped | Awaitable[_Mapped]
 """A `Handler`, or a function (async or not) from an object to keys. An update maps both old and new."""
 
 
-class EnqueueObject:
+class EnqueueObject(Handler[Any]):
     """Queues the key of the object itself."""
 
     async def handle(self, event: ObjectEvent[Any], queue: Enqueuer, /) -> None:
         queue.add(event.obj)
 
 
-class EnqueueOwner:
+class EnqueueOwner(Handler[Any]):
     """Queues the object's controller if that is of this kind, or with `every_owner` each such owner."""
 
     def __init__(self, kind: Kind[Any], /, *, every_owner: bool = False) -> None:

@@ -26,7 +26,7 @@ class RateLimiter(Protocol):
         ...
 
 
-class _PerKey:
+class _PerKey(RateLimiter):
     def __init__(self) -> None:
         self._failures: Counter[Hashable] = Counter()
 
@@ -66,7 +66,7 @@ class FastSlow(_PerKey):
         return self._fast if self._failures[key] <= self._fast_tries else self._slow
 
 
-class TokenBucket:
+class TokenBucket(RateLimiter):
     """Limits the retries of all keys together to `per_second`, after a first `burst`."""
 
     def __init__(self, *, per_second: float = 10, burst: int = 100) -> None:
@@ -90,7 +90,7 @@ class TokenBucket:
         pass
 
 
-class MaxOf:
+class MaxOf(RateLimiter):
     """Asks several limiters, and takes the longest delay."""
 
     def __init__(self, first: RateLimiter, /, *others: RateLimiter) -> None:

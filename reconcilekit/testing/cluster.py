@@ -88,8 +88,12 @@ class TestCluster:
         task = asyncio.create_task(manager.run())
         task.add_done_callback(self._manager_ended)
         self._operators.append(_Operator(manager, task, setup, manager_options))
-        while manager._webhooks and not (manager._usable.is_set() or task.done()):  # noqa: ASYNC110
-            await asyncio.sleep(_SHORTEST_POLL)  # Until they are served, the test's writes would be refused.
+        # Until then its client cannot read, and its webhooks would refuse the test's writes.
+        usable = asyncio.create_task(manager._usable.wait())
+        try:
+            await asyncio.wait([usable, task], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            usable.cancel()
         return manager
 
     async def stop(self, manager: Manager | None = None, /) -> None:

@@ -21,10 +21,6 @@ PROFILE = {"name": "p", "operational": {"transitions": [maintenance.go("outdated
 CONFIG = maintenance.document(PROFILE, check=[maintenance.instance("hasLabel", "outdated", key="outdated")])
 
 
-class MemberController(karmada.Controller):
-    name = "member-controller"  # Karmada and Cluster API both call theirs cluster-controller
-
-
 @pytest.fixture
 async def world():
     """Each package has been given something to do."""
@@ -43,7 +39,7 @@ async def world():
             add_topology(manager)
             maintenance.operator(CONFIG)(manager)
             for controller in (
-                MemberController(client),
+                karmada.Controller(client),
                 karmada.NoExecuteTaintManager(client),
                 nodeclass.Controller(client, providers, **WHERE),
                 disruption.Controller(client, cloud),

@@ -150,7 +150,7 @@ async def test_validators_get_what_each_operation_has_and_can_read_the_request(r
     [
         (ValueError("too big"), 403, "too big"),
         (ConflictError("busy"), 409, "busy"),
-        ([FieldError("Gadget a", "spec.size", "is odd")], 422, "spec.size: is odd"),
+        ([FieldError("spec.size", "is odd")], 422, "spec.size: is odd"),
         (KeyError("hunter2"), 500, "failed with KeyError;"),
         (False, 500, "failed with TypeError;"),
     ],

@@ -106,7 +106,7 @@ def _is_empty(selector: LabelSelector) -> bool:
 def _errors(obj: Resource, problems: Iterable[tuple[str, str]]) -> list[FieldError]:
     errors: list[FieldError] = []
     try:
-        errors.extend(_InvalidField(f"{obj.gvk.kind} {obj.key}", *problem) for problem in problems)
+        errors.extend(_InvalidField(*problem, subject=f"{obj.gvk.kind} {obj.key}") for problem in problems)
     except FieldError as unreadable:
         errors.append(unreadable)
     return errors

@@ -69,7 +69,8 @@ class _NoRecorder:
 class Configured(ABC):
     """A reconciler's settings, and its place in a Manager."""
 
-    _name: ClassVar[str]
+    name: ClassVar[str]
+    """In logs, metrics and Events."""
 
     def __init__(self, client: Client, **settings: Unpack[Settings]) -> None:
         if unknown := settings.keys() - Settings.__optional_keys__:
@@ -88,11 +89,11 @@ class Configured(ABC):
         self._appliers: dict[str, Applier] = {}
         self._controller: Controller | None = None
 
-    def setup_with_manager(self, manager: Manager, **options: Any) -> Controller:
+    def setup_with_manager(self, manager: Manager, /, **options: Any) -> Controller:
         """Add the controller to a Manager. `options` are those of the builder's `complete`."""
         self._live, self._random = manager.api_reader, manager.random
         self.clock = self._given.get("clock") or manager.clock
-        self.recorder = self._given.get("recorder") or manager.event_recorder(self._name)
+        self.recorder = self._given.get("recorder") or manager.event_recorder(self.name)
         options.setdefault("workers", self.workers)
         self._controller = self._wire(manager).complete(self, **options)
         self._providers.join(manager, self._controller)

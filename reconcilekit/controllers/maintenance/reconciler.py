@@ -39,7 +39,6 @@ from reconcilekit.controllers.maintenance.state import DATA_ANNOTATION, Data, St
 from reconcilekit.controllers.maintenance.step import ROUTINE_ERRORS, NodeMemory, describe
 from reconcilekit.controllers.maintenance.writes import NodeWriter
 
-_NAME = "maintenance"
 _INTERVAL_WITHOUT_A_CONFIG = timedelta(seconds=10)
 
 
@@ -49,6 +48,7 @@ class NodeReconciler:
     `recorder` and `clock` default to the Manager's. Outside a Manager, give it a client without a cache.
     """
 
+    name = "maintenance"
     handlers: Sequence[NodeHandler] = DEFAULT_HANDLERS
     """The stages of a pass, for a subclass to extend."""
 
@@ -72,11 +72,11 @@ class NodeReconciler:
         self._last_good: Config | None = None
         self._complaint = ""
 
-    def setup_with_manager(self, manager: Manager) -> None:
+    def setup_with_manager(self, manager: Manager, /) -> None:
         """Register the controller, its counters and `/api/v1/info`."""
-        self.recorder = self.recorder or manager.event_recorder(_NAME)
+        self.recorder = self.recorder or manager.event_recorder(self.name)
         self.clock = self.clock or manager.clock
-        manager.controller(Node, name=_NAME).complete(self, workers=1)
+        manager.controller(Node, name=self.name).complete(self, workers=1)
         if isinstance(self.client, CachingClient):
             self._api_reader = manager.api_reader
             self._fleet = Fleet(self.client, cache=manager.cache)

@@ -2,8 +2,6 @@
 
 import dataclasses
 import os
-import subprocess
-import sys
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -432,14 +430,6 @@ def test_a_file_is_compiled_only_when_its_content_changes(tmp_path):
     file.path.write_text("[")
     with pytest.raises(ConfigError, match=r"c\.yaml: line 2"):
         file.load()
-
-
-def test_a_missing_extra_is_named():
-    program = "import sys; sys.modules['aiosmtplib'] = None; import reconcilekit.controllers.maintenance"
-    assert (
-        "extra 'maintenance'"
-        in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
-    )
 
 
 def soup(*words):

@@ -52,7 +52,7 @@ _NOT_YET_MADE = Verdict(False, "ObjectDoesNotExist", "Waiting for the topology t
 class ClusterReconciler(Lifecycle[Cluster]):
     """The Cluster controller. Without a `tracker`, it does not report on the connection to the workload cluster."""
 
-    _kind, _name, _finalizer = Cluster, "cluster-controller", keys.CLUSTER_FINALIZER
+    _kind, name, _finalizer = Cluster, "capi-cluster-controller", keys.CLUSTER_FINALIZER
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class ClusterReconciler(Lifecycle[Cluster]):
         async def itself(key: ObjectKey) -> list[ObjectKey]:
             return [key]
 
-        builder = self._pacer.controller(manager, Cluster, self._name)
+        builder = self._pacer.controller(manager, Cluster, self.name)
         for kind in (MachineDeployment, MachineSet, Machine):
             index_by_cluster(manager, kind)
             builder.watches(kind, self._pacer.handler(to_cluster))

@@ -37,7 +37,7 @@ _FIELD_MANAGER = "capi-machinedeployment"
 class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
     """The MachineDeployment controller. After a rollout it keeps `revision_history_limit` empty MachineSets."""
 
-    _kind, _name, _finalizer = MachineDeployment, "machinedeployment-controller", keys.DEPLOYMENT_FINALIZER
+    _kind, name, _finalizer = MachineDeployment, "machinedeployment-controller", keys.DEPLOYMENT_FINALIZER
 
     def __init__(
         self, client: Client, *, revision_history_limit: int = 0, **settings: Unpack[Settings]
@@ -59,7 +59,7 @@ class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
 
         of_cluster = index_by_cluster(manager, MachineDeployment)
         return (
-            self._pacer.controller(manager, MachineDeployment, self._name)
+            self._pacer.controller(manager, MachineDeployment, self.name)
             .owns(MachineSet)
             .watches(MachineSet, self.machine_set_to_deployments)
             .watches(Machine, self._pacer.handler(of_machine))

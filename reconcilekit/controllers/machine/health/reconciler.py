@@ -55,7 +55,7 @@ _NODE_CHANGES = changes_in(node_health)
 class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
     """The MachineHealthCheck controller."""
 
-    _kind, _name = MachineHealthCheck, "machinehealthcheck-controller"
+    _kind, name = MachineHealthCheck, "machinehealthcheck-controller"
 
     def __init__(self, client: Client, tracker: WorkloadClusters, **settings: Unpack[Settings]) -> None:
         super().__init__(client, **settings)
@@ -65,7 +65,7 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
     def _wire(self, manager: Manager) -> Builder[Any]:
         of_cluster, self._of_node = index_by_cluster(manager, MachineHealthCheck), index_by_node(manager)
         return (
-            self._pacer.controller(manager, MachineHealthCheck, self._name)
+            self._pacer.controller(manager, MachineHealthCheck, self.name)
             .watches(Machine, self._pacer.handler(self._checks_of))
             .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
             .source(self.tracker.source(of_cluster))
@@ -87,7 +87,7 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
 
         if self._controller:
             handler = self._pacer.handler(of_node)
-            await self.tracker.watch(cluster, self._name, self._controller, Node, handler, [_NODE_CHANGES])
+            await self.tracker.watch(cluster, self.name, self._controller, Node, handler, [_NODE_CHANGES])
 
     async def _advance(self, visit: Visit[MachineHealthCheck], cluster: Cluster) -> None:
         check, status = visit.obj, visit.obj.status

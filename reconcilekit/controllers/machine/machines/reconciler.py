@@ -60,7 +60,7 @@ _PART_OF_A_GROUP = (keys.SET_NAME, keys.CONTROL_PLANE_NAME, keys.POOL_NAME)
 class MachineReconciler(Lifecycle[Machine]):
     """The Machine controller."""
 
-    _kind, _name, _finalizer = Machine, MACHINE_CONTROLLER_NAME, keys.MACHINE_FINALIZER
+    _kind, name, _finalizer = Machine, MACHINE_CONTROLLER_NAME, keys.MACHINE_FINALIZER
 
     def __init__(self, client: Client, tracker: WorkloadClusters, **settings: Unpack[Settings]) -> None:
         super().__init__(client, **settings)
@@ -76,7 +76,7 @@ class MachineReconciler(Lifecycle[Machine]):
 
         of_cluster, self._of_node = index_by_cluster(manager, Machine), index_by_node(manager)
         return (
-            manager.controller(Machine, name=self._name)
+            manager.controller(Machine, name=self.name)
             .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
             .watches(MachineSet, of_set, predicates=[changes_in(_rollout_facts)])
             .watches(MachineDeployment, of_deployment, predicates=[changes_in(_rollout_facts)])
@@ -276,7 +276,7 @@ class MachineReconciler(Lifecycle[Machine]):
         if self._controller:
             await self.tracker.watch(
                 cluster,
-                self._name,
+                self.name,
                 self._controller,
                 Node,
                 lambda node: self._of_node(cluster, node),

@@ -214,7 +214,7 @@ class ClusterCacheTracker:
 class ClusterCacheReconciler(Configured):
     """Has the tracker connect to each Cluster whose infrastructure is there, and let go of each that is gone."""
 
-    _name = "clustercache-controller"
+    name = "clustercache-controller"
 
     def __init__(self, client: Client, tracker: ClusterCacheTracker, **settings: Unpack[Settings]) -> None:
         super().__init__(client, **settings)
@@ -230,7 +230,7 @@ class ClusterCacheReconciler(Configured):
         return Result()
 
     def _wire(self, manager: Manager) -> runtime.Builder[Any]:
-        return manager.controller(Cluster, name=self._name)
+        return manager.controller(Cluster, name=self.name)
 
     def _permit(self, manager: Manager) -> None:
         """Providers run this one alone, and must not get the rights of the others."""

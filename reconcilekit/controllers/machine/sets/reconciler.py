@@ -70,7 +70,7 @@ _MACHINES_MANAGER, _CLONES_MANAGER = "capi-machineset", "capi-machineset-metadat
 class MachineSetReconciler(GroupLifecycle[MachineSet]):
     """The MachineSet controller. It goes by its Machines' conditions, and so has no need of the `tracker`."""
 
-    _kind, _name, _finalizer = MachineSet, "machineset-controller", keys.SET_FINALIZER
+    _kind, name, _finalizer = MachineSet, "machineset-controller", keys.SET_FINALIZER
 
     def __init__(
         self, client: Client, tracker: WorkloadClusters | None = None, **settings: Unpack[Settings]
@@ -97,7 +97,7 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
 
         of_cluster = index_by_cluster(manager, MachineSet)
         return (
-            self._pacer.controller(manager, MachineSet, self._name)
+            self._pacer.controller(manager, MachineSet, self.name)
             .watches(Machine, self._pacer.handler(of_machine))
             .watches(
                 MachineDeployment,

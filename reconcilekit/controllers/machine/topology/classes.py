@@ -15,10 +15,10 @@ from reconcilekit.runtime import Builder
 class ClusterClassReconciler(Configured):
     """The ClusterClass controller. Clusters wait until it has seen their class's latest change."""
 
-    _name = "clusterclass-controller"
+    name = "clusterclass-controller"
 
     def _wire(self, manager: Manager) -> Builder[Any]:
-        return manager.controller(ClusterClass, name=self._name)
+        return manager.controller(ClusterClass, name=self.name)
 
     async def reconcile(self, request: Request, /) -> Result:
         """Make one pass over the ClusterClass of `request.key`."""

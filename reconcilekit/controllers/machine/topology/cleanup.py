@@ -66,7 +66,7 @@ class _Cleaner(Configured, Generic[G]):
 
     def _wire(self, manager: Manager) -> Builder[Any]:
         of_cluster = index_by_cluster(manager, self._kind)
-        return manager.controller(self._kind, name=self._name).watches(
+        return manager.controller(self._kind, name=self.name).watches(
             Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)]
         )
 
@@ -102,13 +102,13 @@ class _Cleaner(Configured, Generic[G]):
 class MachineSetReconciler(_Cleaner[MachineSet]):
     """Deletes the templates of a topology's MachineSet with it, unless they are still in use."""
 
-    _kind, _name, _finalizer = MachineSet, "topology-machineset-controller", keys.TOPOLOGY_SET_FINALIZER
+    _kind, name, _finalizer = MachineSet, "topology-machineset-controller", keys.TOPOLOGY_SET_FINALIZER
 
 
 class MachineDeploymentReconciler(_Cleaner[MachineDeployment]):
     """Deletes the health check of a topology's MachineDeployment with it, and its templates unless still in use."""
 
-    _kind, _name = MachineDeployment, "topology-machinedeployment-controller"
+    _kind, name = MachineDeployment, "topology-machinedeployment-controller"
     _finalizer = keys.TOPOLOGY_DEPLOYMENT_FINALIZER
 
     async def _clean_up(self, group: MachineDeployment) -> None:

@@ -89,7 +89,7 @@ class _Plan:
 class ClusterReconciler(Configured):
     """The topology controller. `patch_generators` serve the patches that a class declares as `external`."""
 
-    _name = "topology-cluster-controller"
+    name = "topology-cluster-controller"
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ class ClusterReconciler(Configured):
             manager, Cluster, _BY_CLASS, lambda one: str(key) if (key := class_key(one)) else None
         )
         return (
-            manager.controller(Cluster, name=self._name, predicates=[changes_in(shape)])
+            manager.controller(Cluster, name=self.name, predicates=[changes_in(shape)])
             .watches(ClusterClass, of_class)
             .watches(MachineDeployment, to_cluster, predicates=[changes_in(shape)])
             .watches(MachineHealthCheck, to_cluster, predicates=[changes_in(shape)])
