@@ -2,8 +2,19 @@
 
 from datetime import timedelta
 
-from reconcilekit import Client, Clock, ExponentialBackoff, Manager, ObjectReconciler, Result
-from reconcilekit.controllers.disruption.api import NodeClaim, NodePool
+from reconcilekit import (
+    Client,
+    Clock,
+    ExponentialBackoff,
+    Manager,
+    ObjectReconciler,
+    Reader,
+    Resource,
+    Result,
+    Unstructured,
+    is_condition_true,
+)
+from reconcilekit.controllers.disruption.api import DRIFTED, NodeClaim, NodePool
 from reconcilekit.controllers.disruption.claim_index import ClaimIndex
 from reconcilekit.controllers.disruption.consolidation import Consolidation
 from reconcilekit.controllers.disruption.drift import CHECK_DELAY, CHECK_INTERVAL, DRIFT_INTERVAL, Drift
@@ -12,6 +23,14 @@ from reconcilekit.controllers.disruption.outcome import Outcome
 from reconcilekit.controllers.disruption.provider import CloudProvider, is_managed
 
 __all__ = ["Controller"]
+
+
+def _is_drifted(claim: NodeClaim) -> bool:
+    return is_condition_true(claim.status.conditions, DRIFTED)
+
+
+def _same_version(cached: Resource, live: Resource | None) -> bool:
+    return live is not None and live.metadata.resource_version == cached.metadata.resource_version
 
 
 class Controller(ObjectReconciler[NodeClaim]):
@@ -44,11 +63,13 @@ class Controller(ObjectReconciler[NodeClaim]):
         )
         self.consolidation = Consolidation(clock=clock)
         self._clock, self._drift_interval, self._workers = clock, drift_interval, workers
+        self._live_reader: Reader | None = None
 
     def setup_with_manager(self, manager: Manager, /) -> None:
         """Watch claims, pools and node classes. Without a clock of its own, it takes the Manager's."""
         if self._clock is None:
             self.drift.clock = self.consolidation.clock = manager.clock
+        self._live_reader = manager.api_reader
         node_classes = self.cloud_provider.node_classes
         by_pool, by_class = ClaimIndex.by_pool(manager.cache), ClaimIndex.by_node_class(manager.cache)
         builder = manager.controller(NodeClaim, name=self.name, predicates=[self._manages])
@@ -67,11 +88,31 @@ class Controller(ObjectReconciler[NodeClaim]):
         pool = await self.client.find(NodePool, pool_name)
         if pool is None:
             return Result()
+        was_drifted, node_class = _is_drifted(node_claim), await self._cached_class_of(pool)
         outcome = Outcome()
         await outcome.run(self.drift.reconcile(pool, node_claim))
+        if _is_drifted(node_claim) and not was_drifted and await self._cache_lags(pool, node_class):
+            return Result(requeue=True)
         if pool.spec.replicas is None:
             await outcome.run(self.consolidation.reconcile(pool, node_claim))
         return await outcome.finish(self.client, node_claim)
+
+    async def _cached_class_of(self, pool: NodePool) -> Unstructured | None:
+        reference = pool.spec.template.spec.node_class_ref
+        for gvk in self.cloud_provider.node_classes if self._live_reader else ():
+            if (gvk.group, gvk.kind) == (reference.group, reference.kind):
+                return await self.client.find(gvk, reference.name)
+        return None
+
+    async def _cache_lags(self, pool: NodePool, node_class: Unstructured | None) -> bool:
+        """To a stalled watch every new node looks drifted, and the lock on the write covers only the claim."""
+        if self._live_reader is None:
+            return False
+        if not _same_version(pool, await self._live_reader.find(NodePool, pool.key)):
+            return True
+        return node_class is not None and not _same_version(
+            node_class, await self._live_reader.find(node_class.gvk, node_class.key)
+        )
 
     def _manages(self, claim: NodeClaim) -> bool:
         return is_managed(self.cloud_provider, claim.spec.node_class_ref)
