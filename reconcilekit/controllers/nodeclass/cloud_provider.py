@@ -20,7 +20,15 @@ from reconcilekit.controllers.disruption import (
 )
 from reconcilekit.controllers.disruption.drift import hashes_differ
 from reconcilekit.controllers.disruption.labels import ARCH, CAPACITY_TYPE, NODE_POOL, ZONE
-from reconcilekit.controllers.nodeclass.api import CAPACITY_RESERVATIONS_READY, KIND, EC2NodeClass, class_name
+from reconcilekit.controllers.nodeclass.api import (
+    AMIS_READY,
+    CAPACITY_RESERVATIONS_READY,
+    KIND,
+    SECURITY_GROUPS_READY,
+    SUBNETS_READY,
+    EC2NodeClass,
+    class_name,
+)
 from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import Record
 from reconcilekit.controllers.nodeclass.providers import Providers
@@ -108,13 +116,23 @@ def _reservation_differs(instance: Record, node_class: EC2NodeClass) -> bool:
     preference = instance.get("CapacityReservationSpecification", {}).get("CapacityReservationPreference")
     if not reservation or preference != "capacity-reservations-only":
         return False
-    if any(one.id == reservation for one in node_class.status.capacity_reservations):
-        return False
+    listed = node_class.status.capacity_reservations
     # An empty list is a valid answer here, so only the condition tells it from no answer.
-    resolved = find_condition(node_class.status.conditions, CAPACITY_RESERVATIONS_READY)
-    if resolved and resolved.status != "True":
+    answered = listed or find_condition(node_class.status.conditions, CAPACITY_RESERVATIONS_READY)
+    if node_class.spec.capacity_reservation_selector_terms and not answered:
         raise CannotTellError(f"the capacity reservations of EC2NodeClass {node_class.key} are not resolved")
-    return True
+    return all(one.id != reservation for one in listed)
+
+
+def _if_resolved(reason: str, node_class: EC2NodeClass, condition_type: str) -> str:
+    """A step that fails leaves its list in the status, though it may be that of a spec since withdrawn."""
+    condition = find_condition(node_class.status.conditions, condition_type)
+    current = (None, node_class.metadata.generation)
+    if condition and (condition.status != "True" or condition.observed_generation not in current):
+        raise CannotTellError(
+            f"the spec of EC2NodeClass {node_class.key} is not resolved; see {condition_type}"
+        )
+    return reason
 
 
 class AWSCloudProvider:
@@ -154,19 +172,19 @@ class AWSCloudProvider:
         if hashes_differ(node_class, node_claim, _HASH, f"{_HASH}-version"):
             return "NodeClassDrift"
         if _image_differs(node_claim, node_class, self.labels):
-            return "AMIDrift"
+            return _if_resolved("AMIDrift", node_class, AMIS_READY)
         instance = await self._instance(node_claim)
         if _groups_differ(instance, node_class):
-            return "SecurityGroupDrift"
+            return _if_resolved("SecurityGroupDrift", node_class, SECURITY_GROUPS_READY)
         if _subnet_differs(instance, node_class):
-            return "SubnetDrift"
+            return _if_resolved("SubnetDrift", node_class, SUBNETS_READY)
         if (
             self._reserved_capacity
             and _reservation_differs(instance, node_class)
             # When a reservation ends it leaves the status at once, while a cached instance still names it.
             and _reservation_differs(await self._instance(node_claim, fresh=True), node_class)
         ):
-            return "CapacityReservationDrift"
+            return _if_resolved("CapacityReservationDrift", node_class, CAPACITY_RESERVATIONS_READY)
         if node_claim.metadata.labels.get(_PLACEMENT_GROUP, "") != await self._placement_group_id(node_class):
             return "PlacementGroupDrift"
         return None

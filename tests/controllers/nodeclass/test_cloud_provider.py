@@ -99,6 +99,38 @@ async def test_not_knowing_is_never_drift(aws, cloud_with, status, claim, runnin
         await cloud.is_drifted(claim)
 
 
+@pytest.mark.parametrize(
+    ("type", "claim", "running"),
+    [
+        ("AMIsReady", machine(imageID="ami-0"), instance()),
+        ("SecurityGroupsReady", machine(), instance(groups=["sg-9"])),
+        ("SubnetsReady", machine(), instance(subnet="subnet-9")),
+        ("CapacityReservationsReady", machine(), reserved("cr-9")),
+    ],
+)
+@pytest.mark.parametrize(("status", "generation"), [("Unknown", 2), ("False", 2), ("True", 1)])
+async def test_a_list_that_is_left_from_an_earlier_spec_drifts_nothing(
+    cluster, aws, cloud_with, type, claim, running, status, generation
+):
+    aws.instances = [running]
+    cloud = await cloud_with({"conditions": [k.condition(type, status, generation=generation)]})
+    obj = await cluster.client.get(EC2NodeClass, "default")
+    obj.spec.role = "other"
+    await cluster.client.patch(obj)
+    with pytest.raises(Exception, match="not resolved"):
+        await cloud.is_drifted(claim)
+    obj.status.conditions[0].status, obj.status.conditions[0].observed_generation = "True", 2
+    await cluster.client.patch_status(obj)
+    assert await cloud.is_drifted(claim)
+
+
+async def test_reservations_that_nobody_has_looked_up_drift_nothing(aws, cloud_with):
+    aws.instances = [reserved("cr-1")]
+    cloud = await cloud_with({"capacityReservations": []}, capacityReservationSelectorTerms=[{"id": "cr-1"}])
+    with pytest.raises(Exception, match="not resolved"):
+        await cloud.is_drifted(machine())
+
+
 async def test_a_missing_instance_is_told_apart_from_a_failed_look_up(aws, cloud_with):
     cloud = await cloud_with()
     with pytest.raises(NodeClaimNotFoundError):
