@@ -60,3 +60,17 @@ async def test_a_node_that_is_newer_than_the_cache_is_not_drifted(cluster, drift
         caught_up.set()
         await cluster.advance(MINUTE)
     assert await k.reasons(cluster.client) == {"old": "NodePoolDrifted"}
+
+
+async def test_a_type_that_aws_has_just_begun_to_offer_is_found(cluster, aws, drift_alone):
+    await k.create(cluster.client, k.pool())
+    await resolved_class(cluster)
+    await k.create(cluster.client, machine("old"))
+    await cluster.start(drift_alone)
+    await cluster.advance(70 * MINUTE)
+    assert aws.requests("DescribeInstanceTypeOfferings")
+    aws.offerings.append({"InstanceType": "m9.large", "Location": "us-east-1a"})
+    await k.create(cluster.client, machine("new", labels={k.TYPE: "m9.large"}))
+    await k.create(cluster.client, machine("retired", labels={k.TYPE: "m1.large"}))
+    await cluster.advance(70 * MINUTE)
+    assert await k.reasons(cluster.client) == {"retired": "InstanceTypeNotFound"}

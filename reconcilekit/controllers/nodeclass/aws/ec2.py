@@ -168,7 +168,8 @@ class Launches:
 
     def __init__(self, ec2: Any, without_retries: Any, memos: Memos) -> None:
         self._ec2 = ec2
-        self._offerings: Memo[list[Record]] = memos.lasting(timedelta(hours=12))
+        # Less than a claim's age at its first check: an answer older than the claim may lack its type or zone.
+        self._offerings: Memo[list[Record]] = memos.lasting(timedelta(minutes=30))
         self.create_fleet = without_retries.create_fleet
         self.create_launch_template = without_retries.create_launch_template
         self.run_instances = without_retries.run_instances
@@ -179,6 +180,6 @@ class Launches:
             key, lambda: all_pages(self._ec2.describe_instance_type_offerings, field, **request)
         )
         if not offerings:
-            # No region is like that, and keeping it would suspend the check of instance types for half a day.
+            # No region is like that, and keeping it would suspend the check of instance types.
             self._offerings.answers.pop(key, None)
         return {field: offerings}
