@@ -223,6 +223,17 @@ async def test_the_latest_image_is_kept_for_a_day_unless_it_is_deprecated(aws, p
     assert [ids(await providers.ami.list(obj)) for _ in range(2)] == [["ami-1"], ["ami-2"]]
 
 
+async def test_a_latest_image_that_is_withdrawn_is_replaced_at_once_and_leaves_no_gap(aws, providers):
+    name, obj = AL2023.format("x86_64/standard"), aliased("al2023@latest")
+    aws.images = [image("ami-1"), image("ami-2"), image("ami-arm", "arm64")]
+    aws.parameters = {name: "ami-1", AL2023.format("arm64/standard"): "ami-arm"}
+    await providers.ami.list(obj)
+    aws.parameters[name] = "ami-2"
+    del aws.images[0]
+    await asyncio.sleep(61)
+    assert ids(await providers.ami.list(obj)) == ["ami-2", "ami-arm"]
+
+
 async def test_reservations_leave_the_status_as_they_end_even_from_the_cache(aws, providers, clock):
     aws.reservations = [
         reservation("cr-3", EndDate=START + MINUTE / 2),

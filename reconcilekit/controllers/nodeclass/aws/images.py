@@ -105,15 +105,24 @@ class Images:
     async def _of_alias(self, node_class: EC2NodeClass, alias: str) -> Sequence[tuple[Record, Variant]]:
         variants = parameters_of(alias, await self._version.get(None, self._kubernetes_version))
         ids = {name: await self._parameter(name, self._alias_parameters) for name in variants}
+        found = await self._described(node_class, ids)
+        # A remembered image may have been withdrawn since, and a gap in the status would drift its nodes.
+        if lost := [name for name, image_id in ids.items() if image_id and name not in found]:
+            self._forget(lost)
+            ids |= {name: await self._parameter(name, self._alias_parameters) for name in lost}
+            found = await self._described(node_class, ids)
         # A variant that is not out yet must not stay missing for a day.
         self._forget(name for name, image_id in ids.items() if not image_id)
         if not any(ids.values()):
             raise ValueError(f"AWS publishes no image for the alias {alias}; check its version")
-        images = await self._search.union(node_class, [_request(any_of("image-id", ids.values()))])
-        found = {name: image for name in ids for image in images if image["ImageId"] == ids[name]}
         if alias.endswith("@latest"):
             self._forget(name for name, image in found.items() if _is_deprecated(image, self._clock.now()))
         return [(image, variant) for name, image in found.items() for variant in variants[name]]
+
+    async def _described(self, node_class: EC2NodeClass, ids: dict[str, str | None]) -> dict[str, Record]:
+        filters = any_of("image-id", ids.values())
+        images = await self._search.union(node_class, [_request(filters)]) if filters else ()
+        return {name: image for name in ids for image in images if image["ImageId"] == ids[name]}
 
     def _forget(self, names: Iterable[str]) -> None:
         for name in names:
