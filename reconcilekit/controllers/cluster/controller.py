@@ -152,7 +152,11 @@ class Controller:
     async def _remove(self, cluster: Cluster) -> Result | None:
         name = cluster.metadata.name
         await change_taints(self._connection, cluster, TaintChange(add=TERMINATING_TAINT_TEMPLATE))
-        await remove_space(self._connection, cluster)
+        # No lock ties these writes to the Cluster, and another may have joined under its name since.
+        current = await self._connection.live.find(Cluster, name)
+        if current is None or current.metadata.uid != cluster.metadata.uid:
+            return None
+        await remove_space(self._connection, current)
         if await self.execution_space_exist_for_cluster(name):
             return self._wait_for_space
         if self._waits_for_bindings and (holders := await self._some_bindings_on(name)):

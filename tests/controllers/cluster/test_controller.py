@@ -1,3 +1,4 @@
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -191,6 +192,30 @@ async def test_one_stuck_work_holds_the_namespace_but_not_the_other_works(cluste
     ]
     assert await fleet.events("RemoveExecutionSpaceFailed")
     assert (await cluster.client.get(Namespace, SPACE)).metadata.deletion_timestamp is None
+
+
+async def test_a_deletion_that_only_a_stale_cache_shows_spares_the_cluster_that_took_the_name(
+    cluster, fleet, start, wait
+):
+    async def stall(call):
+        if call.verb == "watch" and call.resource.startswith("clusters."):
+            await asyncio.Future()
+
+    member = await fleet.join("a", ready="False")
+    await start(k.controller())
+    await fleet.leave("a")
+    await cluster.settle()
+    with cluster.intercept(stall):
+        await cluster.restart()
+        await wait(1)
+        await cluster.client.patch(member, MergePatch({"metadata": {"finalizers": None}}))
+        await fleet.finish_namespace(SPACE)
+        await fleet.join("a")
+        await cluster.client.create(k.namespace(SPACE))
+        work = await fleet.work("web", "a", k.EXECUTION)
+        await wait(30)
+    assert (await cluster.client.get(Namespace, SPACE)).metadata.deletion_timestamp is None
+    assert (await cluster.client.get(Work, work.key)).metadata.finalizers == [k.EXECUTION]
 
 
 async def test_only_a_404_means_that_there_is_no_execution_space(cluster):
