@@ -78,7 +78,7 @@ class Controller(ObjectReconciler[NodeClaim]):
             builder.watches(gvk, lambda node_class: by_class.keys([node_class.gvk], node_class.metadata.name))
         # An error discards the consolidation timer, so the back-off must not grow past the next regular pass.
         backoff = ExponentialBackoff(base=timedelta(milliseconds=5), cap=self._drift_interval)
-        builder.complete(self, workers=self._workers, rate_limiter=backoff)
+        builder.complete(self, workers=self._workers, rate_limiter=backoff, sharded=True)
 
     async def reconcile(self, node_claim: NodeClaim, /) -> Result:
         """Judge one claim, and patch its status if a condition changed."""

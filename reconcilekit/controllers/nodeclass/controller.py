@@ -125,6 +125,7 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         deletions = Predicate[NodeClaim](create=lambda event: False, update=lambda event: False)
         backoff = ExponentialBackoff(base=timedelta(milliseconds=100), cap=MINUTE)
         manager.permit(EC2NodeClass, "patch")
+        # Not sharded: a replica that remembers an older image of an alias would put it back, and drift the fleet.
         builder = manager.controller(EC2NodeClass, name=self.name)
         builder.watches(NodeClaim, _class_of, predicates=[deletions]).complete(
             self, workers=self._workers, rate_limiter=MaxOf(backoff, TokenBucket(per_second=10, burst=100))

@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from reconcilekit import MergePatch
+from reconcilekit import LeaderElection, MergePatch
 from reconcilekit.controllers import disruption, nodeclass
 from tests.controllers.disruption import karpenter as k
+from tests.controllers.nodeclass.fake_aws import WHERE, image
 
 MINUTE = timedelta(minutes=1)
 
@@ -74,3 +75,44 @@ async def test_a_type_that_aws_has_just_begun_to_offer_is_found(cluster, aws, dr
     await k.create(cluster.client, machine("retired", labels={k.TYPE: "m1.large"}))
     await cluster.advance(70 * MINUTE)
     assert await k.reasons(cluster.client) == {"retired": "InstanceTypeNotFound"}
+
+
+async def test_two_replicas_share_the_claims_and_leave_the_classes_to_the_leader(cluster, aws):
+    judged, resolved = [set(), set()], [set(), set()]
+
+    def replica(number):
+        class Claims(disruption.Controller):
+            async def reconcile(self, node_claim):
+                judged[number].add(node_claim.metadata.name)
+                return await super().reconcile(node_claim)
+
+        class Classes(nodeclass.Controller):
+            async def reconcile(self, node_class):
+                resolved[number].add(node_class.metadata.name)
+                return await super().reconcile(node_class)
+
+        async def setup(manager):
+            providers = await manager.enter_async_context(aws.providers())
+            Classes(manager.client, providers, **WHERE).setup_with_manager(manager)
+            cloud = nodeclass.AWSCloudProvider(manager.client, providers)
+            Claims(manager.client, cloud).setup_with_manager(manager)
+
+        return setup
+
+    for number in range(2):
+        election = LeaderElection(name="lock", namespace="default")
+        await cluster.start(replica(number), leader_election=election, shards=4)
+    await cluster.advance(MINUTE)
+    names = {"default", *(f"n{number}" for number in range(9))}  # Some in each shard.
+    await k.create(cluster.client, k.pool())
+    for name in sorted(names):
+        await k.create(cluster.client, k.node_class(name))
+        await k.create(cluster.client, machine(name))
+    await cluster.advance(MINUTE)
+    assert await k.reasons(cluster.client) == {}
+    aws.images.append(image("ami-2", day=2))
+    await cluster.advance(2 * MINUTE)
+    assert await k.reasons(cluster.client) == dict.fromkeys(names, "AMIDrift")
+    assert all(judged)
+    assert judged[0] ^ judged[1] == names
+    assert sorted(resolved, key=len) == [set(), names]
