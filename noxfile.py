@@ -30,7 +30,7 @@ def check(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports")
-    session.run("mkdocs", "build", "--site-dir", session.create_tmp())
+    session.run("mkdocs", "build")
     session.run("pytest", "--numprocesses=3", "--dist=loadfile", *session.posargs)
 
 

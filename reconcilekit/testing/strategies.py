@@ -110,7 +110,8 @@ def _scalars(hint: Any, limits: _Limits) -> st.SearchStrategy[Any]:
     seconds = st.integers(0, 10**9).map(lambda count: timedelta(seconds=count))
     simple: dict[Any, st.SearchStrategy[Any]] = {
         bool: st.booleans(),
-        bytes: st.binary(max_size=_USUAL_LENGTH),
+        # The API server does not take an empty string for base64.
+        bytes: st.binary(min_size=1, max_size=_USUAL_LENGTH),
         timedelta: seconds,
         datetime: seconds.map(lambda since: datetime(2020, 1, 1, tzinfo=UTC) + since),
         Quantity: st.from_regex(r"[1-9][0-9]{0,3}(m|k|Mi|Gi)?", fullmatch=True).map(Quantity),
