@@ -18,6 +18,8 @@ class Fleet:
     def __init__(self, client: Client, /, *, cache: Cache | None = None) -> None:
         self._client, self._cache = client, cache
         self._values_seen: dict[str, dict[str, None]] = {}
+        self._in_doubt: dict[str, Node] = {}
+        """Filled by the `NodeWriter`."""
         self._indexed(Pod, _NODE_NAME, lambda pod: pod.spec.node_name)
 
     async def count(self) -> int:
@@ -79,6 +81,15 @@ class Fleet:
         name = f"maintenance.{test.__module__}.{test.__qualname__}"
         self._indexed(Pod, name, lambda pod: pod.spec.node_name if test(pod) else None)
         return bool(self._cache.informer(Pod).keys(fields={name: node_name}))
+
+    def _perhaps(self, *, labels: Mapping[str, str], profile: str) -> dict[str, Node]:
+        """The Nodes that `names` would also give if the writes that are in doubt had landed."""
+        return {
+            name: node
+            for name, node in self._in_doubt.items()
+            if labels.items() <= node.metadata.labels.items()
+            and (not profile or profile in labelled_profiles(node))
+        }
 
     async def _any(self, fields: Mapping[str, str]) -> bool:
         return bool(await self._client.list(Node, fields=fields, limit=1))

@@ -66,7 +66,8 @@ class NodeReconciler:
         self.node_info_cache = node_info_cache or NodeInfoCache()
         self.log = log or get_logger(__name__)
         self._api_reader: Reader = client
-        self._fleet, self._writer = Fleet(client), NodeWriter(client, client)
+        self._fleet = Fleet(client)
+        self._writer = NodeWriter(client, client, self._fleet._in_doubt)
         self._counters = Counters()
         self._memories: dict[str, NodeMemory] = {}
         self._last_good: Config | None = None
@@ -80,7 +81,7 @@ class NodeReconciler:
         if isinstance(self.client, CachingClient):
             self._api_reader = manager.api_reader
             self._fleet = Fleet(self.client, cache=manager.cache)
-            self._writer = NodeWriter(self.client, manager.api_reader)
+            self._writer = NodeWriter(self.client, manager.api_reader, self._fleet._in_doubt)
         manager.registry.register(self._counters)
         add_info_route(manager, self.node_info_cache)
         declare_permissions(manager)

@@ -18,8 +18,11 @@ _SECONDS_IN_FLIGHT = 60
 
 
 class NodeWriter:
-    def __init__(self, client: Client, api_reader: Reader) -> None:
-        self._client, self._api_reader = client, api_reader
+    """Keeps in `in_doubt`, by name, the Nodes as a write would leave them that failed but may still land."""
+
+    def __init__(self, client: Client, api_reader: Reader, in_doubt: dict[str, Node]) -> None:
+        self._client, self._api_reader, self._in_doubt = client, api_reader, in_doubt
+        self._lands_by: dict[str, float] = {}
         self._unconfirmed: tuple[Node, Callable[[Node], None]] | None = None
         self._in_doubt_until: float | None = -math.inf  # One look, for the previous leader's writes.
 
@@ -36,19 +39,24 @@ class NodeWriter:
 
     async def catch_up(self) -> None:
         """Close both gaps. If this raises, the cache cannot be trusted yet."""
+        now = asyncio.get_running_loop().time()
         if self._unconfirmed:
             sent, on_stored = self._unconfirmed
             if stored := await self._api_reader.find(Node, sent.key):
                 await self._show(stored)
                 if _data(stored) == _data(sent):
                     on_stored(stored)
+                elif sent.metadata.labels.get(STATE_LABEL) == State.IN_MAINTENANCE:
+                    self._in_doubt[sent.metadata.name] = sent
+                    self._lands_by[sent.metadata.name] = self._in_doubt_until or now
             self._unconfirmed = None
         if self._in_doubt_until is not None and self._client is not self._api_reader:
-            is_last_look = asyncio.get_running_loop().time() >= self._in_doubt_until
             for node in await self._api_reader.list(Node, labels={STATE_LABEL: State.IN_MAINTENANCE.value}):
                 await self._show(node)
-            if is_last_look:
+            if now >= self._in_doubt_until:
                 self._in_doubt_until = None
+        for name in [name for name, deadline in self._lands_by.items() if now >= deadline]:
+            del self._in_doubt[name], self._lands_by[name]
 
     async def _show(self, stored: Node) -> None:
         cached = await self._client.find(Node, stored.key)

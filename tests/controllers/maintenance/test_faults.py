@@ -129,3 +129,37 @@ async def test_a_write_that_lands_after_it_timed_out_is_counted(cluster):
         await cluster.client.patch(late, MergePatch({"metadata": entered}))
         await reconciler.reconcile(Request(ObjectKey(name="b")))
     assert [(await labels_of(cluster, name))[STATE] for name in "ab"] == [MAINTAINED, OPERATIONAL]
+
+
+@pytest.mark.parametrize("lands", [True, False])
+async def test_a_write_that_may_still_land_holds_its_place_for_a_minute(cluster, lands):
+    def time_out(call):
+        if call.verb == "patch" and call.resource == "nodes":
+            raise GatewayTimeoutError("may still be processed")
+
+    late = await cluster.client.create(node("a"))
+    await cluster.client.create(node("b"))
+    reconciler = NodeReconciler(Client(cluster.transport), load_config(ONE_AT_A_TIME), clock=cluster.clock)
+    with cluster.intercept(time_out):
+        await reconciler.reconcile(Request(ObjectKey(name="a")))
+    await reconciler.reconcile(Request(ObjectKey(name="b")))
+    assert (await labels_of(cluster, "b"))[STATE] == OPERATIONAL
+    if lands:
+        entered = node("a", profile="default", state=MAINTAINED).to_dict()["metadata"]
+        await cluster.client.patch(late, MergePatch({"metadata": entered}))
+    await cluster.advance(timedelta(seconds=61))
+    await reconciler.reconcile(Request(ObjectKey(name="b")))
+    assert (await labels_of(cluster, "b"))[STATE] == (OPERATIONAL if lands else MAINTAINED)
+
+
+async def test_a_node_is_not_kept_out_by_its_own_write_that_timed_out(cluster):
+    def time_out(call):
+        if call.verb == "patch":
+            raise GatewayTimeoutError("may still be processed")
+
+    await cluster.client.create(node())
+    reconciler = NodeReconciler(Client(cluster.transport), load_config(ONE_AT_A_TIME), clock=cluster.clock)
+    with cluster.intercept(time_out):
+        await reconciler.reconcile(Request(ObjectKey(name="n")))
+    await reconciler.reconcile(Request(ObjectKey(name="n")))
+    assert (await labels_of(cluster))[STATE] == MAINTAINED

@@ -41,10 +41,16 @@ class MaxMaintenance:
     async def check(self, p: Parameters) -> CheckResult:
         own = p.node.metadata.labels
         group = {key: own[key] for key in (*self.group_by, self.group_label) if own.get(key)}
-        names = await p.fleet.names(labels=group | {STATE_LABEL: State.IN_MAINTENANCE}, profile=self.profile)
+        labels = group | {STATE_LABEL: State.IN_MAINTENANCE}
+        names = await p.fleet.names(labels=labels, profile=self.profile)
         if self.skip_after:
             now = p.clock.now()
             names = [name for name in names if self._is_recent(await p.client.find(Node, name), now)]
+        for name, node in p.fleet._perhaps(labels=labels, profile=self.profile).items():
+            if name not in (*names, p.node.metadata.name) and (
+                not self.skip_after or self._is_recent(node, p.clock.now())
+            ):
+                names.append(name)
         scope = ",".join(f"{key}={value}" for key, value in group.items()) or "all Nodes"
         return CheckResult(len(names) < self.max, {"maintained": len(names), "max": self.max, "scope": scope})
 
