@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import re
 import types
 import typing
 from collections.abc import Callable, Mapping
@@ -76,13 +77,11 @@ class Decoder:
             )
             return None
         fields, prefix, before = _fields_of(struct), f"{path}." if path else "", len(self.report.errors)
-        for key in map(str, raw):
-            if key not in fields and exact:
-                self.report.unknown(prefix + key[:80], "key", key, fields)
-            elif key not in fields:
-                self.report.warn(
-                    prefix + key[:80], "unknown key, ignored" + self.report.suggestion(key, fields)
-                )
+        for key in (_without_a_value(str(key)) for key in raw if key not in fields):
+            if exact:
+                self.report.unknown(prefix + key, "key", key, fields)
+            else:
+                self.report.warn(prefix + key, "unknown key, ignored" + self.report.suggestion(key, fields))
         values = {}
         for key, field in fields.items():
             known = len(self.report.errors)
@@ -166,6 +165,11 @@ def _fields_of(struct: Any) -> dict[str, _Field]:
             kind, key = typing.get_args(kind)
         fields[key] = _Field(name, kind, parameter.default is parameter.empty)
     return fields
+
+
+def _without_a_value(key: str) -> str:
+    """YAML reads `{password:secret}`, which lacks a space, as one key."""
+    return re.sub(r"(?s)([:=\s]).+", r"\1...", key[:80])
 
 
 def _parsed(parse: Callable[[str], Any], text: str) -> Any:

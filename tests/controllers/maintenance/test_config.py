@@ -309,6 +309,35 @@ def test_doubtful_things_load_with_a_warning():
     assert len(config.profiles["p"].states[OPERATIONAL].transitions) == 3
 
 
+@pytest.mark.parametrize(
+    ("limit", "triggers", "words"),
+    [
+        ({"profile": "p"}, None, None),
+        ({}, "drain", "a drain belongs in"),
+        ({"profile": "pp"}, None, "did you mean 'p'?"),
+        ({"profile": "default"}, None, "without a profile label"),
+        ({"skipAfter": "-1h"}, None, "counts no Node"),
+    ],
+)
+def test_a_limit_that_would_not_hold_gets_a_warning(limit, triggers, words):
+    profile = {"name": "p", "operational": {"transitions": [go("room", MAINTAINED, triggers)]}}
+    room, drain = (
+        instance("maxMaintenance", "room", max=1, **limit),
+        instance("eviction", "drain", action="drain"),
+    )
+    warnings = load_config(document(profile, check=[room], trigger=[drain])).warnings
+    assert [words in one.message for one in warnings] == ([True] if words else [])
+
+
+@pytest.mark.parametrize("slip", ["password:hunter2", "password hunter2", "password=hunter2"])
+@pytest.mark.parametrize("kind", ["alterLabel", "alterHypervisor"])
+def test_a_value_that_a_slip_made_part_of_its_key_is_not_shown(kind, slip):
+    text = f"instances: {{trigger: [{{type: {kind}, name: t, config: {{{slip}}}}}]}}"
+    with pytest.raises(ConfigError, match=r"config\.password") as caught:
+        load_config(text)
+    assert "hunter2" not in str(caught.value)
+
+
 def test_no_message_shows_a_secret_or_a_substituted_value():
     env, hidden = {"S": "hunter2 {{ hunter2"}, "${S}"
     checks = [
