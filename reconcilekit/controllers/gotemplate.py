@@ -51,6 +51,7 @@ def _index(value: Any, *keys: Any) -> Any:
         if isinstance(value, Mapping):
             value = value.get(key)
         elif value is not None:
+            value = value.encode() if isinstance(value, str) else value
             if type(key) is not int or not 0 <= key < len(value):
                 raise ValueError(f"there is no item {key!r}")
             value = value[key]
@@ -58,7 +59,7 @@ def _index(value: Any, *keys: Any) -> Any:
 
 
 def _print(*values: Any) -> str:
-    spaced = [False] + [str not in (type(a), type(b)) for a, b in pairwise(values)]
+    spaced = [False] + [not (isinstance(a, str) or isinstance(b, str)) for a, b in pairwise(values)]
     return "".join(" " * space + to_text(value) for space, value in zip(spaced, values, strict=False))
 
 

@@ -11,7 +11,7 @@ import attrs
 
 from reconcilekit import FieldError, Model, ObjectMeta
 from reconcilekit.api.core.v1 import Node
-from reconcilekit.controllers.gotemplate import BUILTINS, Template, TemplateError
+from reconcilekit.controllers.gotemplate import BUILTINS, Template, TemplateError, to_text
 from reconcilekit.controllers.maintenance.plugin import Parameters
 from reconcilekit.controllers.maintenance.state import NEVER, plain_utc
 
@@ -34,7 +34,7 @@ class Message:
 
     @_template.default
     def _parse(self) -> Template:
-        template = Template(self.text, functions={**BUILTINS, "index": _index})
+        template = Template(self.text, functions={**BUILTINS, "index": _index, "printf": _printf})
         code = " ".join(_QUOTED.sub("", action) for action in _ACTION.findall(self.text))
         declared = {name for names in re.findall(r"(\$\w+)(?:\s*,\s*(\$\w+))?\s*:=", code) for name in names}
         if unknown := [name for name in re.findall(r"\$\w+", code) if name not in declared]:
@@ -127,3 +127,8 @@ def _field(value: Any, name: str) -> Any:
 def _index(value: Any, *keys: Any) -> Any:
     found = BUILTINS["index"](value, *keys)
     return "" if found is None else found
+
+
+def _printf(pattern: Any, *values: Any) -> Any:
+    """The pattern can be the Node's text too."""
+    return BUILTINS["printf"](to_text(pattern), *values)

@@ -85,6 +85,19 @@ def test_what_templates_do_not_support_is_refused_at_once(text):
         Message(text)
 
 
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [
+        ("$note | printf", "&lt;!here&gt;"),
+        ("print $note 1 $note", "&lt;!here&gt;1&lt;!here&gt;"),
+        ("index $note 0", "60"),
+    ],
+)
+def test_no_function_turns_a_nodes_text_into_markup(action, expected):
+    message = Message(f"{{{{ $note := .Node.Annotations.note }}}}{{{{ {action} }}}}")
+    assert message.render(parameters(node(annotations={"note": "<!here>"})), escape_data=True) == expected
+
+
 async def test_a_webhook_gets_json_in_which_only_the_template_is_markup():
     received = []
 
@@ -314,6 +327,16 @@ async def test_prometheus_is_asked_by_post_and_else_by_get(refusal):
         True,
         {"url": f"{url}/prom/", "query": query, "expr": "value > 2", "value": 3},
     )
+
+
+async def test_a_token_in_the_address_of_prometheus_is_sent_but_not_shown():
+    async def prometheus(request):
+        return web.json_response(vector("1" if request.query["token"] == "hunter2" else "0"))
+
+    async with serving(prometheus) as url:
+        plugin = check("prometheusInstant", url=f"{url}/?token=hunter2", query="up", expr="value")
+        result = await plugin.check(P)
+    assert (result.passed, result.info["url"]) == (True, f"{url}/")
 
 
 async def test_an_expr_follows_ieee_arithmetic_and_its_own_precedence():

@@ -43,8 +43,8 @@ class PrometheusInstant:
         if not (self.query and self.expr and web.is_web_address(self.url)):
             raise PluginError("prometheusInstant needs an http or https url, a query and an expr")
         value = await self._sample({"query": self.query, "time": f"{p.clock.now().timestamp():.3f}"})
-        without_password = str(URL(self.url).with_user(None))
-        info = {"url": without_password, "query": self.query, "expr": self.expr.text, "value": value}
+        without_secrets = str(URL(self.url).with_user(None).with_query(None))
+        info = {"url": without_secrets, "query": self.query, "expr": self.expr.text, "value": value}
         return CheckResult(self.expr.holds({"value": value}), info)
 
     async def _sample(self, form: dict[str, str]) -> float:
