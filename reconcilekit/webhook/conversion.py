@@ -20,12 +20,15 @@ log = get_logger(__name__)
 H = TypeVar("H", bound=Resource)
 S = TypeVar("S", bound=Resource)
 
+_MAPS = ("labels", "annotations")
+
 
 @attrs.frozen
 class Spoke(Generic[S, H]):
     """A version of a kind, and its way to the hub version and back.
 
     Each function, async or not, returns a new object. The metadata that it leaves out is carried over.
+    To remove a label or an annotation, pass on the source's own `metadata` without it.
     """
 
     kind: type[S]
@@ -111,4 +114,9 @@ async def _step(
     if not isinstance(result, target) or result.gvk != definition_of(target).gvk:
         raise TypeError(f"converting a {source.__name__} must give a {target.__name__}, not {type(result)}")
     wire = result.to_dict()
-    return wire | target._type_meta() | {"metadata": data.get("metadata", {}) | wire.get("metadata", {})}
+    old, new = data.get("metadata", {}), wire.get("metadata", {})
+    # The source's own metadata counts as it was left. A new one only adds, or it would erase a user's labels.
+    is_passed_on = result.metadata._data and all(key in new for key in old if key not in _MAPS)
+    if not is_passed_on:
+        new = old | new | {key: (old.get(key) or {}) | (new[key] or {}) for key in _MAPS if key in new}
+    return wire | target._type_meta() | {"metadata": new}

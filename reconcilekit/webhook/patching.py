@@ -28,16 +28,19 @@ def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Json]:
         yield {"op": "replace", "path": path, "value": new}
 
 
-def keep_unknown_fields(before: Model, after: Model) -> None:
+def keep_unknown_fields(before: Any, after: Any) -> None:
     """Whoever assigns a whole new part, such as `spec`, cannot mean to remove what its class does not know."""
-    if isinstance(after, Unstructured):
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before.keys() & after.keys():
+            keep_unknown_fields(before[key], after[key])
+    if not (isinstance(before, Model) and isinstance(after, Model)) or isinstance(after, Unstructured):
         return
-    if "_undeclared" not in vars(after):
-        undeclared(after).update(before._undeclared_data() | after._undeclared_data())
+    for key, raw in before._undeclared_data().items():
+        # One that `after` was made with is still there, or was removed on purpose.
+        if key not in after._data:
+            undeclared(after).setdefault(key, raw)
     for each in fields_of(type(before)):
-        if isinstance(before._data.get(each.wire_name), dict):
+        still_there = each.wire_name in after._data or each.name in after._assigned
+        if still_there and isinstance(before._data.get(each.wire_name), dict):
             with suppress(FieldError):
-                old, new = getattr(before, each.name), getattr(after, each.name)
-                still_there = each.wire_name in after._data or each.name in after._assigned
-                if still_there and isinstance(old, Model) and isinstance(new, Model):
-                    keep_unknown_fields(old, new)
+                keep_unknown_fields(getattr(before, each.name), getattr(after, each.name))

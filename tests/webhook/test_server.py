@@ -13,15 +13,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reconcilekit import ConfigError, ConflictError, FieldError, Manager, SystemClock
+from reconcilekit import (
+    ConfigError,
+    ConflictError,
+    FieldError,
+    Manager,
+    Model,
+    ObjectMeta,
+    Resource,
+    SystemClock,
+    field,
+    model,
+    resource,
+)
 from reconcilekit.api.core.v1 import ConfigMap, Pod
+from reconcilekit.model import undeclared
 from reconcilekit.model.merge_patch import same_json
 from reconcilekit.testing.backends import MemoryBackend
 from reconcilekit.testing.control_plane.certificates import CertificateAuthority
 from reconcilekit.webhook import Spoke, WebhookServer, current_admission
 from reconcilekit.webhook.patching import json_patch
 from tests.support.operator import eventually
-from tests.webhook.gadgets import SPOKES, Gadget, GadgetV1beta1, never_shrinks, paint
+from tests.webhook.gadgets import SPOKES, Gadget, GadgetSpec, GadgetV1beta1, never_shrinks, paint
 
 MUTATE, VALIDATE = (f"/{action}-hooks-example-com-v1-gadget" for action in ("mutate", "validate"))
 
@@ -104,6 +117,32 @@ async def test_a_chain_of_defaulters_gives_one_patch_that_keeps_unknown_fields(r
         "metadata": {"name": "a", "labels": {"example.com/color": "grey"}},
         "spec": {"color": "grey", "unknown": [1]},
     }
+
+
+@model
+class ShelfSpec(Model):
+    slots: dict[str, GadgetSpec] = field(factory=dict)
+
+
+@resource("hooks.example.com/v1")
+class Shelf(Resource):
+    spec: ShelfSpec
+
+
+async def test_unknown_fields_survive_in_a_map_and_beside_a_new_one_but_can_be_removed(rig):
+    def rebuild(shelf, old):
+        shelf.spec = ShelfSpec(slots={"top": GadgetSpec(size=1)})
+        undeclared(shelf.spec)["added"] = 1
+        del undeclared(shelf)["unwanted"]
+
+    rig.server.default(Shelf, rebuild, path="/shelf")
+    sent = gadget(slots={"top": {"unknown": 2}, "gone": {"unknown": 3}}, unknown=4)
+    sent |= {"kind": "Shelf", "unwanted": 5}
+    async with rig.manager.running():
+        answer = await rig.ask("/shelf", review(obj=sent))
+    patched = jsonpatch.apply_patch(sent, json.loads(base64.b64decode(answer["patch"])))
+    assert patched["spec"] == {"slots": {"top": {"size": 1, "unknown": 2}}, "added": 1, "unknown": 4}
+    assert "unwanted" not in patched
 
 
 DOCUMENTS = st.recursive(
@@ -309,3 +348,21 @@ async def test_an_operator_with_webhooks_still_runs_in_memory(cluster):
     await cluster.start(lambda manager: WebhookServer.of(manager).validate(ConfigMap, never_shrinks))
     await cluster.settle()
     assert await cluster.client.list(ConfigMap) == []
+
+
+@pytest.mark.parametrize("theirs", [{"annotations": {"theirs": "1"}}, {}])
+async def test_a_conversion_can_keep_a_field_in_an_annotation_beside_the_users_own(rig, theirs):
+    def downgrade(hub):
+        return GadgetV1beta1(metadata=ObjectMeta(name="a", annotations={"color": hub.spec.color}))
+
+    def upgrade(old):
+        return Gadget(metadata=old.metadata, spec=GadgetSpec(color=old.metadata.annotations.pop("color")))
+
+    rig.server.convert(Gadget, Spoke(GadgetV1beta1, to_hub=upgrade, from_hub=downgrade))
+    sent = gadget(color="red") | {"metadata": {"name": "a", **theirs}}
+    async with rig.manager.running():
+        (there,) = (await rig.ask("/convert", conversion("v1beta1", sent)))["convertedObjects"]
+        (back,) = (await rig.ask("/convert", conversion("v1", there)))["convertedObjects"]
+    assert there["metadata"]["annotations"] == {"color": "red", **theirs.get("annotations", {})}
+    assert back["metadata"].get("annotations", {}) == theirs.get("annotations", {})
+    assert back["spec"] == sent["spec"]
