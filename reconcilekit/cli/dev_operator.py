@@ -5,18 +5,26 @@ import os
 import signal
 import sys
 from multiprocessing.connection import Connection
+from typing import Any
+
+import attrs
 
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import crds_of, used_kinds
 from reconcilekit.cli.loading import Operator, webhooks_of
-from reconcilekit.client import ConfigError
+from reconcilekit.client import Config, ConfigError
 from reconcilekit.runtime import Manager, run
 from reconcilekit.tasks import resolved
 from reconcilekit.webhook import WebhookServer
 
 
 def main(pipe: Connection, target: str, flags: list[str]) -> None:
+    kubeconfig = os.environ["KUBECONFIG"]  # Before the user's module can change it.
     operator = Operator.load(target)
+
+    def local_manager(config: Config, **options: Any) -> Manager:
+        """Neither an abbreviated flag nor a default of the user's parser may lead to another cluster."""
+        return Manager(attrs.evolve(config, kubeconfig=kubeconfig, context=None), **options)
 
     async def setup(manager: Manager) -> None:
         await resolved(operator.setup(manager))
@@ -33,7 +41,7 @@ def main(pipe: Connection, target: str, flags: list[str]) -> None:
         await _readable(pipe)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    run(setup, name=operator.name, parser=operator.new_parser(), args=flags)
+    run(setup, name=operator.name, parser=operator.new_parser(), args=flags, manager_factory=local_manager)
 
 
 async def _readable(pipe: Connection) -> None:

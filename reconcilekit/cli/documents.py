@@ -2,11 +2,13 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import yaml
+
+from reconcilekit.cli.errors import CommandError
 
 
 class _Dumper(yaml.SafeDumper):
@@ -23,6 +25,11 @@ _Dumper.add_implicit_resolver(
 
 def as_yaml(documents: Iterable[Any]) -> str:
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=110)
+
+
+def check_replaceable(file: Path | None, is_own_output: Callable[[bytes], bool]) -> None:
+    if file and file.is_file() and (old := file.read_bytes()).strip() and not is_own_output(old):
+        raise CommandError(f"{file} was not made by this command; remove it, or name another file")
 
 
 def write(text: str, file: Path | None) -> None:

@@ -5,16 +5,19 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from reconcilekit.cli.documents import as_yaml, write
+import yaml
+
+from reconcilekit.cli.documents import as_yaml, check_replaceable, write
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import crds_of, is_beside
-from reconcilekit.cli.loading import load_module
+from reconcilekit.cli.loading import load_module, without_a_cluster
 from reconcilekit.codegen import read_crds
 from reconcilekit.model import Resource, definition_of
 from reconcilekit.model.merge_patch import changed_paths
 from reconcilekit.runtime.known_kinds import declared_kinds, is_built_in
 
 
+@without_a_cluster()
 def run(options: argparse.Namespace) -> None:
     if options.check and not options.output:
         raise CommandError("--check needs the file to compare with; name it with --output")
@@ -22,10 +25,19 @@ def run(options: argparse.Namespace) -> None:
         raise CommandError(f"CRDs are written as YAML, so {options.output} must end in .yaml")
     crds = crds_of(cls for name in options.modules for cls in _kinds_in(name))
     if not options.check:
+        check_replaceable(options.output, _holds_only_crds)
         write(as_yaml(crds), options.output)
     elif difference := _difference(crds, options.output):
         remedy = shlex.join(["reconcilekit", "crd", *options.modules, "-o", str(options.output)])
         raise CommandError(f"{options.output} is out of date ({difference}); run: {remedy}")
+
+
+def _holds_only_crds(content: bytes) -> bool:
+    try:
+        documents = [one for one in yaml.load_all(content, yaml.BaseLoader) if one]
+    except yaml.YAMLError:
+        return False
+    return all(isinstance(one, dict) and one.get("kind") == "CustomResourceDefinition" for one in documents)
 
 
 def _kinds_in(name: str) -> list[type[Resource]]:

@@ -4,7 +4,7 @@ import argparse
 import asyncio
 from typing import Any
 
-from reconcilekit.cli.documents import write
+from reconcilekit.cli.documents import check_replaceable, write
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.client import ApiError, Config, ConfigError, Reader, TransportError
 from reconcilekit.codegen import models_from_crds, read_crds
@@ -17,9 +17,7 @@ _CRD = GroupVersionKind("apiextensions.k8s.io", "v1", "CustomResourceDefinition"
 def run(options: argparse.Namespace) -> None:
     if bool(options.files) == (options.from_cluster is not None):
         raise CommandError("name either files of CRDs, or --from-cluster")
-    output = options.output
-    if output and output.is_file() and (old := output.read_bytes()).strip() and SUMMARY.encode() not in old:
-        raise CommandError(f"{output} was not made by this command; remove it, or name another file")
+    check_replaceable(options.output, lambda old: SUMMARY.encode() in old)
     try:
         if options.files:
             crds = [crd for file in options.files for crd in read_crds(file)]
@@ -30,7 +28,7 @@ def run(options: argparse.Namespace) -> None:
         source = models_from_crds(distinct, descriptions=not options.no_descriptions)
     except (ApiError, ConfigError, TransportError, ValueError) as error:
         raise CommandError(str(error)) from None
-    write(source, output)
+    write(source, options.output)
 
 
 async def _from_cluster(config: Config, wanted: list[str]) -> list[dict[str, Any]]:

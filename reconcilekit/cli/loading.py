@@ -5,8 +5,8 @@ import asyncio
 import importlib
 import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
@@ -19,6 +19,20 @@ from reconcilekit.runtime.flags import add_common_flags, manager_arguments
 from reconcilekit.tasks import resolved
 from reconcilekit.webhook import WebhookServer
 from reconcilekit.webhook.registration import Registration
+
+
+@contextmanager
+def without_a_cluster() -> Iterator[None]:
+    """The user's code may make a client of its own, which would otherwise find the user's cluster."""
+    theirs = os.environ.get("KUBECONFIG")
+    os.environ["KUBECONFIG"] = os.devnull
+    try:
+        yield
+    finally:
+        if theirs is None:
+            os.environ.pop("KUBECONFIG", None)
+        else:
+            os.environ["KUBECONFIG"] = theirs
 
 
 def load_module(name: str) -> ModuleType:

@@ -6,24 +6,29 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from reconcilekit.cli.documents import as_yaml, write
+from reconcilekit.cli.documents import as_yaml, check_replaceable, write
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import crds_of, is_own, used_kinds
-from reconcilekit.cli.loading import Operator, webhooks_of
+from reconcilekit.cli.loading import Operator, webhooks_of, without_a_cluster
 from reconcilekit.cli.rbac import rbac
 from reconcilekit.cli.webhook_service import WebhookService
 from reconcilekit.cli.workload import Installation, deployment
 from reconcilekit.model import definition_of
 from reconcilekit.runtime.permissions import permissions_of
 
+_HEADING = "# Made by `reconcilekit manifests`."
 
+
+@without_a_cluster()
 def run(options: argparse.Namespace) -> None:
     if options.replicas < 0 or not re.fullmatch(r"\S+", options.image):
         raise CommandError("--replicas cannot be negative, and --image cannot be empty or hold a space")
+    check_replaceable(options.output, lambda old: _HEADING.encode() in old)
     operator = Operator.load(options.target)
     name = _label("--name", options.name or operator.name, longest=55)  # Room for the suffix -webhook.
     namespace = _label("--namespace", options.namespace or f"{name}-system", longest=63)
-    write(as_yaml(_documents(operator, Installation(name, namespace), options)), options.output)
+    text = as_yaml(_documents(operator, Installation(name, namespace), options))
+    write(f"{_HEADING}\n{text}", options.output)
 
 
 def _documents(operator: Operator, where: Installation, options: argparse.Namespace) -> Iterator[Any]:

@@ -79,9 +79,11 @@ def _dependency(source: str) -> dict[str, str]:
             "--source must be an existing path, or a URL like git+https://host/reconcilekit.git"
         )
     parts = urlsplit(url)
-    if parts.password:
+    # Over HTTP, a lone user name is usually a token.
+    if parts.password or parts.query or (parts.username and "http" in parts.scheme):
         raise CommandError(
-            "the source's URL holds a password, which would be committed; pass --source without it"
+            "the source's URL holds a password, a user name or a query, which would be committed; "
+            "pass --source without it"
         )
     if not parts.scheme.endswith("file"):
         return {"source": url, "copy_source": "", "build_context": ""}

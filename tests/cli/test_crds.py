@@ -58,6 +58,17 @@ def test_check_fails_only_when_the_content_is_stale(command):
     assert "openAPIV3Schema.description); run: reconcilekit crd points.py -o config/crds.yaml" in stale.err
 
 
+@pytest.mark.parametrize("mine", ["intervals: {requeue: 5m}", "{crds}---\nkind: Namespace", "not: [yaml"])
+def test_crds_replace_only_a_file_of_crds(command, mine):
+    Path("points.py").write_text(MODELS)
+    words, file = ["crd", "points.py", "-o", "all.yaml"], Path("all.yaml")
+    assert [command(*words).status for _ in range(2)] == [0, 0]
+    file.write_text(text := mine.replace("{crds}", file.read_text()))
+    status, _, err = command(*words)
+    assert (status, file.read_text()) == (1, text)
+    assert "name another file" in err
+
+
 def test_every_way_of_saving_a_crd_imports_alike(command):
     (crd,), other = read_crds(AWKWARD), {"apiVersion": "v1", "kind": "Namespace"}
     text = yaml.safe_dump(crd, sort_keys=False)
@@ -119,6 +130,8 @@ def test_crds_are_imported_from_a_cluster_by_name_or_group(command, control_plan
         ("init shop --group shop", "not an API group"),
         ("init shop --source reconcilekit", "must be an existing path, or a URL"),
         ("init shop --source git+https://me:hunter2@example.com/r.git", "holds a password"),
+        ("init shop --source git+https://hunter2@example.com/r.git", "holds a password"),
+        ("init shop --source https://example.com/r.zip?token=hunter2", "holds a password"),
         ("init taken", "not empty"),
     ],
 )

@@ -1,11 +1,15 @@
+import asyncio
 import base64
+import os
 from pathlib import Path
 
 import pytest
 import yaml
+from aiohttp import web
 
 from reconcilekit.testing.control_plane.certificates import CertificateAuthority
 from tests.codegen.server import kubectl
+from tests.controllers.maintenance.world import serving
 
 API = """
 from reconcilekit import Resource, resource
@@ -50,6 +54,11 @@ async def with_webhooks(manager):
 
 async def impatient(manager):
     await manager.api_reader.list(Pod)
+
+async def headstrong(manager):
+    from reconcilekit import Client, Config
+    async with Client(Config()) as client:
+        await client.list(Pod)
 
 def forgetful(manager):
     manager.flags.region
@@ -153,3 +162,32 @@ def test_a_mistake_is_named_and_nothing_is_written(command, project, function, w
     status, out, err = command("manifests", f"{project}.operator:{function}", "--image=i", *words.split())
     assert (bool(status), out) == (True, "")
     assert complaint in err
+
+
+def test_it_overwrites_no_file_but_its_own_output(command, project):
+    words, source = ["manifests", f"{project}.operator", "--image=i", "-o"], Path(project, "operator.py")
+    assert [command(*words, "all.yaml").status for _ in range(2)] == [0, 0]
+    text = source.read_text()
+    assert "not made by this command" in command(*words, source).err
+    assert source.read_text() == text
+
+
+async def test_a_client_that_setup_makes_for_itself_finds_no_cluster(command, project, monkeypatch):
+    asked = []
+
+    async def users_cluster(request):
+        asked.append(request.path)
+        return web.Response(status=403)
+
+    async with serving(users_cluster) as url:
+        kubeconfig = {
+            "clusters": [{"name": "c", "cluster": {"server": url}}],
+            "users": [{"name": "c", "user": {}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+            "current-context": "c",
+        }
+        Path("mine").write_text(yaml.safe_dump(kubeconfig))
+        monkeypatch.setenv("KUBECONFIG", "mine")
+        outcome = await asyncio.to_thread(command, "manifests", f"{project}.operator:headstrong", "--image=i")
+    assert (asked, os.environ["KUBECONFIG"]) == ([], "mine")
+    assert "setup must work without a cluster" in outcome.err

@@ -16,6 +16,12 @@ from tests.support.accounts import output_of
 from tests.support.operator import Operator, eventually
 
 SCRIPT = Path(sys.executable).with_name("reconcilekit")
+OWN_CLUSTER = """
+import argparse, os
+parser = argparse.ArgumentParser()
+parser.set_defaults(kubeconfig="never-read", context="never-used")
+os.environ["KUBECONFIG"] = "never-read"
+"""
 WEBHOOK = """
     from reconcilekit.webhook import WebhookServer
 
@@ -79,6 +85,7 @@ async def test_dev_runs_a_new_project_and_follows_its_edits(command, tmp_path, m
     monkeypatch.chdir("shop")
     source = Path("shop/operator.py")
     original = source.read_text()
+    source.write_text(original + OWN_CLUSTER)
     data = {"apiVersion": "shop.example.com/v1", "kind": "Greeting", "spec": {"message": "hello"}}
     greeting = Unstructured.from_dict(data)
     greeting.metadata = ObjectMeta(name="demo", namespace="default")
