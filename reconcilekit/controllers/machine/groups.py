@@ -70,6 +70,16 @@ class GroupLifecycle(Lifecycle[G]):
                 visit.come_back(self.timers.external_retry)
         return templates, " and ".join(missing)
 
+    async def _remaining(self, group: G, kind: type[C]) -> list[C]:
+        """A deleting group's children. The cache is believed only if all that it calls for is to wait.
+
+        It may lack a child that was just created, or show one that the garbage collector has just set free.
+        """
+        known = await self.client.list(kind, owner=group)
+        if known and all(child.metadata.deletion_timestamp for child in known):
+            return known
+        return await self._live.list(kind, owner=group)
+
     async def _delete_children(self, group: G, children: Sequence[C]) -> None:
         for child in children:
             if not child.metadata.deletion_timestamp:

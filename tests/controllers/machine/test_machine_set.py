@@ -298,3 +298,23 @@ async def test_deleting_with_the_orphan_finalizer_deletes_no_children(world, bui
     await world.delete(type(created), created.metadata.name)
     assert (await world.get(type(created), created.metadata.name)).metadata.finalizers == ["orphan"]
     assert [says(one, "Deleting") for one in await world.all(Machine)] == ["False/NotDeleting"]
+
+
+@pytest.mark.parametrize(("build", "child"), [(machine_set, Machine), (deployment, MachineSet)])
+async def test_a_late_cache_does_not_cost_the_children_that_were_orphaned(world, monkeypatch, build, child):
+    created = await world.create(build(1, metadata={"finalizers": ["orphan"]}))
+    [name] = names(await world.all(child))
+    flowing = await world.restart_with_late_cache(monkeypatch, f"{child.__name__.lower()}s")
+    await world.edit(Cluster, "c", {"paused": True})
+    await world.delete(type(created), created.metadata.name)
+    # What the garbage collector does.
+    await world.edit(child, name, ownerReferences=None)
+    held = (await world.get(type(created), created.metadata.name)).metadata.finalizers
+    await world.edit(
+        type(created), created.metadata.name, finalizers=[one for one in held if one != "orphan"]
+    )
+    await world.edit(Cluster, "c", {"paused": None})
+    flowing.set()
+    await world.wait(1)
+    assert await world.all(type(created)) == []
+    assert [says(one, "Deleting") for one in await world.all(child)] == ["False/NotDeleting"]

@@ -4,6 +4,8 @@ import asyncio
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
+import attrs
+
 from examples.machine_provider import add_provider
 from reconcilekit import MergePatch, ObjectMeta, find_condition
 from reconcilekit.api.core.v1 import Node
@@ -205,6 +207,28 @@ class World:
         for one in await self.all(Machine):
             if not one.spec.provider_id:
                 await self.provision(one.metadata.name)
+
+    async def restart_with_late_cache(self, monkeypatch, plural):
+        """Returns an event. While it is clear, the operator's watch of that resource brings nothing."""
+        flowing, stream = asyncio.Event(), self.cluster.transport.stream
+
+        async def held(chunks):
+            async for chunk in chunks:
+                await flowing.wait()
+                yield chunk
+
+        @asynccontextmanager
+        async def late(request):
+            async with stream(request) as reply:
+                is_late = request.path.endswith(f"/{plural}")
+                yield attrs.evolve(reply, chunks=held(reply.chunks)) if is_late else reply
+
+        flowing.set()
+        await self.cluster.stop()
+        monkeypatch.setattr(self.cluster.transport, "stream", late)
+        await self.start(**self.options)
+        flowing.clear()
+        return flowing
 
     async def writes_after_restart(self):
         await self.cluster.stop()

@@ -94,8 +94,9 @@ class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
         deployment = visit.obj
         if "orphan" in deployment.metadata.finalizers:
             return True
-        family = await self._family(deployment, self.client)
-        family = family if family.sets else await self._family(deployment, self._live)
+        family = await self._with_machines(
+            deployment, await self._remaining(deployment, MachineSet), self.client
+        )
         visit.waits(
             "Deleting", f"Waiting for the MachineSets {listing(one.metadata.name for one in family.sets)}"
         )
@@ -110,7 +111,12 @@ class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
         return not family.sets
 
     async def _family(self, deployment: MachineDeployment, reader: Reader) -> Family:
-        sets = sorted(await reader.list(MachineSet, owner=deployment), key=mdutil.age_rank)
+        return await self._with_machines(deployment, await reader.list(MachineSet, owner=deployment), reader)
+
+    async def _with_machines(
+        self, deployment: MachineDeployment, sets: list[MachineSet], reader: Reader
+    ) -> Family:
+        sets = sorted(sets, key=mdutil.age_rank)
         by_owner: dict[str, list[Machine]] = defaultdict(list)
         # From the server, all at once; from the cache, by its index of owners.
         if reader is self.client:

@@ -140,9 +140,7 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
         machine_set = visit.obj
         if "orphan" in machine_set.metadata.finalizers:
             return True
-        machines = await self.client.list(Machine, owner=machine_set) or await self._live.list(
-            Machine, owner=machine_set
-        )
+        machines = await self._remaining(machine_set, Machine)
         visit.waits("Deleting", f"Waiting for the Machines {listing(one.metadata.name for one in machines)}")
         self._report(visit, machines, "")
         if not blocking_errors(machine_set):
