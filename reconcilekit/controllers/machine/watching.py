@@ -98,6 +98,18 @@ def controller_key(obj: Resource, kind: type[Resource]) -> ObjectKey | None:
     return None
 
 
+def foreign_claim(obj: Resource, cluster: Cluster) -> str:
+    """Says which other Cluster owns an object that this one does not; empty if none does."""
+    holders = [
+        owner.name
+        for owner in obj.metadata.owner_references
+        if owner.kind == "Cluster" and owner.api_version.startswith("cluster.x-k8s.io/")
+    ]
+    if not holders or cluster.metadata.name in holders:
+        return ""
+    return f"{obj.gvk.kind} {obj.metadata.name} belongs to Cluster {holders[0]}; refer to another"
+
+
 async def find_controller(reader: Reader, obj: Resource, kind: type[R]) -> R | None:
     key = controller_key(obj, kind)
     return await reader.find(kind, key) if key else None

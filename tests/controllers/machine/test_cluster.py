@@ -228,3 +228,13 @@ async def test_a_cluster_is_taken_apart_in_order(world):
         await world.edit(kind, name, finalizers=None)
     assert await world.all(Cluster) == []
     assert "Deleted" in await world.events("c")
+
+
+async def test_a_copy_of_a_cluster_neither_takes_nor_deletes_the_originals_objects(world):
+    await world.start_with_cluster()
+    before = [await world.get(kind, "c") for kind in ("ToyCluster", "ToyControlPlane")]
+    await world.create(make(Cluster, "copy", (await world.get(Cluster, "c")).spec.to_dict()))
+    assert "belongs to Cluster c" in message(await world.get(Cluster, "copy"), "InfrastructureReady")
+    await world.delete(Cluster, "copy")
+    assert await world.get(Cluster, "copy") is None
+    assert [await world.get(kind, "c") for kind in ("ToyCluster", "ToyControlPlane")] == before

@@ -501,3 +501,14 @@ async def test_a_long_jump_goes_in_steps_and_workers_follow_only_when_they_must(
     assert await versions(world) == ["v1.36.0"] * 2
     await world.provision_all()
     assert await versions(world) == ["v1.37.0", "v1.36.0"]
+
+
+async def test_a_copy_of_a_cluster_is_refused_the_originals_objects(world):
+    await start(world, *class_objects(), topology_cluster())
+    before, original = await world.all("ToyControlPlane"), await world.get(Cluster, "c")
+    await world.create(
+        Cluster.from_dict(topology_cluster(name="copy").to_dict() | {"spec": original.spec.to_dict()})
+    )
+    assert "belongs to Cluster c" in message(await world.get(Cluster, "copy"), "TopologyReconciled")
+    await world.delete(Cluster, "copy")
+    assert (names(await world.all(Cluster)), await world.all("ToyControlPlane")) == (["c"], before)

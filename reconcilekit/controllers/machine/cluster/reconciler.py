@@ -39,6 +39,7 @@ from reconcilekit.controllers.machine.remote import WorkloadClusters
 from reconcilekit.controllers.machine.watching import (
     Member,
     class_key,
+    foreign_claim,
     index_by_cluster,
     members_of,
     to_cluster,
@@ -47,6 +48,10 @@ from reconcilekit.runtime import Builder
 
 _TO_CLUSTER = EnqueueOwner(Cluster, every_owner=True)
 _NOT_YET_MADE = Verdict(False, "ObjectDoesNotExist", "Waiting for the topology to be reconciled")
+
+
+class _TakenError(Exception):
+    """A reference names an object of another Cluster."""
 
 
 class ClusterReconciler(Lifecycle[Cluster]):
@@ -118,9 +123,17 @@ class ClusterReconciler(Lifecycle[Cluster]):
             infrastructure_ready = control_plane_available = _NOT_YET_MADE
         else:
             with visit.carrying_on():
-                infrastructure_ready = await self._follow_infrastructure(visit)
+                try:
+                    infrastructure_ready = await self._follow_infrastructure(visit)
+                except _TakenError as error:
+                    infrastructure_ready = Verdict(None, "InternalError", str(error))
+                    raise
             with visit.carrying_on():
-                control_plane_available, control_plane = await self._follow_control_plane(visit, members)
+                try:
+                    control_plane_available, control_plane = await self._follow_control_plane(visit, members)
+                except _TakenError as error:
+                    control_plane_available = Verdict(None, "InternalError", str(error))
+                    raise
         is_initialized = bool(cluster.status.initialization.control_plane_initialized)
         visit.report(
             {
@@ -206,6 +219,8 @@ class ClusterReconciler(Lifecycle[Cluster]):
             visit.misses(reference, latched=latched, retry=self.timers.external_retry)
             return None
         obj = provided.obj
+        if claim := foreign_claim(obj, cluster):
+            raise _TakenError(claim)
         if cluster.spec.topology:
             set_controller_reference(obj, owner=cluster)
         elif not is_controlled_by(obj, owner=cluster):
@@ -259,8 +274,10 @@ class ClusterReconciler(Lifecycle[Cluster]):
         return True
 
     async def _remove(self, cluster: Cluster, reference: ContractReference) -> bool:
-        """Delete a provider's object, and say whether it is gone."""
+        """Delete a provider's object, and say whether it is gone, or was never this Cluster's."""
         provided = await self._providers.find(reference, cluster.metadata.namespace, handler=_TO_CLUSTER)
+        if provided and foreign_claim(provided.obj, cluster):
+            return True
         if provided:
             # Only as its owner do we hear of its end.
             await self._add_owner(provided.obj, cluster)

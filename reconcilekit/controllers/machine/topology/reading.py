@@ -34,6 +34,7 @@ from reconcilekit.controllers.machine.topology.state import (
     TopologyError,
     template_references,
 )
+from reconcilekit.controllers.machine.watching import foreign_claim
 
 _TO_CLUSTER = EnqueueOwner(Cluster)
 
@@ -156,6 +157,8 @@ class Survey:
 
     def _note(self, slot: Slot, obj: Resource) -> None:
         require_owned(obj)
+        if claim := foreign_claim(obj, self.cluster):
+            raise TopologyError(claim)
         self.current.objects[slot], self.current.names[slot] = obj, obj.metadata.name
 
 
