@@ -134,3 +134,22 @@ async def test_two_checks_of_one_machine_do_not_fight(world):
     await world.delete(MachineHealthCheck, "other")
     await world.set_node("m")
     assert (await verdict(world))[0] == HEALTHY[0]
+
+
+async def test_a_later_node_of_the_same_name_does_not_vouch_for_a_machine(world):
+    await world.delete(Node, "m")
+    await world.join("m", "toy://successor")
+    await world.create(health_check())
+    assert await verdict(world) == marked("NodeDeleted")
+
+
+async def test_a_node_that_joined_during_an_outage_has_not_timed_out(world):
+    await world.create(health_check(), *machine_objects("new"))
+    world.line().state = "refusing"
+    await world.wait(60)
+    await world.provision("new")
+    await world.wait(700)
+    world.line().state = "up"
+    await world.wait(60)
+    assert await verdict(world, "new") == HEALTHY
+    assert "MachineMarkedUnhealthy" not in await world.events("new")

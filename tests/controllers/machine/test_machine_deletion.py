@@ -235,3 +235,12 @@ async def test_another_machines_server_is_not_deleted(world):
     await world.create(make(Machine, "copy", machine_spec("m")))
     await world.delete(Machine, "copy")
     assert (names(await world.all(Machine)), names(await world.all("ToyMachine"))) == (["m"], ["m"])
+
+
+async def test_a_later_node_of_the_same_name_is_not_drained(world):
+    await world.delete(Node, "m")
+    await world.join("m", "toy://successor")
+    await run_pods(world, pod("p"))
+    await world.delete(Machine, "m")
+    node = await world.get(Node, "m")
+    assert (await step(world), node.spec.unschedulable, deleting(await world.all(Pod))) == (None, None, [])

@@ -28,6 +28,7 @@ from reconcilekit.controllers.machine.conditions import Verdict, report
 from reconcilekit.controllers.machine.external import generate_template
 from reconcilekit.controllers.machine.health.judging import Judgement, Timeout, judge, remediations_allowed
 from reconcilekit.controllers.machine.lifecycle import Lifecycle, Settings, Visit
+from reconcilekit.controllers.machine.machines.node import node_of
 from reconcilekit.controllers.machine.names import inherited_labels
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
 from reconcilekit.controllers.machine.watching import (
@@ -135,20 +136,23 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
             and not {keys.PAUSED, keys.SKIP_REMEDIATION} & machine.metadata.annotations.keys()
         ]
         self._pacer.note(check.key, len(targets))
-        try:
-            workload = await self.tracker.get_client(cluster.key)
-        except ClusterNotConnectedError:
-            if cluster.status.initialization.control_plane_initialized or any(
-                one.status.node_ref for one in targets
-            ):
-                return None
+        workload = await self._view_of(cluster.key)
+        if workload is None and (
+            cluster.status.initialization.control_plane_initialized
+            or any(one.status.node_ref for one in targets)
+        ):
+            return None
         judged = []
         for machine in targets:
-            node = (
-                await workload.find(Node, machine.status.node_ref.name) if machine.status.node_ref else None
-            )
+            node = await node_of(workload, machine) if workload else None
             judged.append((machine, judge(machine, node, cluster, check.spec.checks, visit.now)))
         return judged
+
+    async def _view_of(self, cluster: ObjectKey) -> Client | None:
+        try:
+            return await self.tracker.get_client(cluster)
+        except ClusterNotConnectedError:
+            return None
 
     async def _record(
         self, visit: Visit[MachineHealthCheck], machine: Machine, judgement: Judgement, *, may_remediate: bool

@@ -14,6 +14,7 @@ from reconcilekit.controllers.machine.conditions import listing
 from reconcilekit.controllers.machine.contract import Provided
 from reconcilekit.controllers.machine.lifecycle import Visit
 from reconcilekit.controllers.machine.machines.draining import NodeDrain
+from reconcilekit.controllers.machine.machines.node import node_of
 from reconcilekit.controllers.machine.noderefutil import is_node_unreachable
 from reconcilekit.controllers.machine.providers import Providers
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
@@ -177,7 +178,7 @@ class Deletion:
             return True
         try:
             workload = await self.tracker.get_client(cluster.key)
-            node = await workload.find(Node, self._node_name)
+            node = await node_of(workload, self._machine)
             obstacle = await work(workload, node) if node else ""
         except _REMOTE_FAILURES as error:
             obstacle = f"Node {self._node_name}: {error}"
@@ -200,9 +201,7 @@ class Deletion:
         machine, name = self._machine, self._node_name
         try:
             workload = await self.tracker.get_client(cluster.key)
-            node = await workload.find(Node, name)
-            # Where names are reused, a Node of this name may be the next server's by now.
-            if node and node.spec.provider_id in (machine.spec.provider_id, None, ""):
+            if node := await node_of(workload, machine):
                 await workload.delete(node, missing_ok=True)
         except _REMOTE_FAILURES as error:
             self.recorder.warning(machine, "FailedDeleteNode", f"Node {name}: {error}")

@@ -1,6 +1,7 @@
 """What a Machine puts on its Node, and what it reads from it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from reconcilekit import Reader, controller_of, find_condition
@@ -44,6 +45,19 @@ async def node_with(workload: Reader, provider_id: str) -> Node:
         names = " and ".join(sorted(node.metadata.name for node in nodes))
         raise ValueError(f"the Nodes {names} have the same provider ID, {provider_id}; delete the stale one")
     return nodes[0]
+
+
+async def node_of(workload: Reader, machine: Machine) -> Node | None:
+    """The Machine's Node, even if it has joined so lately that `nodeRef` has yet to name it."""
+    provider_id = machine.spec.provider_id
+    if machine.status.node_ref:
+        node = await workload.find(Node, machine.status.node_ref.name)
+        # Where names are reused, a Node of this name may be the next server's by now.
+        return node if node and node.spec.provider_id in (provider_id, None, "") else None
+    # If two Nodes have the ID, neither is known to be the Machine's.
+    with suppress(NodeNotFoundError, ValueError):
+        return await node_with(workload, provider_id) if provider_id else None
+    return None
 
 
 def stamp(node: Node, machine: Machine, *, is_interruptible: bool, is_outdated: bool) -> None:
