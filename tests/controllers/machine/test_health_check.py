@@ -153,3 +153,14 @@ async def test_a_node_that_joined_during_an_outage_has_not_timed_out(world):
     await world.wait(60)
     assert await verdict(world, "new") == HEALTHY
     assert "MachineMarkedUnhealthy" not in await world.events("new")
+
+
+async def test_a_timeout_that_ends_while_probes_fail_is_judged_when_one_passes(world):
+    await world.create(health_check(timeout=20))
+    await world.set_node("m", Ready="False")
+    world.line().state = "refusing"
+    await world.wait(30)
+    assert await verdict(world) == HEALTHY
+    world.line().state = "up"
+    await world.wait(10)
+    assert await verdict(world) == marked("UnhealthyNode")

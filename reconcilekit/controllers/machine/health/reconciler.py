@@ -149,6 +149,9 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
         return judged
 
     async def _view_of(self, cluster: ObjectKey) -> Client | None:
+        # A connection outlasts a few failed probes, but its cache may not hear that a Node has recovered.
+        if self.tracker.health(cluster).failing_since:
+            return None
         try:
             return await self.tracker.get_client(cluster)
         except ClusterNotConnectedError:
