@@ -244,3 +244,21 @@ async def test_a_later_node_of_the_same_name_is_not_drained(world):
     await world.delete(Machine, "m")
     node = await world.get(Node, "m")
     assert (await step(world), node.spec.unschedulable, deleting(await world.all(Pod))) == (None, None, [])
+
+
+@pytest.mark.parametrize("way_out", ["connection", "timeouts"])
+async def test_a_node_that_may_have_joined_during_an_outage_is_waited_for(world, way_out):
+    world.line().state = "refusing"
+    await world.wait(60)
+    await world.create(*machine_objects("new"))
+    await world.provision("new")
+    await world.delete(Machine, "new")
+    assert await world.says(Machine, "new", "Deleting") == "True/DrainingNode"
+    if way_out == "connection":
+        world.line().state = "up"
+    else:
+        timeouts = {"nodeDrainTimeoutSeconds": 5, "nodeVolumeDetachTimeoutSeconds": 5}
+        await world.edit(Machine, "new", {"deletion": timeouts})
+    await world.wait(30)
+    assert await world.get(Machine, "new") is None
+    assert ("new" in names(await world.all(Node))) == (way_out == "timeouts")

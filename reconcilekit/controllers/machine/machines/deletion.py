@@ -45,7 +45,7 @@ class Deletion:
                 self.visit.waits("Deleting", "Waiting for the connection to the workload cluster")
             self.visit.come_back(self.timers.connect_retry)
             return False
-        if not self._machine.status.node_ref:
+        if cluster and not await self._may_have_node(cluster):
             cluster = None
         if cluster and not (
             self._pre_drain_hooks() and await self._drain(cluster) and await self._detach(cluster)
@@ -64,12 +64,25 @@ class Deletion:
 
     @property
     def _node_name(self) -> str:
-        return self._machine.status.node_ref.name if self._machine.status.node_ref else ""
+        reference = self._machine.status.node_ref
+        return reference.name if reference else self._machine.spec.provider_id or ""
+
+    async def _may_have_node(self, cluster: Cluster) -> bool:
+        machine = self._machine
+        if machine.status.node_ref:
+            return True
+        if not machine.spec.provider_id or not cluster.status.initialization.control_plane_initialized:
+            return False
+        # One may have joined, and been given Pods, since the cluster was last seen.
+        try:
+            node = await node_of(await self.tracker.get_client(cluster.key), machine)
+        except _REMOTE_FAILURES:
+            return True
+        return node is not None
 
     def _has_yet_to_look(self, cluster: Cluster) -> bool:
         is_tracked = cluster.status.initialization.infrastructure_provisioned
-        may_have_node = self._machine.spec.provider_id or self._node_name
-        return bool(is_tracked and may_have_node) and self.tracker.health(cluster.key).is_untried
+        return bool(is_tracked and self._node_name) and self.tracker.health(cluster.key).is_untried
 
     async def _may_touch_node(self, cluster: Cluster) -> bool:
         if cluster.metadata.deletion_timestamp:
