@@ -1,6 +1,7 @@
 import re
 from datetime import timedelta
 
+from reconcilekit import ForbiddenError
 from reconcilekit.controllers.machine import mdutil
 from reconcilekit.controllers.machine.api import Machine, MachineDeployment, MachineSet
 from tests.controllers.machine.objects import PREFIX, deployment, machine_set, new_image, rolling, template
@@ -193,3 +194,22 @@ async def test_a_deleting_deployment_waits_for_its_sets(world):
     assert len(deleting(await sets(world))) == 1
     await world.edit("ToyMachine", name, finalizers=None)
     assert await world.all(MachineDeployment) == []
+
+
+async def test_going_back_spares_available_machines_before_the_revision_is_stored(world):
+    def refuse(call):
+        if call.verb == "patch" and call.resource.startswith("machinedeployments."):
+            raise ForbiddenError("no")
+
+    await world.start_with_cluster(history=1)
+    await world.create(deployment(3, rollout=rolling(0, 1)))
+    await world.edit(MachineDeployment, "d", new_image())
+    await world.cluster.stop()
+    await world.start(provider=False, history=1)
+    last = names(await world.all(Machine))[-1]
+    await world.edit(Machine, last, {"readinessGates": [{"conditionType": "Never"}]})
+    await world.cluster.stop()
+    await world.edit(MachineDeployment, "d", new_image("t"))
+    with world.cluster.intercept(refuse):
+        await world.start(provider=False, history=1)
+    assert deleting(await world.all(Machine)) == [last]

@@ -168,7 +168,7 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
         if cluster.metadata.deletion_timestamp:
             obstacle = "the cluster is being deleted"
         deployment = await find_controller(self.client, machine_set, MachineDeployment)
-        is_outdated = deployment is not None and mdutil.revision(machine_set) < mdutil.revision(deployment)
+        is_outdated = deployment is not None and await self._is_outdated(visit, deployment)
         most_in_flight, fewest_available = None, 0
         if deployment and blocking_errors(deployment):
             most_in_flight = 0
@@ -190,6 +190,16 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
             preflight=preflight,
             obstacle=" and ".join(filter(None, [obstacle, preflight])),
         )
+
+    async def _is_outdated(self, visit: Visit[MachineSet], deployment: MachineDeployment) -> bool:
+        if mdutil.revision(visit.obj) < mdutil.revision(deployment):
+            return True
+        if deployment.spec.paused:
+            return False
+        # A deployment stores its revision last, by when it may have lowered this set in favour of another.
+        siblings = await self.client.list(MachineSet, owner=deployment)
+        new = mdutil.find_new_machine_set(deployment, siblings, visit.now)
+        return new is not None and new.key != visit.obj.key
 
     async def _act(
         self, visit: Visit[MachineSet], situation: Situation, templates: dict[str, Provided]
