@@ -24,6 +24,7 @@ from reconcilekit import (
     TerminalError,
     add_finalizer,
     get_logger,
+    is_controlled_by,
     remove_finalizer,
     set_owner_reference,
 )
@@ -218,6 +219,10 @@ class Lifecycle(Configured, Generic[T]):
     async def _advance(self, visit: Visit[T], cluster: Cluster) -> None:
         """Work on an object that is valid and not being deleted."""
 
+    def _belongs_to_cluster(self, obj: T) -> bool:
+        """Whether the Cluster is to own the object, and so to delete it, be it valid or not."""
+        return not isinstance(obj, Cluster)
+
     async def _describe_invalid(self, visit: Visit[T]) -> None:
         """Report what can still be said of an object whose spec is invalid."""
 
@@ -230,6 +235,8 @@ class Lifecycle(Configured, Generic[T]):
             return await self._finalize(visit, cluster)
         if self._finalizer:
             visit.report({"Deleting": named("Deleting", False)})
+        if self._belongs_to_cluster(visit.obj) and not is_controlled_by(visit.obj, owner=cluster):
+            set_owner_reference(visit.obj, owner=cluster)
         if errors := blocking_errors(visit.obj):
             message = "; ".join(f"{error.path} {error.problem}" for error in errors)
             self.recorder.warning(visit.obj, "InvalidSpec", message)

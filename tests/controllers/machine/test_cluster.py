@@ -238,3 +238,13 @@ async def test_a_copy_of_a_cluster_neither_takes_nor_deletes_the_originals_objec
     await world.delete(Cluster, "copy")
     assert await world.get(Cluster, "copy") is None
     assert [await world.get(kind, "c") for kind in ("ToyCluster", "ToyControlPlane")] == before
+
+
+async def test_invalid_members_do_not_hold_up_a_clusters_deletion(world):
+    await world.start_with_cluster()
+    mistyped = {"version": "latest"}
+    await world.create(
+        deployment(machine=mistyped), machine_set(machine=mistyped), *machine_objects(spec=mistyped)
+    )
+    await world.delete(Cluster, "c")
+    assert await world.all(Cluster) == await world.all(MachineDeployment) == await world.all(Machine) == []

@@ -12,8 +12,6 @@ from reconcilekit import (
     Selector,
     controller_of,
     is_condition_false,
-    is_controlled_by,
-    set_owner_reference,
 )
 from reconcilekit.controllers.machine import keys, mdutil
 from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDeployment, MachineSet
@@ -68,8 +66,6 @@ class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
 
     async def _advance(self, visit: Visit[MachineDeployment], cluster: Cluster) -> None:
         deployment, missing = visit.obj, "its templates cannot be read"
-        if not is_controlled_by(deployment, owner=cluster):
-            set_owner_reference(deployment, owner=cluster)
         visit.come_back(deployment.spec.rollout.after)
         await self._adopt(deployment, MachineSet)
         with visit.carrying_on():

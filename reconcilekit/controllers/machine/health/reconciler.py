@@ -17,9 +17,7 @@ from reconcilekit import (
     Selector,
     find_condition,
     is_condition_false,
-    is_controlled_by,
     remove_condition,
-    set_owner_reference,
 )
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine import keys
@@ -92,8 +90,6 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
 
     async def _advance(self, visit: Visit[MachineHealthCheck], cluster: Cluster) -> None:
         check, status = visit.obj, visit.obj.status
-        if not is_controlled_by(check, owner=cluster):
-            set_owner_reference(check, owner=cluster)
         await self._watch_nodes(cluster.key)
         judged = await self._judge_targets(visit, cluster)
         if judged is None:

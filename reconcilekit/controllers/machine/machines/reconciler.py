@@ -14,7 +14,6 @@ from reconcilekit import (
     is_condition_true,
     remove_condition,
     set_controller_reference,
-    set_owner_reference,
 )
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine import keys, mdutil
@@ -83,12 +82,10 @@ class MachineReconciler(Lifecycle[Machine]):
             .source(self.tracker.source(of_cluster))
         )
 
+    def _belongs_to_cluster(self, obj: Machine) -> bool:
+        return not controller_of(obj) and not any(label in obj.metadata.labels for label in _PART_OF_A_GROUP)
+
     async def _advance(self, visit: Visit[Machine], cluster: Cluster) -> None:
-        machine = visit.obj
-        if not controller_of(machine) and not any(
-            label in machine.metadata.labels for label in _PART_OF_A_GROUP
-        ):
-            set_owner_reference(machine, owner=cluster)
         await self._observe(visit, cluster)
         _conclude(visit)
 

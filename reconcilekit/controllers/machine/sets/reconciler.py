@@ -18,9 +18,7 @@ from reconcilekit import (
     controller_of,
     is_condition_false,
     is_condition_true,
-    is_controlled_by,
     remove_condition,
-    set_owner_reference,
 )
 from reconcilekit.controllers.machine import keys, mdutil
 from reconcilekit.controllers.machine.admission import blocking_errors
@@ -107,13 +105,12 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
             .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
         )
 
+    def _belongs_to_cluster(self, obj: MachineSet) -> bool:
+        return keys.DEPLOYMENT_NAME not in obj.metadata.labels
+
     async def _advance(self, visit: Visit[MachineSet], cluster: Cluster) -> None:
         machine_set, obstacle = visit.obj, "its templates cannot be read"
         templates: dict[str, Provided] = {}
-        if keys.DEPLOYMENT_NAME not in machine_set.metadata.labels and not is_controlled_by(
-            machine_set, owner=cluster
-        ):
-            set_owner_reference(machine_set, owner=cluster)
         await self._adopt(machine_set, Machine)
         with visit.carrying_on():
             templates, obstacle = await self._templates(visit, cluster)
