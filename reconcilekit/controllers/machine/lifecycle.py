@@ -194,7 +194,8 @@ class Lifecycle(Configured, Generic[T]):
             return Result()
         cluster = obj if isinstance(obj, Cluster) else await self.client.find(Cluster, cluster_key(obj))
         visit = Visit(obj, self.clock.now())
-        if cluster is None and not visit.is_deleting:
+        # Only a deletion goes on without its Cluster. One that the cache has yet to show will wake us.
+        if cluster is None and (not visit.is_deleting or await self._has_cluster(obj)):
             return Result()
         if self._finalizer and not visit.is_deleting:
             add_finalizer(obj, self._finalizer)
@@ -229,6 +230,9 @@ class Lifecycle(Configured, Generic[T]):
     async def _finalize(self, visit: Visit[T], cluster: Cluster | None) -> bool:
         """Work on an object that is being deleted, and say whether it may go."""
         return True
+
+    async def _has_cluster(self, obj: Cluster | Member) -> bool:
+        return isinstance(obj, Cluster) or await self._live.find(Cluster, cluster_key(obj)) is not None
 
     async def _work(self, visit: Visit[T], cluster: Cluster | None) -> bool:
         if visit.is_deleting or cluster is None:

@@ -8,7 +8,15 @@ from reconcilekit.api.core.v1 import Node, PersistentVolume, Pod
 from reconcilekit.api.policy.v1 import PodDisruptionBudget
 from reconcilekit.api.storage.v1 import VolumeAttachment
 from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDrainRule
-from tests.controllers.machine.objects import PREFIX, machine_objects, machine_spec, make, owner, pod
+from tests.controllers.machine.objects import (
+    PREFIX,
+    cluster_objects,
+    machine_objects,
+    machine_spec,
+    make,
+    owner,
+    pod,
+)
 from tests.controllers.machine.world import deleting, message, names
 
 PRE_DRAIN = "pre-drain.delete.hook.machine.cluster.x-k8s.io/a"
@@ -262,3 +270,13 @@ async def test_a_node_that_may_have_joined_during_an_outage_is_waited_for(world,
     await world.wait(30)
     assert await world.get(Machine, "new") is None
     assert ("new" in names(await world.all(Node))) == (way_out == "timeouts")
+
+
+async def test_a_paused_cluster_that_the_cache_lacks_does_not_pass_for_gone(world, monkeypatch):
+    await world.restart_with_late_cache(monkeypatch, "clusters")
+    *_, moved = cluster_objects("moved")
+    moved.spec.paused = True
+    finalizers = ["machine.cluster.x-k8s.io"]
+    await world.create(moved, *machine_objects("new", {"clusterName": "moved"}, finalizers=finalizers))
+    await world.delete(Machine, "new")
+    assert names(await world.all("ToyMachine")) == ["m", "new"]
