@@ -83,7 +83,8 @@ async def read_config(client: Reader, key: ObjectKey, *, allow_local_credentials
 async def rest_config(source_name: str, client: Reader, key: ObjectKey) -> Config:
     """The configuration in a Cluster's kubeconfig Secret, which may name no program and no file.
 
-    A `Config` does not say who uses it, so `source_name` has no effect here.
+    `source_name` is unused, and is there so that a call reads like one of `new_cluster_client`. Cluster API makes
+    a user agent of it, but a `Config` has none: a caller's name goes on its client, as the field manager.
     """
     return await read_config(client, key, allow_local_credentials=False)
 
