@@ -213,3 +213,24 @@ async def test_going_back_spares_available_machines_before_the_revision_is_store
     with world.cluster.intercept(refuse):
         await world.start(provider=False, history=1)
     assert deleting(await world.all(Machine)) == [last]
+
+
+async def test_two_lowered_sets_do_not_both_spend_the_last_spare_machine(world):
+    await world.start_with_cluster(provider=False)
+    labelled = {"labels": {"app": "d", PREFIX + "cluster-name": "c"}}
+    await world.create(*(machine_set(1, name, metadata=labelled) for name in "ab"))
+    await world.provision_all()
+    old = names(await world.all(Machine))
+    await world.create(deployment(2, machine={"failureDomain": "x"}, rollout=rolling(2, 0)))
+    for name in "ab":
+        await world.edit(MachineSet, name, annotations={PREFIX + "paused": ""})
+    await world.edit(MachineDeployment, "d", annotations={PREFIX + "paused": ""})
+    await world.provision_all()
+    await world.edit(MachineDeployment, "d", annotations={PREFIX + "paused": None})
+    assert await counts(world) == [0, 0, 2]
+    await world.set_node(min({*names(await world.all(Machine))} - {*old}), Ready="False")
+    await world.cluster.stop()
+    for name in "ab":
+        await world.edit(MachineSet, name, annotations={PREFIX + "paused": None})
+    await world.start(provider=False)
+    assert len({*names(await world.all(Machine))} & {*old}) == 1

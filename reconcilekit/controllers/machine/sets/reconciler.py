@@ -1,8 +1,10 @@
 """Keeps a MachineSet's Machines at the wanted count, and replaces those that a health check has marked."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Unpack
+from weakref import WeakValueDictionary
 
 from reconcilekit import (
     Client,
@@ -76,6 +78,7 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
         super().__init__(client, **settings)
         self.tracker = tracker
         self._untidy: set[ObjectKey] = set()
+        self._turns = WeakValueDictionary[ObjectKey | None, asyncio.Lock]()
 
     async def machine_to_machine_sets(self, obj: Machine) -> list[Request]:
         """The MachineSets that select a Machine without a controller."""
@@ -218,12 +221,9 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
             await self._delete_children(machine_set, [machine])
         extra = situation.surplus([one for one in machines if one not in doomed])
         if extra and situation.fewest_available:
-            labels = {
-                key: value for key, value in identity_labels(machine_set).items() if key in _OF_A_DEPLOYMENT
-            }
-            everyone = await self._live.list(Machine, namespace=machine_set.metadata.namespace, labels=labels)
-            extra = within_promise(extra, everyone, situation.fewest_available)
-        await self._delete_children(machine_set, extra)
+            await self._delete_within_promise(machine_set, extra, situation.fewest_available)
+        else:
+            await self._delete_children(machine_set, extra)
         for _ in range(situation.missing(machines)):
             known = await self.client.find(MachineSet, machine_set.key)
             if known is None or known.metadata.generation > machine_set.metadata.generation:
@@ -233,6 +233,17 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
             except Exception:
                 self._untidy.add(machine_set.key)
                 raise
+
+    async def _delete_within_promise(
+        self, machine_set: MachineSet, chosen: Sequence[Machine], fewest_available: int
+    ) -> None:
+        labels = {
+            key: value for key, value in identity_labels(machine_set).items() if key in _OF_A_DEPLOYMENT
+        }
+        # A deployment's sets take turns, or each would count on the Machines that another is about to delete.
+        async with self._turns.setdefault(controller_key(machine_set, MachineDeployment), asyncio.Lock()):
+            everyone = await self._live.list(Machine, namespace=machine_set.metadata.namespace, labels=labels)
+            await self._delete_children(machine_set, within_promise(chosen, everyone, fewest_available))
 
     async def _create_machine(self, machine_set: MachineSet, templates: dict[str, Provided]) -> None:
         spec, namespace = machine_set.spec, machine_set.metadata.namespace
