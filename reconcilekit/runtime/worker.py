@@ -17,6 +17,7 @@ from reconcilekit.metrics import Metrics
 from reconcilekit.model import AlreadyOwnedError, FieldError, GroupVersionKind, ObjectKey
 from reconcilekit.runtime.context import CURRENT, ReconcileInfo, Run
 from reconcilekit.runtime.diagnostics import BlockDetector, SelfWakeDetector
+from reconcilekit.runtime.lease import LeadershipLostError
 from reconcilekit.runtime.reconciler import ReconcileFunction, Request, Result, TerminalError, is_terminal
 from reconcilekit.runtime.shards import Shards
 from reconcilekit.runtime.workqueue import QueueShutDownError, Work, WorkQueue
@@ -40,6 +41,7 @@ _NEED_NO_TRACEBACK = (
     CacheSyncError,
     FieldError,
     KindNotServedError,
+    LeadershipLostError,
     NotCachedError,
     TerminalError,
     TransportError,
