@@ -7,7 +7,8 @@ import argparse
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -18,9 +19,11 @@ import watchfiles
 from reconcilekit.cli.control_plane import until_interrupted
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.codegen import read_crds
+from reconcilekit.model.merge_patch import Json
 from reconcilekit.testing.control_plane import ControlPlane, ControlPlaneError
 
 _SECONDS_TO_STOP = 10
+_SECONDS_FOR_STORAGE = 5
 
 
 def run(options: argparse.Namespace) -> None:
@@ -31,7 +34,7 @@ def run(options: argparse.Namespace) -> None:
         raise CommandError(f"there is no file {name}")
     folders = {Path.cwd(), *([Path(name).resolve().parent] if name.endswith(".py") else [])}
     with until_interrupted(options) as plane:
-        given = {crd["metadata"]["name"] for path in options.crd for crd in read_crds(path)}
+        given = {crd["metadata"]["name"]: crd for path in options.crd for crd in read_crds(path)}
         edits = watchfiles.watch(
             *sorted(folders),
             watch_filter=watchfiles.PythonFilter(),
@@ -80,7 +83,7 @@ def _operator(
                 process.wait()
 
 
-def _install(plane: ControlPlane, pipe: Connection, given: set[str], webhooks: ExitStack) -> None:
+def _install(plane: ControlPlane, pipe: Connection, given: dict[str, Json], webhooks: ExitStack) -> None:
     with suppress(EOFError, ConnectionError):  # The operator has ended, and has said why.
         crds, registration = pipe.recv()
         try:
@@ -92,8 +95,22 @@ def _install(plane: ControlPlane, pipe: Connection, given: set[str], webhooks: E
             pipe.send(None)
         else:
             webhooks.callback(wiring.remove)
+            _wait_for_storage(plane, (given.get(crd["metadata"]["name"], crd) for crd in crds))
             pipe.send((wiring.address, wiring.cert_dir))
             _say("the operator is running")
+
+
+def _wait_for_storage(plane: ControlPlane, crds: Iterable[Json]) -> None:
+    """The first request for a new kind starts the server's cache of it, and until that is full a watch fails.
+
+    Filling it may take the operator's own conversion webhook, so the wait can be in vain.
+    """
+    deadline = time.monotonic() + _SECONDS_FOR_STORAGE
+    for spec in (crd["spec"] for crd in crds):
+        for version in (one["name"] for one in spec["versions"] if one.get("storage") and one.get("served")):
+            path = f"/apis/{spec['group']}/{version}/{spec['names']['plural']}?resourceVersion=0"
+            while not plane._servers.api.answers(path) and time.monotonic() < deadline:
+                time.sleep(0.05)
 
 
 def _say(text: str) -> None:

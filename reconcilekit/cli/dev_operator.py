@@ -11,7 +11,7 @@ import attrs
 
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import crds_of, used_kinds
-from reconcilekit.cli.loading import Operator, webhooks_of
+from reconcilekit.cli.operator import Operator, webhooks_of
 from reconcilekit.client import Config, ConfigError
 from reconcilekit.runtime import Manager, run
 from reconcilekit.tasks import resolved
@@ -24,7 +24,9 @@ def main(pipe: Connection, target: str, flags: list[str]) -> None:
 
     def local_manager(config: Config, **options: Any) -> Manager:
         """Neither an abbreviated flag nor a default of the user's parser may lead to another cluster."""
-        return Manager(attrs.evolve(config, kubeconfig=kubeconfig, context=None), **options)
+        return operator.new_manager(
+            attrs.evolve(config, kubeconfig=kubeconfig, context=None), flags, **options
+        )
 
     async def setup(manager: Manager) -> None:
         await resolved(operator.setup(manager))

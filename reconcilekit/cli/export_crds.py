@@ -9,7 +9,7 @@ import yaml
 
 from reconcilekit.cli.documents import as_yaml, check_replaceable, write
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.kinds import crds_of, is_beside
+from reconcilekit.cli.kinds import crds_of, is_hand_written
 from reconcilekit.cli.loading import load_module, without_a_cluster
 from reconcilekit.codegen import read_crds
 from reconcilekit.model import Resource, definition_of
@@ -47,7 +47,7 @@ def _kinds_in(name: str) -> list[type[Resource]]:
     kinds = [
         cls
         for cls in classes
-        if cls.__module__ == module.__name__ or (is_beside(cls, module) and "__crd__" not in vars(cls))
+        if cls.__module__ == module.__name__ or (is_hand_written(cls, module))
         if not is_built_in(definition_of(cls).gvk)
     ]
     if not kinds:

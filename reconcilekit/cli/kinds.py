@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.loading import webhooks_of
+from reconcilekit.cli.operator import webhooks_of
 from reconcilekit.codegen import crd_from_model
 from reconcilekit.model import Resource, definition_of
 from reconcilekit.runtime import Manager
@@ -23,8 +23,25 @@ def is_beside(cls: type[Resource], module: ModuleType) -> bool:
     return len({file and Path(file).parent for file in files}) == 1
 
 
-def is_own(cls: type[Resource], module: ModuleType) -> bool:
+def is_hand_written(cls: type[Resource], module: ModuleType) -> bool:
     return is_beside(cls, module) and "__crd__" not in vars(cls)
+
+
+def own_kinds(kinds: Iterable[type[Resource]], module: ModuleType, groups: list[str]) -> list[type[Resource]]:
+    """Those in the operator's own API groups. Its code cannot tell which these are, if there are several."""
+    written = {cls: definition_of(cls).gvk.group for cls in kinds if is_hand_written(cls, module)}
+    found = sorted(set(written.values()))
+    if unknown := [group for group in groups if group not in found]:
+        choice = ", ".join(found) or "none"
+        raise CommandError(
+            f"the operator defines no kind in the group {unknown[0]}; its groups are: {choice}"
+        )
+    if len(found) > 1 and not groups:
+        raise CommandError(
+            f"its models are in the groups {', '.join(found)}; name each that is yours with --group, "
+            "so that nobody else's CRD is replaced"
+        )
+    return [cls for cls, group in written.items() if group in (groups or found)]
 
 
 def used_kinds(manager: Manager, module: ModuleType) -> list[type[Resource]]:

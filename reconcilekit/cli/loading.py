@@ -1,24 +1,14 @@
-"""Finds the user's module, and shows its `setup` a Manager to learn what the operator is made of."""
+"""Imports the user's module."""
 
-import argparse
-import asyncio
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
-import attrs
-
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.client import Config, ConfigError
-from reconcilekit.runtime import Manager
-from reconcilekit.runtime.flags import add_common_flags, manager_arguments
-from reconcilekit.tasks import resolved
-from reconcilekit.webhook import WebhookServer
-from reconcilekit.webhook.registration import Registration
 
 
 @contextmanager
@@ -59,65 +49,3 @@ def load_module(name: str) -> ModuleType:
     if file and Path(module.__file__ or "").resolve() != file:
         raise CommandError(f"{file.name} has the name of another module, {module.__file__}; rename it")
     return module
-
-
-@attrs.frozen
-class Operator:
-    module: ModuleType
-    setup: Callable[[Manager], object]
-
-    @classmethod
-    def load(cls, target: str) -> "Operator":
-        name, colon, function = target.rpartition(":")
-        name, function = (name, function) if colon else (target, "setup")
-        module = load_module(name)
-        if not callable(setup := getattr(module, function, None)):
-            raise CommandError(f"{name} has no function {function}(manager); name it as in MODULE:FUNCTION")
-        return cls(module, setup)
-
-    @property
-    def name(self) -> str:
-        return self.module.__name__.partition(".")[0].strip("_").replace("_", "-").lower()
-
-    def new_parser(self) -> argparse.ArgumentParser:
-        own = getattr(self.module, "parser", None)
-        parents = [own] if isinstance(own, argparse.ArgumentParser) else []
-        return argparse.ArgumentParser(prog=f"{self.name}, after --", parents=parents, add_help=not parents)
-
-    def parse(self, words: Sequence[str]) -> argparse.Namespace:
-        add_common_flags(parser := self.new_parser())
-        return parser.parse_args(words)
-
-    def rehearse(self, name: str, flags: argparse.Namespace) -> Manager:
-        """A Manager that has been set up, but has no cluster and will never run."""
-        try:
-            manager = Manager(Config(kubeconfig=os.devnull), **manager_arguments(flags, name)[1])
-        except ValueError as error:
-            raise CommandError(str(error)) from None
-        manager.flags = flags
-
-        async def set_up() -> None:
-            try:
-                await resolved(self.setup(manager))
-            finally:
-                await manager._close()
-
-        try:
-            with redirect_stdout(sys.stderr):
-                asyncio.run(set_up())
-        except ConfigError as error:
-            raise CommandError(
-                f"setup must work without a cluster ({error}); move its requests into manager.add(...)"
-            ) from None
-        except AttributeError as error:
-            if error.obj is not flags:
-                raise
-            raise CommandError(
-                f"setup reads manager.flags.{error.name}; keep its ArgumentParser in a variable called "
-                f"`parser` at the top level of {self.module.__name__}"
-            ) from None
-        return manager
-
-
-def webhooks_of(manager: Manager) -> Registration:
-    return manager._webhooks._registration if isinstance(manager._webhooks, WebhookServer) else Registration()

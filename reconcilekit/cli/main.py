@@ -16,7 +16,7 @@ _OVERVIEW = """From a model to a deployed Kubernetes operator.
   reconcilekit manifests shop.operator:setup --image registry.example.com/shop:1 | kubectl apply -f -"""
 _SETUP = "the operator's setup(manager), such as shop.operator:setup or my_operator.py:setup"
 _FLAGS = (
-    "Flags after `--` are the operator's own; they are read with the `parser` of its module, if it has one."
+    "Flags after `--` are the operator's own. Its module's `parser` and `manager_factory` are used, if any."
 )
 _EXTRA = {"cryptography", "filelock", "platformdirs", "rattler", "watchfiles"}
 
@@ -153,7 +153,14 @@ def _parser() -> argparse.ArgumentParser:
     one.add_argument("--name", help="of everything made; default: the module's package")
     one.add_argument("--namespace", help="an existing one to deploy to; default: a new NAME-system")
     one.add_argument("--replicas", type=int, default=2, metavar="N", help="default: %(default)s")
-    one.add_argument("--no-crds", action="store_true", help="leave out the CRDs")
+    crds = one.add_mutually_exclusive_group()
+    crds.add_argument(
+        "--group",
+        action="append",
+        default=[],
+        help="an API group whose CRDs are yours; may be repeated; default: the only one of its models",
+    )
+    crds.add_argument("--no-crds", action="store_true", help="leave out the CRDs")
     one.add_argument(
         "--ca-bundle",
         type=Path,

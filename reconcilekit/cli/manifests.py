@@ -8,8 +8,9 @@ from typing import Any
 
 from reconcilekit.cli.documents import as_yaml, check_replaceable, write
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.kinds import crds_of, is_own, used_kinds
-from reconcilekit.cli.loading import Operator, webhooks_of, without_a_cluster
+from reconcilekit.cli.kinds import crds_of, own_kinds, used_kinds
+from reconcilekit.cli.loading import without_a_cluster
+from reconcilekit.cli.operator import Operator, webhooks_of
 from reconcilekit.cli.rbac import rbac
 from reconcilekit.cli.webhook_service import WebhookService
 from reconcilekit.cli.workload import Installation, deployment
@@ -33,10 +34,11 @@ def run(options: argparse.Namespace) -> None:
 
 def _documents(operator: Operator, where: Installation, options: argparse.Namespace) -> Iterator[Any]:
     arguments = _arguments(operator, where.name, options.operator_flags)
-    manager = operator.rehearse(where.name, operator.parse(arguments))
+    manager = operator.rehearse(where.name, arguments)
     kinds, webhooks = used_kinds(manager, operator.module), webhooks_of(manager)
-    own = [cls for cls in kinds if is_own(cls, operator.module) and not options.no_crds]
-    crds = crds_of(own)
+    own = [] if options.no_crds else own_kinds(kinds, operator.module, options.group)
+    if (crds := crds_of(own)) and not options.group:
+        _note(f"the output has the CRDs of {crds[0]['spec']['group']}; if they are not yours, pass --no-crds")
     if others := sorted({definition_of(cls).gvk.group_kind for cls in kinds if cls not in own}):
         _note(f"install the CRDs of {', '.join(others)} yourself; they are not in the output")
     service = WebhookService(where, webhooks, options.ca_bundle)

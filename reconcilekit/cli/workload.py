@@ -1,11 +1,13 @@
 """An operator's Deployment, which meets the `restricted` Pod Security Standard."""
 
+import math
 from collections.abc import Sequence
+from datetime import timedelta
 
 import attrs
 
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.loading import webhooks_of
+from reconcilekit.cli.operator import webhooks_of
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.runtime import Manager
 from reconcilekit.webhook import WebhookServer
@@ -75,8 +77,7 @@ def deployment(
             "runAsGroup": 65532,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        # Longer than the Manager's own grace period, so that the Lease is released.
-        "terminationGracePeriodSeconds": 40,
+        "terminationGracePeriodSeconds": _seconds_to_stop(manager),
         "topologySpreadConstraints": [{**spread, "labelSelector": selector}],
         "containers": [container],
         "volumes": volumes,
@@ -84,6 +85,12 @@ def deployment(
     template = {"metadata": {"labels": where.labels}, "spec": pod}
     spec = {"replicas": replicas, "selector": selector, "template": template}
     return where.document("apps/v1", "Deployment") | {"spec": spec}
+
+
+def _seconds_to_stop(manager: Manager) -> int:
+    """Longer than the Manager's own grace period, so that the Lease is released. A Pod must have some limit."""
+    grace = manager._lifecycle._grace_period
+    return math.ceil((timedelta(hours=1) if grace is None else grace).total_seconds()) + 10
 
 
 def _probes() -> Json:

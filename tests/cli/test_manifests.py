@@ -25,13 +25,17 @@ class ShopV2(Resource):
 @resource("{0}.example.com/v1")
 class Imported(Resource):
     __crd__ = {{}}
+
+@resource("theirs.{0}.example.org/v1")
+class Certificate(Resource):
+    pass
 """
 OPERATOR = """
 import argparse
 from reconcilekit.api.core.v1 import ConfigMap, Pod, Secret
 from reconcilekit.controllers.disruption import NodePool
 from reconcilekit.webhook import Spoke, WebhookServer
-from {0}.api import Imported, Shop, ShopV2
+from {0}.api import Certificate, Imported, Shop, ShopV2
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--vault")
@@ -52,6 +56,10 @@ async def with_webhooks(manager):
     server.validate(Shop, print, on_delete=print)
     server.convert(Shop, Spoke(ShopV2, to_hub=print, from_hub=print))
 
+async def with_certificates(manager):
+    await setup(manager)
+    manager.controller(Certificate).complete(idle)
+
 async def impatient(manager):
     await manager.api_reader.list(Pod)
 
@@ -62,6 +70,16 @@ async def headstrong(manager):
 
 def forgetful(manager):
     manager.flags.region
+"""
+FACTORY = """
+from reconcilekit import Manager, duration_flag
+
+parser.add_argument("--patience", type=duration_flag)
+
+def manager_factory(config, **options):
+    print("noise")
+    patience = parser.parse_known_args()[0].patience
+    return Manager(config, namespaces=["shops"], shutdown_grace_period=patience, **options)
 """
 
 
@@ -133,6 +151,47 @@ def test_only_its_own_crds_are_written_and_its_flags_reach_setup_and_the_pod(com
     ]
 
 
+def test_a_hand_written_model_of_another_group_gets_no_crd(command, project):
+    words = [f"{project}.operator:with_certificates", "--image=i", f"--group={project}.example.com"]
+    _, out, err = command("manifests", *words)
+    crds = [one for one in yaml.safe_load_all(out) if one["kind"] == "CustomResourceDefinition"]
+    assert [crd["metadata"]["name"] for crd in crds] == [f"shops.{project}.example.com"]
+    assert f"install the CRDs of Certificate.theirs.{project}.example.org" in err
+
+
+def with_code(command, project, code, *words):
+    source = Path(project, "operator.py")
+    source.write_text(source.read_text() + code)
+    return command("manifests", f"{project}.operator", "--image=i", *words)
+
+
+@pytest.mark.parametrize(
+    ("code", "words", "seconds", "account_reads_in"),
+    [("", [], 40, None), (FACTORY, ["--", "--patience=94.5"], 105, "shops"), (FACTORY, [], 3610, "shops")],
+    ids=["no factory", "a longer grace", "no limit"],
+)
+def test_the_programs_own_manager_sets_the_pods_grace_and_rights(
+    command, project, code, words, seconds, account_reads_in
+):
+    documents = list(yaml.safe_load_all(with_code(command, project, code, *words).out))
+    assert documents[-1]["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] == seconds
+    (role,) = [one for one in documents if "'configmaps'" in str(one.get("rules"))]
+    assert role["metadata"].get("namespace") == account_reads_in
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "remark"),
+    [
+        ("if __name__ == '__main__': run(setup, manager_factory=mine)", 0, "in a variable of that name"),
+        (FACTORY.replace("Manager(config,", "Manager(None,"), 1, "must pass the Config"),
+    ],
+    ids=["out of sight", "another cluster"],
+)
+def test_a_factory_that_cannot_be_used_is_pointed_out(command, project, code, status, remark):
+    outcome = with_code(command, project, code)
+    assert (outcome.status, remark in outcome.err) == (status, True)
+
+
 def test_by_default_cert_manager_supplies_the_webhooks_certificate(command, project):
     made = by_kind(command("manifests", f"{project}.operator:with_webhooks", "--image=i", "--name=shop").out)
     assert made["Certificate"]["spec"]["dnsNames"] == ["shop-webhook.shop-system.svc"]
@@ -151,6 +210,8 @@ def test_by_default_cert_manager_supplies_the_webhooks_certificate(command, proj
     [
         ("impatient", "", "setup must work without a cluster"),
         ("forgetful", "", "in a variable called `parser`"),
+        ("with_certificates", "", "name each that is yours with --group"),
+        ("setup", "--group karpenter.sh", "defines no kind in the group karpenter.sh"),
         ("setup", "--vault x", "flags go after --"),
         ("setup", "-- --unheard", "unrecognized arguments: --unheard"),
         ("setup", "-- --kubeconfig mine", "uses its ServiceAccount"),

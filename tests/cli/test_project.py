@@ -21,6 +21,9 @@ import argparse, os
 parser = argparse.ArgumentParser()
 parser.set_defaults(kubeconfig="never-read", context="never-used")
 os.environ["KUBECONFIG"] = "never-read"
+
+def manager_factory(config, **options):
+    return Manager(config, **options | {"name": "own-factory"})
 """
 WEBHOOK = """
     from reconcilekit.webhook import WebhookServer
@@ -101,6 +104,9 @@ async def test_dev_runs_a_new_project_and_follows_its_edits(command, tmp_path, m
 
             await client.create(greeting)
             await eventually(lambda: says("hello"))
+            written = await client.get(ConfigMap, greeting.key)
+            assert [entry.manager for entry in written.metadata.managed_fields] == ["own-factory"]
+            assert '"warning"' not in dev.output
             source.write_text("half an edit")
             await dev.says("waiting for an edit")
             source.write_text(original.replace("spec.message", "spec.message.upper()") + WEBHOOK)
