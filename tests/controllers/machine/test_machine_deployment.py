@@ -1,6 +1,8 @@
 import re
 from datetime import timedelta
 
+import pytest
+
 from reconcilekit import ForbiddenError
 from reconcilekit.controllers.machine import mdutil
 from reconcilekit.controllers.machine.api import Machine, MachineDeployment, MachineSet
@@ -234,3 +236,43 @@ async def test_two_lowered_sets_do_not_both_spend_the_last_spare_machine(world):
         await world.edit(MachineSet, name, annotations={PREFIX + "paused": None})
     await world.start(provider=False)
     assert len({*names(await world.all(Machine))} & {*old}) == 1
+
+
+@pytest.mark.parametrize(("unavailable", "goes"), [(0, 2), (1, 0)])
+async def test_scaling_down_follows_the_deletion_order_only_as_far_as_availability_allows(
+    world, unavailable, goes
+):
+    await running(world, 3, rollout=rolling(1, unavailable))
+    before = names(await world.all(Machine))
+    await world.edit(Machine, before[2], {"readinessGates": [{"conditionType": "Never"}]})
+    await world.edit(MachineDeployment, "d", {"replicas": 2})
+    assert {*before} - {*names(await world.all(Machine))} == {before[goes]}
+
+
+async def test_scaling_down_takes_the_annotated_machine_whatever_that_costs(world):
+    await running(world, 2)
+    chosen, unavailable = names(await world.all(Machine))
+    await world.edit(Machine, unavailable, {"readinessGates": [{"conditionType": "Never"}]})
+    await world.edit(Machine, chosen, annotations={PREFIX + "delete-machine": ""})
+    await world.edit(MachineDeployment, "d", {"replicas": 1})
+    assert names(await world.all(Machine)) == [unavailable]
+
+
+@pytest.mark.parametrize("rollout", [rolling(1, 1), {"strategy": {"type": "OnDelete"}}])
+async def test_a_deployment_whose_template_is_missing_scales_down_and_no_further(world, rollout):
+    await running(world, 3, rollout=rollout)
+    await world.edit(MachineDeployment, "d", new_image("absent"))
+    assert await counts(world) == [3]
+    await world.edit(MachineDeployment, "d", {"replicas": 2})
+    assert len(await world.all(Machine)) == 2
+    await world.edit(MachineDeployment, "d", {"replicas": 4})
+    assert await counts(world) == [2]
+
+
+async def test_a_rollout_that_a_missing_template_cuts_short_keeps_its_available_machines(world):
+    await running(world, 3)
+    await world.edit(MachineDeployment, "d", new_image())
+    await world.edit(MachineDeployment, "d", new_image("absent"))
+    assert await counts(world) == [3, 1]
+    await world.edit(MachineDeployment, "d", {"replicas": 2})
+    assert [says(one, "Available") for one in await world.all(Machine)] == ["True/Available"] * 2

@@ -89,6 +89,19 @@ def on_delete(limits: Limits, new: Size, old: Sequence[Size]) -> tuple[int, list
     return wanted, counts
 
 
+def without_new_set(limits: Limits, old: Sequence[Size]) -> list[int]:
+    """While no new set can be made, the old ones only shrink to a lowered count. The unavailable go first."""
+    counts = [size.wanted for size in old]
+    # A rollout that was cut short keeps its surge.
+    excess = sum(counts) - (limits.most if sum(map(bool, counts)) > 1 else limits.replicas)
+    for only_unavailable in (True, False):
+        for index, size in enumerate(old):
+            cut = max(min(excess, counts[index] - (size.available if only_unavailable else 0)), 0)
+            counts[index] -= cut
+            excess -= cut
+    return counts
+
+
 def share(size: Size, total: int, present_total: int, to_add: int, added: int) -> int:
     """The change that keeps a set's proportion when all are to have `total`, within what is left to hand out."""
     former = size.former_total or present_total

@@ -72,7 +72,9 @@ def plan_for(deployment: MachineDeployment, family: Family, now: datetime, *, ma
         )
         return Plan(new, _by_name(living, counts))
     if new is None and not may_create:
-        return Plan(None, {})
+        counts = arithmetic.without_new_set(limits, list(map(family.size_of, old)))
+        is_lowered = counts != [family.size_of(one).wanted for one in old]
+        return Plan(None, _by_name(old, counts) if is_lowered else {})
     step = arithmetic.rolling_update if is_rolling else arithmetic.on_delete
     count, counts = step(limits, family.size_of(new) if new else Size(), list(map(family.size_of, old)))
     return Plan(new, _by_name([new, *old], [count, *counts])) if new else Plan(None, {}, count)

@@ -66,8 +66,8 @@ def machine_intent(machine_set: MachineSet, machine: Machine) -> Json:
     return pruned(intent | {"spec": fixed | in_place_fields(machine_set.spec.template)})
 
 
-def surplus(machines: Sequence[Machine], wanted: int, order: str, *, is_outdated: bool) -> list[Machine]:
-    """The Machines above the wanted count, deleting ones included."""
+def surplus(machines: Sequence[Machine], wanted: int, order: str, *, spared: int) -> list[Machine]:
+    """The Machines above the wanted count, deleting ones included. Up to `spared` available ones go last."""
 
     def rank(machine: Machine) -> tuple[object, ...]:
         conditions, created = machine.status.conditions, _created(machine)
@@ -77,14 +77,19 @@ def surplus(machines: Sequence[Machine], wanted: int, order: str, *, is_outdated
         return (
             not machine.metadata.deletion_timestamp,
             keys.DELETE_MACHINE not in machine.metadata.annotations,
-            # A rollout lowers an old set to be rid of an unavailable Machine, and counts on just that one going.
-            is_outdated and is_condition_true(conditions, "Available"),
             not is_unhealthy,
             {"Oldest": created, "Newest": -created}.get(order, 0),
             machine.metadata.name,
         )
 
-    return sorted(machines, key=rank)[: len(machines) - wanted] if len(machines) > wanted else []
+    if len(machines) <= wanted:
+        return []
+    ranked = sorted(machines, key=rank)
+    useful = [
+        one.key for one in ranked if is_available(one) and keys.DELETE_MACHINE not in one.metadata.annotations
+    ]
+    last = set(useful[::-1][:spared])
+    return sorted(ranked, key=lambda one: one.key in last)[: len(machines) - wanted]
 
 
 def to_remediate(
@@ -140,7 +145,9 @@ class Situation:
     is_outdated: bool
     most_in_flight: int | None
     fewest_available: int
-    """What a rolling update has promised for the whole deployment; 0 outside one."""
+    """What the strategy RollingUpdate promises for the whole deployment; otherwise 0."""
+    may_hold_back: bool
+    """Whether surplus Machines wait until the deployment can do without them."""
     preflight: str
     obstacle: str
     """Why no Machine can be created; empty if one can."""
@@ -149,7 +156,9 @@ class Situation:
         return 0 if self.obstacle else max(self.wanted - len(machines), 0)
 
     def surplus(self, machines: Sequence[Machine]) -> list[Machine]:
-        chosen = surplus(machines, self.wanted, self.order, is_outdated=self.is_outdated)
+        # A rollout lowers an old set to be rid of an unavailable Machine, and counts on just that one going.
+        spared = len(machines) if self.is_outdated else self.fewest_available
+        chosen = surplus(machines, self.wanted, self.order, spared=spared)
         return [machine for machine in chosen if not machine.metadata.deletion_timestamp]
 
     def remediable(self, machines: Sequence[Machine]) -> list[Machine]:

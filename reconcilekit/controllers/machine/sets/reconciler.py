@@ -175,17 +175,14 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
         elif deployment:
             if (limit := deployment.spec.remediation.max_in_flight) is not None:
                 most_in_flight = scaled(limit, deployment.spec.replicas or 0, round_up=True)
-            if (
-                is_outdated
-                and not deployment.spec.paused
-                and deployment.spec.rollout.strategy.type != "OnDelete"
-            ):
+            if deployment.spec.rollout.strategy.type != "OnDelete":
                 fewest_available = mdutil.limits_of(deployment).fewest_available
         return Situation(
             wanted=machine_set.spec.replicas or 0,
             order=machine_set.spec.deletion.order,
             is_outdated=is_outdated,
             fewest_available=fewest_available,
+            may_hold_back=is_outdated and not (deployment and deployment.spec.paused),
             most_in_flight=most_in_flight,
             preflight=preflight,
             obstacle=" and ".join(filter(None, [obstacle, preflight])),
@@ -220,7 +217,7 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
             await self.client.patch_status(machine)
             await self._delete_children(machine_set, [machine])
         extra = situation.surplus([one for one in machines if one not in doomed])
-        if extra and situation.fewest_available:
+        if extra and situation.fewest_available and situation.may_hold_back:
             await self._delete_within_promise(machine_set, extra, situation.fewest_available)
         else:
             await self._delete_children(machine_set, extra)
