@@ -2,9 +2,11 @@ import pytest
 
 from reconcilekit import ForbiddenError
 from reconcilekit.api.core.v1 import Node
+from reconcilekit.controllers.machine import MachineHealthCheckReconciler
 from reconcilekit.controllers.machine.api import Machine, MachineHealthCheck
+from reconcilekit.controllers.machine.remote import ClusterCacheReconciler
 from tests.controllers.machine.objects import PREFIX, health_check, machine_objects, template, template_ref
-from tests.controllers.machine.world import names, owners, says
+from tests.controllers.machine.world import LineTracker, names, owners, says
 
 REMEDIATE = {PREFIX + "remediate-machine": ""}
 OUTSIDE = {"templateRef": template_ref("ToyFixTemplate", "fix")}
@@ -27,6 +29,18 @@ HEALTHY = ("True/HealthCheckSucceeded", None)
 
 def marked(reason):
     return f"False/{reason}", "False/WaitingForRemediation"
+
+
+async def start_health_checks_first(world):
+    """As when they win the race against the Machine controller after a start."""
+
+    def setup(manager):
+        tracker = LineTracker(manager, world.line)
+        for cls in (ClusterCacheReconciler, MachineHealthCheckReconciler):
+            cls(manager.client, tracker).setup_with_manager(manager)
+
+    await world.cluster.start(setup)
+    await world.wait(1)
 
 
 async def test_a_machine_is_marked_after_its_timeout_and_never_deleted(world):
@@ -164,3 +178,51 @@ async def test_a_timeout_that_ends_while_probes_fail_is_judged_when_one_passes(w
     world.line().state = "up"
     await world.wait(10)
     assert await verdict(world) == marked("UnhealthyNode")
+
+
+async def test_what_a_late_node_cache_shows_condemns_no_machine(world, monkeypatch):
+    await world.create(health_check(), *machine_objects("new"))
+    await world.set_node("m", Ready="False")
+    await world.restart_with_late_cache(monkeypatch, "nodes")
+    await world.set_node("m")
+    await world.provision("new")
+    await world.wait(62)
+    assert await verdict(world) == HEALTHY
+    await world.wait(600)
+    assert await verdict(world, "new") == HEALTHY
+
+
+async def test_a_settled_verdict_costs_the_workload_cluster_no_further_reads(world):
+    await world.create(health_check(remediation={"triggerIf": {"unhealthyLessThanOrEqualTo": 0}}))
+    await world.delete(Node, "m")
+    world.workload.calls.clear()
+    await world.edit(Machine, "a", labels={"nudge": "1"})
+    assert await verdict(world) == ("False/NodeDeleted", None)
+    assert [call for call in world.workload.calls if call.verb == "list"] == []
+
+
+async def test_a_server_that_came_up_while_the_operator_was_down_has_not_timed_out(world):
+    await world.create(health_check(), *machine_objects("new"), *machine_objects("never"))
+    await world.cluster.stop()
+    await world.provision("new")
+    await world.wait(700)
+    await start_health_checks_first(world)
+    assert await verdict(world, "new") == (None, None)
+    await world.cluster.stop()
+    await world.start(provider=False)
+    assert (await verdict(world, "new"), await verdict(world, "never")) == (
+        HEALTHY,
+        marked("NodeStartupTimeout"),
+    )
+
+
+async def test_what_a_machine_said_of_its_node_during_an_outage_is_not_held_against_it(world):
+    unknown = [{"type": "NodeReady", "status": "Unknown", "timeoutSeconds": 60}]
+    await world.create(health_check(checks={"unhealthyMachineConditions": unknown}))
+    world.line().state = "refusing"
+    await world.wait(600)
+    await world.cluster.stop()
+    world.line().state = "up"
+    await start_health_checks_first(world)
+    assert await world.says(Machine, "m", "NodeReady") == "Unknown/ConnectionDown"
+    assert await verdict(world) == HEALTHY

@@ -210,7 +210,8 @@ class World:
 
     async def restart_with_late_cache(self, monkeypatch, plural):
         """Returns an event. While it is clear, the operator's watch of that resource brings nothing."""
-        flowing, stream = asyncio.Event(), self.cluster.transport.stream
+        transport = (self.workload if plural == "nodes" else self.cluster).transport
+        flowing, stream = asyncio.Event(), transport.stream
 
         async def held(chunks):
             async for chunk in chunks:
@@ -225,7 +226,7 @@ class World:
 
         flowing.set()
         await self.cluster.stop()
-        monkeypatch.setattr(self.cluster.transport, "stream", late)
+        monkeypatch.setattr(transport, "stream", late)
         await self.start(**self.options)
         flowing.clear()
         return flowing

@@ -17,7 +17,8 @@ from reconcilekit.controllers.machine.api import (
     RemediationTrigger,
     UnhealthyCondition,
 )
-from reconcilekit.controllers.machine.conditions import Verdict
+from reconcilekit.controllers.machine.conditions import Verdict, truth
+from reconcilekit.controllers.machine.machines.node import of_node
 
 HEALTHY = Verdict(True, "HealthCheckSucceeded")
 
@@ -59,7 +60,8 @@ def judge(
         or is_condition_true(conditions, "ControlPlaneInitialized")
     ):
         return Judgement()
-    timeouts = list(_timeouts("Machine", machine.status.conditions, checks.unhealthy_machine_conditions, now))
+    entries = checks.unhealthy_machine_conditions
+    timeouts = list(_timeouts("Machine", _up_to_date(machine, node), entries, now)) if entries else []
     if node:
         timeouts += _timeouts("Node", node.status.conditions, checks.unhealthy_node_conditions, now)
     elif machine.status.node_ref:
@@ -81,6 +83,16 @@ def judge(
     if timeouts or node is None or machine.metadata.deletion_timestamp:
         return Judgement(running=timeouts)
     return Judgement(HEALTHY)
+
+
+def _up_to_date(machine: Machine, node: Node | None) -> list[Condition]:
+    """After an outage, what a Machine says of its Node may be long past."""
+    actual = of_node(node) if node else {}
+    return [
+        one
+        for one in machine.status.conditions
+        if one.type not in actual or actual[one.type].status == truth(one.status)
+    ]
 
 
 def _timeouts(

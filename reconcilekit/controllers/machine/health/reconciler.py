@@ -26,9 +26,10 @@ from reconcilekit.controllers.machine.conditions import Verdict, report
 from reconcilekit.controllers.machine.external import generate_template
 from reconcilekit.controllers.machine.health.judging import Judgement, Timeout, judge, remediations_allowed
 from reconcilekit.controllers.machine.lifecycle import Lifecycle, Settings, Visit
-from reconcilekit.controllers.machine.machines.node import node_of
+from reconcilekit.controllers.machine.machines.node import node_of, nodes_of
 from reconcilekit.controllers.machine.names import inherited_labels
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
+from reconcilekit.controllers.machine.remote.access import ReadsPastItsCache
 from reconcilekit.controllers.machine.watching import (
     changes_in,
     cluster_facts,
@@ -141,8 +142,29 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
         judged = []
         for machine in targets:
             node = await node_of(workload, machine) if workload else None
-            judged.append((machine, judge(machine, node, cluster, check.spec.checks, visit.now)))
+            judged.append(await self._judge(visit, cluster, machine, node))
+        if workload and isinstance(self.tracker, ReadsPastItsCache) and _has_consequences(check, judged):
+            # A watch can lag, most of all just after an outage, and a server depends on this.
+            nodes = await (await self.tracker.get_api_reader(cluster.key)).list(Node)
+            pairs = zip(targets, nodes_of(targets, nodes), strict=True)
+            return [await self._judge(visit, cluster, *pair) for pair in pairs]
         return judged
+
+    async def _judge(
+        self, visit: Visit[MachineHealthCheck], cluster: Cluster, machine: Machine, node: Node | None
+    ) -> tuple[Machine, Judgement]:
+        judgement = judge(machine, node, cluster, visit.obj.spec.checks, visit.now)
+        is_late = judgement.verdict and judgement.verdict.reason == "NodeStartupTimeout"
+        return machine, Judgement() if is_late and await self._has_unnoticed_server(machine) else judgement
+
+    async def _has_unnoticed_server(self, machine: Machine) -> bool:
+        """So it is after downtime or a pause. Once the Machine has taken note, its timeout starts afresh."""
+        if machine.status.initialization.infrastructure_provisioned or machine.metadata.deletion_timestamp:
+            return False
+        with suppress(KindNotServedError):
+            server = await self._providers.find(machine.spec.infrastructure_ref, machine.metadata.namespace)
+            return bool(server and server.is_provisioned and server.obj.get("spec", "providerID"))
+        return False
 
     async def _view_of(self, cluster: ObjectKey) -> Client | None:
         # A connection outlasts a few failed probes, but its cache may not hear that a Node has recovered.
@@ -230,6 +252,20 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
             if request and not request.metadata.deletion_timestamp:
                 await self.client.delete(request, missing_ok=True)
         return remove_condition(machine.status.conditions, "ExternallyRemediated")
+
+
+def _has_consequences(check: MachineHealthCheck, judged: list[tuple[Machine, Judgement]]) -> bool:
+    """Whether a Machine is about to be failed, or its remediation to be asked for."""
+    remediation, healthy = check.spec.remediation, sum(judgement.is_healthy for _, judgement in judged)
+    types = ["HealthCheckSucceeded"]
+    if remediations_allowed(remediation.trigger_if, expected=len(judged), healthy=healthy) is not None:
+        types.append("ExternallyRemediated" if remediation.template_ref else "OwnerRemediated")
+    return any(
+        not is_condition_false(machine.status.conditions, type_)
+        for machine, judgement in judged
+        if judgement.is_unhealthy and not machine.metadata.deletion_timestamp
+        for type_ in types
+    )
 
 
 def _request_kind(template: TemplateReference) -> GroupVersionKind:

@@ -1,6 +1,6 @@
 """What a Machine puts on its Node, and what it reads from it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -51,13 +51,30 @@ async def node_of(workload: Reader, machine: Machine) -> Node | None:
     """The Machine's Node, even if it has joined so lately that `nodeRef` has yet to name it."""
     provider_id = machine.spec.provider_id
     if machine.status.node_ref:
-        node = await workload.find(Node, machine.status.node_ref.name)
-        # Where names are reused, a Node of this name may be the next server's by now.
-        return node if node and node.spec.provider_id in (provider_id, None, "") else None
+        return _unless_another(await workload.find(Node, machine.status.node_ref.name), machine)
     # If two Nodes have the ID, neither is known to be the Machine's.
     with suppress(NodeNotFoundError, ValueError):
         return await node_with(workload, provider_id) if provider_id else None
     return None
+
+
+def nodes_of(machines: Sequence[Machine], nodes: Sequence[Node]) -> list[Node | None]:
+    """What `node_of` gives for each Machine, where these are all the Nodes."""
+    by_name, by_id = {node.metadata.name: node for node in nodes}, dict[str, Node | None]()
+    for node in nodes:
+        if provider_id := node.spec.provider_id:
+            by_id[provider_id] = None if provider_id in by_id else node
+    return [
+        _unless_another(by_name.get(one.status.node_ref.name), one)
+        if one.status.node_ref
+        else by_id.get(one.spec.provider_id)
+        for one in machines
+    ]
+
+
+def _unless_another(node: Node | None, machine: Machine) -> Node | None:
+    # Where names are reused, a Node of this name may be the next server's by now.
+    return node if node and node.spec.provider_id in (machine.spec.provider_id, None, "") else None
 
 
 def stamp(node: Node, machine: Machine, *, is_interruptible: bool, is_outdated: bool) -> None:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import attrs
 
@@ -36,7 +36,11 @@ class Health:
 
 
 class WorkloadClusters(Protocol):
-    """Connections to workload clusters, by the key of their Cluster."""
+    """Connections to workload clusters, by the key of their Cluster.
+
+    One whose clients cache Nodes should also have `ClusterCacheTracker`'s `get_api_reader`. Health checks then
+    confirm with it what they are about to hold against a Machine.
+    """
 
     async def get_client(self, key: ObjectKey) -> Client:
         """The cluster's client. Raises `ClusterNotConnectedError`, without waiting."""
@@ -63,6 +67,11 @@ class WorkloadClusters(Protocol):
     ) -> AsyncIterable[ObjectKey]:
         """A controller's source: what `mapper` gives for each cluster that connects, disconnects, fails or recovers."""
         ...
+
+
+@runtime_checkable
+class ReadsPastItsCache(Protocol):
+    async def get_api_reader(self, key: ObjectKey) -> Reader: ...
 
 
 class ClusterClientGetter(Protocol):

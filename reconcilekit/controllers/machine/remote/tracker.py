@@ -14,6 +14,7 @@ from reconcilekit import (
     Controller,
     Manager,
     ObjectKey,
+    Reader,
     Request,
     Result,
     TransportError,
@@ -77,10 +78,11 @@ class ClusterCacheTracker:
 
     async def get_client(self, key: ObjectKey) -> Client:
         """The cluster's client. Raises `ClusterNotConnectedError`, without waiting."""
-        link = self._links.get(key)
-        if link is None or link.connection is None:
-            raise ClusterNotConnectedError(f"there is no connection to the workload cluster {key}")
-        return link.connection.client
+        return self._connection(key).client
+
+    async def get_api_reader(self, key: ObjectKey) -> Reader:
+        """Reads from the cluster past its cache. Raises as `get_client` does."""
+        return self._connection(key).api_reader
 
     async def watch(
         self,
@@ -122,6 +124,12 @@ class ClusterCacheTracker:
     def open_transport(self, key: ObjectKey, config: Config) -> AbstractAsyncContextManager[Transport]:
         """The transport for one connection. Override it to reach clusters another way, such as through a tunnel."""
         return HttpTransport(config)
+
+    def _connection(self, key: ObjectKey) -> runtime.Cluster:
+        link = self._links.get(key)
+        if link is None or link.connection is None:
+            raise ClusterNotConnectedError(f"there is no connection to the workload cluster {key}")
+        return link.connection
 
     def _follow(self, cluster: Cluster, timers: Timers) -> None:
         link = self._links.setdefault(cluster.key, _Link())
