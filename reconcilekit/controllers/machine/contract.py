@@ -9,7 +9,7 @@ import attrs
 from reconcilekit import Unstructured
 from reconcilekit.controllers.machine.api import ClusterCounters, ContractReference, Deprecated
 from reconcilekit.controllers.machine.conditions import Verdict, named, truth
-from reconcilekit.controllers.machine.versions import parse_version
+from reconcilekit.controllers.machine.versions import is_behind
 
 CONTRACTS = ("v1beta2", "v1beta1")
 _REASON = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]{0,1000}[A-Za-z0-9_])?")
@@ -92,11 +92,7 @@ class Provided:
 
     @property
     def is_upgrading(self) -> bool:
-        return bool(self.version) and any(
-            parse_version(reported).finalize_version() < parse_version(self.version).finalize_version()
-            or ("-" in self.version and parse_version(reported) < parse_version(self.version))
-            for reported in self._reported_versions
-        )
+        return bool(self.version) and any(is_behind(one, self.version) for one in self._reported_versions)
 
     def condition(self, type_: str) -> dict[str, Any] | None:
         # A provider on its way to the newer contract has its newer conditions one level down.

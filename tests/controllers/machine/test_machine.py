@@ -162,3 +162,17 @@ async def test_a_control_plane_machine_reports_when_its_certificates_expire(worl
     for kind, year in (("ToyConfig", 2031), (Machine, 2032)):
         await world.edit(kind, "m", annotations={key: f"{year}-01-01T00:00:00Z"})
         assert (await world.get(Machine, "m")).status.certificates_expiry_date.year == year
+
+
+@pytest.mark.parametrize(
+    ("kubelet", "is_current"),
+    [("v1.33.0-eks-5e0fdde", True), ("v1.33.0+k3s1", True), ("v1.33.0-rc.1", False), ("v1.33.01", False)],
+)
+async def test_a_kubelet_may_add_its_distributions_suffix_to_the_version(world, kubelet, is_current):
+    await world.create(deployment(1))
+    await world.provision_all()
+    name = (await world.all(Machine))[0].metadata.name
+    await world.status(Node, name, nodeInfo={"kubeletVersion": kubelet})
+    assert await world.says(Machine, name, "UpToDate") == (
+        "True/UpToDate" if is_current else "False/Updating"
+    )
