@@ -8,87 +8,40 @@ from reconcilekit.controllers.machine import topology
 from reconcilekit.controllers.machine.api import (
     Cluster,
     ClusterClass,
-    Machine,
     MachineDeployment,
     MachineHealthCheck,
-    MachineSet,
 )
 from tests.controllers.machine.objects import (
     PREFIX,
     VERSION,
-    adding,
     class_objects,
     deployment,
     entry,
-    kubeconfig,
+    health_check,
+    make,
     open_crd,
     open_crds,
-    patch,
     ref,
     rolling,
-    template,
     template_ref,
     topology_cluster,
+    toy,
     variable,
     with_workers,
     worker_class,
 )
-from tests.controllers.machine.world import add_topology, deleting, message, names, owners, says
-
-OF_TOPOLOGY = "topology.cluster.x-k8s.io/"
-OWNED = {PREFIX + "cluster-name": "c", OF_TOPOLOGY + "owned": ""}
-MACHINES = {"machineInfrastructure": {"templateRef": template_ref("ToyMachineTemplate", "t")}}
-CHECKED = {"healthCheck": {"checks": {"nodeStartupTimeoutSeconds": 100}}}
-FLAVORED = {
-    "variables": [variable("flavor", {"type": "string", "default": "small"})],
-    "patches": [
-        patch(
-            "ToyMachineTemplate",
-            {"controlPlane": True, "machineDeploymentClass": {"names": ["*"]}},
-            adding("flavor", variable="flavor"),
-        )
-    ],
-}
-LARGE = {"variables": [{"name": "flavor", "value": "large"}]}
-NEXT = "v1.34.0"
-
-
-async def start(world, *objects, provider=True):
-    await world.start(extra=add_topology, provider=provider)
-    await world.create(kubeconfig(), *objects)
-
-
-async def change(world, **topology):
-    await world.edit(Cluster, "c", {"topology": topology})
-
-
-async def reconciled(world):
-    return await world.says(Cluster, "c", "TopologyReconciled")
-
-
-async def workers(world):
-    return {
-        one.metadata.labels[OF_TOPOLOGY + "deployment-name"]: one
-        for one in await world.all(MachineDeployment)
-    }
-
-
-async def copies(world, kind="ToyMachineTemplate"):
-    return await world.all(kind, labels=OWNED)
-
-
-async def versions(world):
-    [plane] = await world.all("ToyControlPlane")
-    return [
-        plane["spec"]["version"],
-        *(one.spec.template.spec.version for one in (await workers(world)).values()),
-    ]
-
-
-async def plane_reports(world):
-    [plane] = await world.all("ToyControlPlane")
-    await world.status("ToyControlPlane", plane.metadata.name, version=plane["spec"]["version"])
-    await world.wait(15)
+from tests.controllers.machine.topologies import (
+    CHECKED,
+    MACHINES,
+    OF_TOPOLOGY,
+    OWNED,
+    change,
+    copies,
+    reconciled,
+    start,
+    workers,
+)
+from tests.controllers.machine.world import message, names, owners, says
 
 
 async def test_a_class_owns_its_templates_and_publishes_its_variables(world):
@@ -315,194 +268,6 @@ async def test_a_refused_creation_leaves_no_duplicate_and_no_orphan(world, resou
     ] == [1, 1, 2]
 
 
-async def test_our_fields_are_restored_and_removed_while_others_stay(world):
-    await start(world, *class_objects(), topology_cluster(entry("w", replicas=2, minReadySeconds=5)))
-    [name], made = names(await world.all("ToyCluster")), (await workers(world))["w"].metadata.name
-    await world.edit("ToyCluster", name, {"flavor": "theirs", "region": "theirs"})
-    assert (await world.get("ToyCluster", name))["spec"] == {"flavor": "small", "region": "theirs"}
-    await change(world, **with_workers({"name": "w", "class": "general"}))
-    spec = (await world.get(MachineDeployment, made)).spec
-    assert (spec.replicas, spec.template.spec.min_ready_seconds) == (2, None)
-    await world.edit(MachineDeployment, made, {"replicas": 3})
-    assert (await world.get(MachineDeployment, made)).spec.replicas == 3
-    assert "TopologyUpdate" in await world.events("c")
-
-
-async def test_the_topologys_health_check_replaces_or_disables_the_classs(world):
-    await start(world, *class_objects(CHECKED, [worker_class(**CHECKED)]), topology_cluster(entry("w")))
-    await change(
-        world,
-        **with_workers(entry("w", healthCheck={"remediation": {"triggerIf": {"unhealthyInRange": "[1-2]"}}})),
-    )
-    [check] = await world.all(MachineHealthCheck)
-    assert (
-        check.spec.checks.node_startup_timeout_seconds,
-        check.spec.remediation.trigger_if.unhealthy_in_range,
-    ) == (600, "[1-2]")
-    await change(world, **with_workers(entry("w", healthCheck={"enabled": False})))
-    assert await world.all(MachineHealthCheck) == []
-
-
-async def test_a_changed_template_is_rotated_and_the_former_copy_goes_with_its_last_user(world):
-    await start(world, *class_objects(MACHINES, **FLAVORED), topology_cluster(entry("w")))
-    await world.wait(15)
-    before, bootstrap = names(await copies(world)), names(await copies(world, "ToyConfigTemplate"))
-    await world.edit("ToyMachineTemplate", "t", labels={"new": "1"})
-    await world.edit(Cluster, "c", labels={"nudge": "1"})
-    assert names(one for one in await copies(world) if "new" in one.metadata.labels) == before
-
-    [old] = names(await world.all(Machine))
-    await world.edit("ToyMachine", old, finalizers=["example.com/hold"])
-    await change(world, **LARGE)
-    assert sorted(one.get("spec", "template", "spec", "flavor") for one in await copies(world)) == [
-        "large",
-        "large",
-        "small",
-    ]
-    await world.edit("ToyMachine", old, finalizers=None)
-    assert len({*names(await copies(world))} - {*before}) == len(await copies(world)) == 2
-    assert [one["spec"]["flavor"] for one in await world.all("ToyMachine")] == ["large"]
-    assert names(await copies(world, "ToyConfigTemplate")) == bootstrap
-
-
-async def test_a_template_that_names_itself_is_not_rotated_for_ever(world):
-    naming = adding("own", variable="builtin.machineDeployment.infrastructureRef.name")
-    patches = [
-        *FLAVORED["patches"],
-        patch("ToyMachineTemplate", {"machineDeploymentClass": {"names": ["gen*"]}}, naming, name="q"),
-    ]
-    await start(world, *class_objects(**FLAVORED | {"patches": patches}), topology_cluster(entry("w")))
-    await change(world, **LARGE)
-    await world.wait(15)
-    [copy] = await copies(world)
-    assert copy["spec"]["template"]["spec"] == {"flavor": "large", "own": copy.metadata.name}
-
-
-async def test_a_bootstrap_template_may_change_its_kind(world):
-    await start(
-        world, *class_objects(), template("ToyFixTemplate", "t"), topology_cluster(entry("w", replicas=0))
-    )
-    other = worker_class(bootstrap={"templateRef": template_ref("ToyFixTemplate", "t")})
-    await world.edit(ClusterClass, "k", with_workers(other))
-    assert (await workers(world))["w"].spec.template.spec.bootstrap.config_ref.kind == "ToyFixTemplate"
-    assert await copies(world, "ToyConfigTemplate") == []
-
-
-async def test_removed_workers_take_their_things_along_and_hold_up_nothing(world):
-    await start(
-        world, *class_objects(workers=[worker_class(**CHECKED)]), topology_cluster(entry("w")), deployment(0)
-    )
-    await world.wait(15)
-    finalizers = [
-        one.metadata.finalizers for kind in (MachineDeployment, MachineSet) for one in await world.all(kind)
-    ]
-    assert [any("topology" in name for name in each) for each in finalizers] == [True, False, True, False]
-    await world.delete(MachineDeployment, "d")
-    await world.edit("ToyMachine", *names(await world.all(Machine)), finalizers=["example.com/hold"])
-    await change(world, version=NEXT, **with_workers())
-    assert (len(deleting(await world.all(MachineDeployment))), await reconciled(world)) == (
-        1,
-        "True/ReconcileSucceeded",
-    )
-    assert (
-        await copies(world)
-        == await copies(world, "ToyConfigTemplate")
-        == await world.all(MachineHealthCheck)
-        == []
-    )
-    assert names(await world.all("ToyMachineTemplate")) == ["t"]
-
-
-async def manual(world, *entries, **class_spec):
-    """A running cluster whose control plane and Machines move only when told to."""
-    await start(world, *class_objects(**class_spec), topology_cluster(*entries), provider=False)
-    await world.status(
-        "ToyCluster", *names(await world.all("ToyCluster")), initialization={"provisioned": True}
-    )
-    await world.status(
-        "ToyControlPlane",
-        *names(await world.all("ToyControlPlane")),
-        initialization={"controlPlaneInitialized": True},
-    )
-    await plane_reports(world)
-    await world.provision_all()
-
-
-async def test_the_control_plane_upgrades_first_and_then_the_workers_in_turn_rolling_once(world):
-    await manual(world, entry("a"), entry("b"), **FLAVORED)
-    await change(world, version=NEXT, **LARGE, **with_workers(entry("a"), entry("b", **CHECKED), entry("c")))
-    assert (await versions(world), await reconciled(world)) == (
-        [NEXT, VERSION, VERSION],
-        "False/ClusterUpgrading",
-    )
-    assert (len(await copies(world)), len(await world.all(MachineHealthCheck))) == (2, 1)
-    assert await world.says(Cluster, "c", "Available") == "True/Available"
-    await plane_reports(world)
-    assert await versions(world) == [NEXT, NEXT, VERSION, NEXT]
-    await change(world, version="v1.34.1")
-    await change(world, version=NEXT)
-    await world.provision_all()
-    assert await versions(world) == [NEXT] * 4
-    await world.provision_all()
-    assert (await reconciled(world), (await world.get(Cluster, "c")).metadata.annotations) == (
-        "True/ReconcileSucceeded",
-        {},
-    )
-    assert [
-        one.metadata.annotations["machinedeployment.clusters.x-k8s.io/revision"]
-        for one in await world.all(MachineSet)
-    ] == ["2", "2", "1"]
-
-
-async def test_a_provisioning_control_plane_waits_and_gets_no_other_change(world):
-    await start(world, *class_objects(), topology_cluster(), provider=False)
-    await change(world, **with_workers(entry("w")))
-    await change(world, version=NEXT, controlPlane={"replicas": 3})
-    [plane] = await world.all("ToyControlPlane")
-    assert (await versions(world), plane.get("spec", "replicas")) == ([VERSION, VERSION], None)
-
-
-async def test_annotations_defer_hold_and_widen_an_upgrade(world):
-    def annotated(name, key):
-        return entry(name, metadata={"annotations": {OF_TOPOLOGY + key: ""}})
-
-    await manual(
-        world,
-        annotated("a", "defer-upgrade"),
-        entry("b"),
-        entry("c"),
-        annotated("d", "hold-upgrade-sequence"),
-        entry("e"),
-    )
-    await world.edit(
-        Cluster, "c", {"topology": {"version": NEXT}}, annotations={OF_TOPOLOGY + "upgrade-concurrency": "2"}
-    )
-    await plane_reports(world)
-    assert await versions(world) == [NEXT, VERSION, NEXT, NEXT, VERSION, VERSION]
-    await world.provision_all()
-    assert await reconciled(world) == "False/MachineDeploymentsUpgradeDeferred"
-    await world.delete(Machine, names(await world.all(Machine))[0])
-    [held] = await world.all(MachineSet, labels={OF_TOPOLOGY + "deployment-name": "a"})
-    assert "ControlPlaneVersionSkew" in message(held, "ScalingUp")
-
-
-async def test_a_long_jump_goes_in_steps_and_workers_follow_only_when_they_must(world):
-    listed = [VERSION, "v1.34.0", "v1.34.1", "v1.35.0", "v1.36.0", "v1.37.0"]
-    await manual(world, entry("w"), kubernetesVersions=listed)
-    await change(world, version="v1.34.7")
-    assert await reconciled(world) == "False/ReconcileFailed"
-    await change(world, version="v1.37.0")
-    for step in ("v1.34.1", "v1.35.0", "v1.36.0"):
-        assert await versions(world) == [step, VERSION]
-        assert (await world.get(Cluster, "c")).metadata.annotations == {
-            "topology.internal.cluster.x-k8s.io/upgrade-step": step
-        }
-        await plane_reports(world)
-    assert await versions(world) == ["v1.36.0"] * 2
-    await world.provision_all()
-    assert await versions(world) == ["v1.37.0", "v1.36.0"]
-
-
 async def test_a_copy_of_a_cluster_is_refused_the_originals_objects(world):
     await start(world, *class_objects(), topology_cluster())
     before, original = await world.all("ToyControlPlane"), await world.get(Cluster, "c")
@@ -512,3 +277,46 @@ async def test_a_copy_of_a_cluster_is_refused_the_originals_objects(world):
     assert "belongs to Cluster c" in message(await world.get(Cluster, "copy"), "TopologyReconciled")
     await world.delete(Cluster, "copy")
     assert (names(await world.all(Cluster)), await world.all("ToyControlPlane")) == (["c"], before)
+
+
+async def test_a_cluster_that_lost_its_references_gets_them_back_and_no_second_objects(world):
+    await start(world, *class_objects(MACHINES), topology_cluster())
+    before = (await world.get(Cluster, "c")).spec
+    await world.edit(Cluster, "c", {"infrastructureRef": None, "controlPlaneRef": None})
+    assert (await world.get(Cluster, "c")).spec == before
+    assert [len(await world.all(kind)) for kind in ("ToyCluster", "ToyControlPlane")] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("label", "outcome"), [("deployment-name", "True/ReconcileSucceeded"), ("owned", "False/ReconcileFailed")]
+)
+async def test_a_deployment_that_lost_a_label_gets_no_twin(world, label, outcome):
+    await start(world, *class_objects(), topology_cluster(entry("w")))
+    [name] = names(await world.all(MachineDeployment))
+    await world.edit(MachineDeployment, name, labels={OF_TOPOLOGY + label: None})
+    assert (names((await workers(world)).values()), await reconciled(world)) == ([name], outcome)
+
+
+async def test_a_providers_object_that_has_the_wanted_name_is_not_taken_over(world):
+    theirs = await world.create(toy("ToyControlPlane", "c", {"version": "v1.30.0"}))
+    await start(world, *class_objects({"naming": {"template": "{{ .cluster.name }}"}}), topology_cluster())
+    assert "control plane is taken" in message(await world.get(Cluster, "c"), "TopologyReconciled")
+    assert (await world.get("ToyControlPlane", "c"))["spec"] == theirs["spec"]
+    await world.delete("ToyControlPlane", "c")
+    await world.wait(30)
+    assert owners(await world.get("ToyControlPlane", "c")) == [("Cluster", True)]
+
+
+async def test_two_workers_that_would_share_a_name_are_refused_before_anything_is_made(world):
+    alike = worker_class(naming={"template": "{{ .cluster.name }}-workers"})
+    await start(world, *class_objects(workers=[alike]), topology_cluster(entry("a"), entry("b")))
+    assert "is taken" in message(await world.get(Cluster, "c"), "TopologyReconciled")
+    assert await world.all(MachineDeployment) == await world.all("ToyCluster") == []
+
+
+async def test_another_clusters_health_check_of_the_same_name_stays(world):
+    labels = {OF_TOPOLOGY + "owned": ""}
+    theirs = make(MachineHealthCheck, "w", health_check(clusterName="other").spec.to_dict(), labels=labels)
+    plain = worker_class(naming={"template": "{{ .machineDeployment.topologyName }}"})
+    await start(world, theirs, *class_objects(workers=[plain]), topology_cluster(entry("w")))
+    assert names(await world.all(MachineDeployment)) == names(await world.all(MachineHealthCheck)) == ["w"]

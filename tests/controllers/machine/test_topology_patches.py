@@ -1,20 +1,18 @@
 import pytest
 
-from reconcilekit.controllers.gotemplate import Template
-from reconcilekit.controllers.machine.api import Cluster, ClusterClass, Topology
-from reconcilekit.controllers.machine.topology.functions import FUNCTIONS
-from reconcilekit.controllers.machine.topology.state import TopologyError
-from reconcilekit.controllers.machine.topology.variables import complete_variables
+from reconcilekit.controllers.machine.api import Cluster, ClusterClass, ClusterNetwork, MachineDeployment
 from tests.controllers.machine.objects import (
     VERSION,
     adding,
     class_objects,
     entry,
     patch,
+    template_ref,
     topology_cluster,
     variable,
     worker_class,
 )
+from tests.controllers.machine.topologies import OWNED
 from tests.controllers.machine.world import add_topology, message
 
 NETWORK = {"infrastructureCluster": True}
@@ -34,6 +32,7 @@ async def apply(world, *entries, values=None, generators=None, **class_spec):
         (NUMBER, 1, True),
         (TEXT | {"enum": ["a"]}, "a", "hunter2"),
         (NUMBER | {"minimum": 1, "exclusiveMinimum": True}, 2, 1),
+        (NUMBER | {"maximum": 0, "exclusiveMinimum": False}, 0, 1),
         (TEXT | {"maxLength": 1}, "a", "hunter2"),
         (TEXT | {"pattern": "^a", "format": "ipv4"}, "ab", "hunter2"),
         ({"type": "array", "items": TEXT, "uniqueItems": True}, ["a"], ["a", "a"]),
@@ -50,17 +49,13 @@ async def apply(world, *entries, values=None, generators=None, **class_spec):
         ({"x-kubernetes-int-or-string": True}, "1%", 1.5),
     ],
 )
-def test_a_value_must_fit_its_schema_and_is_not_shown(schema, good, bad):
-    def check(value):
-        complete_variables(
-            Topology.from_dict({"variables": [{"name": "v", "value": value}]}),
-            class_objects(variables=[variable("v", schema)])[-1],
-        )
-
-    check(good)
-    with pytest.raises(TopologyError, match="the variable v") as refusal:
-        check(bad)
-    assert "hunter2" not in str(refusal.value)
+async def test_a_value_must_fit_its_schema_and_is_not_shown(world, schema, good, bad):
+    await apply(world, values={"v": good}, variables=[variable("v", schema)])
+    assert await world.says(Cluster, "c", "TopologyReconciled") == "True/ReconcileSucceeded"
+    await world.edit(Cluster, "c", {"topology": {"variables": [{"name": "v", "value": bad}]}})
+    refusal = message(await world.get(Cluster, "c"), "TopologyReconciled")
+    assert refusal.startswith("the variable v")
+    assert "hunter2" not in refusal
 
 
 async def test_defaults_are_stored_and_a_required_variable_is_demanded(world):
@@ -177,24 +172,138 @@ async def test_a_bad_patch_is_named_and_nothing_is_made(world, bad, complaint):
     assert (cluster.spec.infrastructure_ref, await world.all("ToyControlPlane")) == (None, [])
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ('{{ .no | default "d" }} {{ empty 0 }} {{ true | ternary "a" "b" }}', "d true a"),
-        ('{{ list 1 "b" | join "," | upper | quote }} {{ " A " | trim | lower }}', '"1,B" a'),
-        ('{{ "v1.2" | trimPrefix "v" | trimSuffix "2" | replace "." "-" }}', "1-"),
-        ('{{ contains "b" "abc" }} {{ hasPrefix "b" "abc" }} {{ hasSuffix "c" "abc" }}', "true false true"),
-        ('{{ "a\\nb" | indent 1 }}{{ "c" | nindent 2 }}', " a\n b\n  c"),
-        ('{{ list 1 true | toJson }} {{ b64enc "a" }}', "[1,true] YQ=="),
-    ],
-)
-def test_functions_do_as_in_sprig(text, expected):
-    assert Template(text, functions=FUNCTIONS).render({}) == expected
+@pytest.mark.parametrize("text", ["52:54:00:12:34:56", "8080:22", "1:30.5", "="])
+async def test_text_that_only_old_yaml_takes_for_something_else_stays_text(world, text):
+    patches = [patch("ToyClusterTemplate", NETWORK, adding("a", template="[{{ .v }}, 7, 0.5]"))]
+    await apply(world, values={"v": text}, variables=[variable("v", TEXT)], patches=patches)
+    assert [one["spec"]["a"] for one in await world.all("ToyCluster")] == [[text, 7, 0.5]]
 
 
-@pytest.mark.parametrize(
-    ("constraint", "inside", "outside"),
-    [
+async def test_a_value_whose_aliases_multiply_is_refused(world):
+    levels = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(16))
+    patches = [patch("ToyClusterTemplate", NETWORK, adding("a", template="{{ .v }}"))]
+    await apply(world, values={"v": f"a0: &a0 x\n{levels}"}, variables=[variable("v", TEXT)], patches=patches)
+    assert "more than 100,000 values" in message(await world.get(Cluster, "c"), "TopologyReconciled")
+
+
+async def test_a_failing_generator_is_named_and_tried_again(world):
+    class Generator:
+        is_down = True
+
+        async def generate(self, template, variables, settings):
+            if self.is_down:
+                raise OSError("no route")
+            return []
+
+    generator = Generator()
+    patches = [{"name": "p", "external": {"generatePatchesExtension": "g"}}]
+    await apply(world, patches=patches, generators={"g": generator})
+    assert message(await world.get(Cluster, "c"), "TopologyReconciled").startswith("the patch p fails")
+    generator.is_down = False
+    await world.wait(10)
+    assert await world.says(Cluster, "c", "TopologyReconciled") == "True/ReconcileSucceeded"
+
+
+async def test_each_part_sees_its_builtin_variables(world):
+    everywhere = {"controlPlane": True, "machineDeploymentClass": {"names": ["general"]}} | NETWORK
+    patches = [
+        patch(kind, everywhere, adding("seen", variable="builtin"), name=kind.lower())
+        for kind in ("ToyClusterTemplate", "ToyControlPlaneTemplate", "ToyConfigTemplate")
+    ]
+    machines = {"machineInfrastructure": {"templateRef": template_ref("ToyMachineTemplate", "t")}}
+    own = {"replicas": 3, "variables": {"overrides": [{"name": "v", "value": "own"}]}}
+    patches.append(patch("ToyMachineTemplate", everywhere, adding("v", variable="v")))
+    cluster = topology_cluster(entry("w"), controlPlane=own)
+    cluster.spec.cluster_network = ClusterNetwork.from_dict(
+        {
+            "serviceDomain": "local",
+            "pods": {"cidrBlocks": ["10.0.0.0/16"]},
+            "services": {"cidrBlocks": ["10.1.0.0/16"]},
+        }
+    )
+    variables = [variable("v", TEXT | {"default": "all"})]
+    await world.start(provider=False, extra=add_topology)
+    await world.create(*class_objects(machines, patches=patches, variables=variables), cluster)
+
+    [network], [plane] = await world.all("ToyCluster"), await world.all("ToyControlPlane")
+    [made] = await world.all(MachineDeployment)
+    of_cluster = {
+        "name": "c",
+        "namespace": "default",
+        "uid": cluster.metadata.uid,
+        "metadata": {"labels": OWNED},
+        "topology": {
+            "version": VERSION,
+            "classRef": {"name": "k", "namespace": "default"},
+            "class": "k",
+            "classNamespace": "default",
+        },
+        "network": {"serviceDomain": "local", "pods": ["10.0.0.0/16"], "services": ["10.1.0.0/16"]},
+    }
+    assert network["spec"]["seen"] == {"cluster": of_cluster}
+    of_plane = plane.get("spec", "machineTemplate", "spec", "infrastructureRef", "name")
+    assert plane["spec"]["seen"] == {
+        "cluster": of_cluster,
+        "controlPlane": {
+            "name": plane.metadata.name,
+            "version": VERSION,
+            "replicas": 3,
+            "metadata": {"labels": OWNED},
+            "machineTemplate": {"infrastructureRef": {"name": of_plane}},
+        },
+    }
+    spec = made.spec.template.spec
+    config = await world.get("ToyConfigTemplate", spec.bootstrap.config_ref.name)
+    assert config.get("spec", "template", "spec", "seen", "machineDeployment") == {
+        "name": made.metadata.name,
+        "topologyName": "w",
+        "class": "general",
+        "version": VERSION,
+        "replicas": 1,
+        "metadata": {"labels": made.spec.selector.match_labels},
+        "bootstrap": {"configRef": {"name": config.metadata.name}},
+        "infrastructureRef": {"name": spec.infrastructure_ref.name},
+    }
+    copies = [
+        await world.get("ToyMachineTemplate", name) for name in (of_plane, spec.infrastructure_ref.name)
+    ]
+    assert [one.get("spec", "template", "spec", "v") for one in copies] == ["own", "all"]
+
+
+async def test_an_override_is_checked_like_any_value(world):
+    overriding = entry("w", variables={"overrides": [{"name": "v", "value": 1}]})
+    await apply(world, overriding, variables=[variable("v", TEXT)])
+    assert "the variable v is invalid" in message(await world.get(Cluster, "c"), "TopologyReconciled")
+
+
+async def test_a_class_can_lose_its_last_variable(world):
+    await apply(world, variables=[variable("v", TEXT)])
+    await world.edit(ClusterClass, "k", {"variables": None})
+    status = (await world.get(ClusterClass, "k")).status
+    assert (status.variables, status.observed_generation) == ([], 2)
+
+
+async def rendered(world, texts):
+    operations = [adding(f"t{n}", template=f"|-\n  {text}") for n, text in enumerate(texts)]
+    await apply(world, patches=[patch("ToyClusterTemplate", NETWORK, *operations)])
+    [network] = await world.all("ToyCluster")
+    return [network["spec"][f"t{n}"] for n in range(len(texts))]
+
+
+async def test_functions_do_as_in_sprig(world):
+    cases = {
+        '{{ .no | default "d" }} {{ empty 0 }} {{ true | ternary "a" "b" }}': "d true a",
+        '{{ list 1 "b" | join "," | upper | quote }} {{ " A " | trim | lower }}': '"1,B" a',
+        '{{ "v1.2" | trimPrefix "v" | trimSuffix "2" | replace "." "-" }}': "1-",
+        '{{ contains "b" "abc" }} {{ hasPrefix "b" "abc" }} {{ hasSuffix "c" "abc" }}': "true false true",
+        '{{ "a\\nb" | indent 1 | toJson }} {{ "c" | nindent 2 | toJson }}': r'" a\n b" "\n  c"',
+        '{{ list 1 true | toJson }} {{ b64enc "a" }}': "[1,true] YQ==",
+    }
+    assert await rendered(world, cases) == list(cases.values())
+
+
+async def test_version_constraints(world):
+    cases = [
         (">= 1.30, <1.32", "v1.31.9+k3s1", "v1.32.0"),
         (">1.30", "1.31.0", "1.30.5"),
         ("<=1.30", "1.30.5", "1.31.0"),
@@ -206,7 +315,9 @@ def test_functions_do_as_in_sprig(text, expected):
         ("1.28 - 1.30", "1.30.4", "1.27.0"),
         (">=1.30", "1.31.0", "1.31.0-rc.1"),
         (">=1.30.0-0", "1.30.0-rc.1", "1.29.0"),
-    ],
-)
-def test_version_constraints(constraint, inside, outside):
-    assert [FUNCTIONS["semverCompare"](constraint, version) for version in (inside, outside)] == [True, False]
+    ]
+    texts = [
+        f'{{{{ semverCompare "{constraint}" "{inside}" }}}} {{{{ semverCompare "{constraint}" "{outside}" }}}}'
+        for constraint, inside, outside in cases
+    ]
+    assert await rendered(world, texts) == ["true false"] * len(cases)

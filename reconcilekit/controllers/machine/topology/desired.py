@@ -94,7 +94,13 @@ class Design:
                 "namespace": metadata.namespace,
                 "uid": metadata.uid,
                 "metadata": {"labels": metadata.labels, "annotations": _passed_on(metadata.annotations)},
-                "topology": {"version": self.topology.version, "classRef": class_ref},
+                "topology": {
+                    "version": self.topology.version,
+                    "classRef": class_ref,
+                    # Deprecated, but a class that still uses these would silently get nothing.
+                    "class": class_ref["name"],
+                    "classNamespace": class_ref["namespace"],
+                },
                 "network": {
                     "serviceDomain": network.service_domain or None,
                     "services": network.services.cidr_blocks,

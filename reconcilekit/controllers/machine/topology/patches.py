@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, Protocol
 
 import jsonpatch
@@ -16,6 +17,8 @@ from reconcilekit.controllers.machine.applying import Json
 from reconcilekit.controllers.machine.topology.functions import FUNCTIONS
 from reconcilekit.controllers.machine.topology.state import Role, Slot, TopologyError
 
+_MOST_VALUES = 100_000
+
 
 class PatchGenerator(Protocol):
     """Works out a patch that a class names under `external.generatePatchesExtension`."""
@@ -28,10 +31,27 @@ class PatchGenerator(Protocol):
 
 
 class _ValueLoader(yaml.SafeLoader):
-    """JSON has no dates, so what looks like one stays text."""
+    """As for Kubernetes, a date is text, and so are `=` and the likes of `12:30`, which could pass for base 60."""
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        type_ = node.tag.removeprefix("tag:yaml.org,2002:")
+        if type_ in ("timestamp", "value") or (type_ in ("int", "float") and ":" in node.value):
+            return node.value
+        return super().construct_object(node, deep)
 
-_ValueLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+    def construct_document(self, node: yaml.Node) -> Any:
+        # A variable's text can hold aliases that expand without bound.
+        left = [node]
+        for _ in range(_MOST_VALUES):
+            if isinstance(one := left.pop(), yaml.MappingNode):
+                left += chain.from_iterable(one.value)
+            elif isinstance(one, yaml.SequenceNode):
+                left += one.value
+            if not left:
+                return super().construct_document(node)
+            if len(left) > _MOST_VALUES:
+                break
+        raise TopologyError(f"its template gives more than {_MOST_VALUES:,} values")
 
 
 async def patched(
@@ -72,6 +92,9 @@ async def patched(
                 document = _counting_part(template, _applied(document, operation))
         except (TopologyError, TemplateError) as error:
             raise TopologyError(f"the patch {patch.name} fails on {slot}: {error}") from None
+        except Exception as error:
+            # A generator's trouble may pass, so this one is retried.
+            raise RuntimeError(f"the patch {patch.name} fails on {slot}: {error}") from error
     body = document["spec"].get("template")
     if not isinstance(body, dict):
         raise TopologyError(f"the patches leave {slot} without a spec.template")

@@ -10,6 +10,7 @@ from reconcilekit import (
     Reader,
     Resource,
     Unstructured,
+    is_controlled_by,
 )
 from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.api import (
@@ -22,16 +23,17 @@ from reconcilekit.controllers.machine.api import (
     TemplateReference,
 )
 from reconcilekit.controllers.machine.contract import Provided
+from reconcilekit.controllers.machine.external import get_object_reference
 from reconcilekit.controllers.machine.providers import Providers
 from reconcilekit.controllers.machine.topology.state import (
     CONTROL_PLANE,
     INFRASTRUCTURE,
     Blueprint,
     Current,
-    MissingTemplateError,
     Role,
     Slot,
     TopologyError,
+    UnwatchedError,
     template_references,
 )
 from reconcilekit.controllers.machine.watching import foreign_claim
@@ -54,7 +56,7 @@ async def read_blueprint(providers: Providers, cluster_class: ClusterClass, clus
     for slot, reference in template_references(cluster_class, cluster.spec.topology).items():
         template = await find_template(providers, reference, cluster_class.metadata.namespace)
         if template is None:
-            raise MissingTemplateError(
+            raise UnwatchedError(
                 f"{reference.kind} {reference.name} of ClusterClass {cluster_class.metadata.name} does not exist"
             )
         templates[slot] = template
@@ -107,8 +109,9 @@ class Survey:
         await self._referenced(Slot(Role.MACHINE_TEMPLATE), machine_template_of(plane))
         await self._health_check("", current.names.get(CONTROL_PLANE))
         namespace, labels = cluster.metadata.namespace, owned_labels(cluster)
-        for deployment in await self.reader.list(MachineDeployment, namespace=namespace, labels=labels):
-            entry = deployment.metadata.labels.get(keys.ENTRY_NAME, "")
+        of_cluster = {keys.CLUSTER_NAME: cluster.metadata.name}
+        for deployment in await self.reader.list(MachineDeployment, namespace=namespace, labels=of_cluster):
+            entry = self._entry_of(deployment)
             other = current.deployments.get(entry)
             if other and not other.metadata.deletion_timestamp and not deployment.metadata.deletion_timestamp:
                 raise TopologyError(f"the workers {entry} have two MachineDeployments; delete one")
@@ -124,6 +127,26 @@ class Survey:
         current.machines = await self.reader.list(Machine, namespace=namespace, labels=labels)
         return current
 
+    def _entry_of(self, deployment: MachineDeployment) -> str:
+        """Empty if it is not the topology's. One that has lost a label must not get a twin."""
+        labels, selected = deployment.metadata.labels, deployment.spec.selector.match_labels
+        made_for = selected.get(keys.ENTRY_NAME, "") if keys.OWNED in selected else ""
+        if keys.OWNED in labels:
+            return labels.get(keys.ENTRY_NAME, made_for)
+        return (
+            made_for if made_for and Slot(Role.MACHINE_TEMPLATE, made_for) in self.blueprint.templates else ""
+        )
+
+    async def _forgotten(self, gvk: GroupVersionKind) -> ContractReference | None:
+        """Replacing a Cluster with its manifest drops its references, and must not lead to second objects."""
+        cluster = self.cluster
+        found = await self.reader.list(
+            gvk, namespace=cluster.metadata.namespace, labels=owned_labels(cluster)
+        )
+        return next(
+            (get_object_reference(one) for one in found if is_controlled_by(one, owner=cluster)), None
+        )
+
     async def _referenced(
         self, slot: Slot, reference: ContractReference | None, *, latched: bool | None = False
     ) -> Unstructured | None:
@@ -131,6 +154,8 @@ class Survey:
             return None
         gvk = kind_for(slot, self.blueprint.templates[slot])
         await self.providers.follow(gvk, None if slot.is_copy else _TO_CLUSTER)
+        if reference is None and not slot.is_copy:
+            reference = await self._forgotten(gvk)
         if reference is None:
             return None
         if (gvk.group, gvk.kind) != (reference.api_group, reference.kind):
@@ -148,11 +173,11 @@ class Survey:
         return obj
 
     async def _health_check(self, entry: str, name: str | None) -> None:
-        if name and (
-            check := await self.reader.find(
-                MachineHealthCheck, name, namespace=self.cluster.metadata.namespace
-            )
-        ):
+        cluster = self.cluster.metadata
+        check = (
+            await self.reader.find(MachineHealthCheck, name, namespace=cluster.namespace) if name else None
+        )
+        if check and check.spec.cluster_name == cluster.name:
             self.current.objects[Slot(Role.HEALTH_CHECK, entry)] = check
 
     def _note(self, slot: Slot, obj: Resource) -> None:
@@ -164,6 +189,6 @@ class Survey:
 
 def require_owned(obj: Resource) -> None:
     if keys.OWNED not in obj.metadata.labels:
-        raise TopologyError(
+        raise UnwatchedError(
             f"{obj.gvk.kind} {obj.metadata.name} lacks the label {keys.OWNED}, so it is not the topology's"
         )

@@ -1,7 +1,9 @@
 """Makes a Cluster's objects match its topology. Everything is worked out and checked before anything is written."""
 
 import copy
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Unpack
 
 import attrs
@@ -11,6 +13,7 @@ from reconcilekit import (
     Client,
     ConflictError,
     Manager,
+    NotFoundError,
     ObjectKey,
     Reader,
     Request,
@@ -46,10 +49,10 @@ from reconcilekit.controllers.machine.topology.state import (
     INFRASTRUCTURE,
     Blueprint,
     Current,
-    MissingTemplateError,
     Role,
     Slot,
     TopologyError,
+    UnwatchedError,
 )
 from reconcilekit.controllers.machine.topology.upgrades import plan_versions
 from reconcilekit.controllers.machine.topology.variables import complete_variables
@@ -70,20 +73,6 @@ class _Plan:
     current: Current
     intents: dict[Slot, Json]
     unwanted: list[Resource]
-
-    @property
-    def is_momentous(self) -> bool:
-        """Whether it creates, deletes or upgrades anything."""
-        versions, current = self.design.versions, self.current
-        return bool(
-            self.unwanted
-            or self.intents.keys() - current.objects.keys()
-            or (current.control_plane and current.control_plane.version != versions.control_plane)
-            or any(
-                current.deployments[entry].spec.template.spec.version != one
-                for entry, one in versions.workers.items()
-            )
-        )
 
 
 class ClusterReconciler(Configured):
@@ -106,9 +95,6 @@ class ClusterReconciler(Configured):
         def is_owned(obj: Resource) -> bool:
             return keys.OWNED in obj.metadata.labels
 
-        def shape(obj: Resource) -> object:
-            return obj.metadata.uid, obj.metadata.generation, obj.metadata.labels, obj.metadata.annotations
-
         def version(machine: Machine) -> object:
             return machine.spec.version, machine.status.node_info.get("kubeletVersion", machine.spec.version)
 
@@ -120,10 +106,10 @@ class ClusterReconciler(Configured):
             manager, Cluster, _BY_CLASS, lambda one: str(key) if (key := class_key(one)) else None
         )
         return (
-            manager.controller(Cluster, name=self.name, predicates=[changes_in(shape)])
+            manager.controller(Cluster, name=self.name, predicates=[changes_in(_shape)])
             .watches(ClusterClass, of_class)
-            .watches(MachineDeployment, to_cluster, predicates=[changes_in(shape)])
-            .watches(MachineHealthCheck, to_cluster, predicates=[changes_in(shape)])
+            .watches(MachineDeployment, to_cluster, predicates=[changes_in(_shape)])
+            .watches(MachineHealthCheck, to_cluster, predicates=[changes_in(_shape)])
             .watches(Machine, self._pacer.handler(to_cluster), predicates=[is_owned, changes_in(version)])
         )
 
@@ -141,15 +127,17 @@ class ClusterReconciler(Configured):
             raise
         except Exception as error:
             verdict = Verdict(False, "ReconcileFailed", str(error))
-            if isinstance(error, MissingTemplateError):
+            if isinstance(error, UnwatchedError):
                 visit.come_back(self.timers.external_retry)
             else:
                 visit.errors.append(TerminalError(error) if isinstance(error, TopologyError) else error)
-        visit.report({"TopologyReconciled": verdict})
-        await self.client.patch_status(visit.obj)
+        if verdict:
+            visit.report({"TopologyReconciled": verdict})
+            await self.client.patch_status(visit.obj)
         return visit.outcome()
 
-    async def _work(self, visit: Visit[Cluster]) -> Verdict:
+    async def _work(self, visit: Visit[Cluster]) -> Verdict | None:
+        """None if the Cluster or its class has changed meanwhile, in which case an event is on its way."""
         if is_paused(visit.obj, visit.obj):
             return Verdict(False, "Paused")
         if visit.is_deleting:
@@ -175,9 +163,13 @@ class ClusterReconciler(Configured):
             plan = await self._plan(cluster, blueprint, self.client)
         except TopologyError:
             plan = None
-        if plan is None or plan.is_momentous:
+        if plan is None or not await self._is_carried_out(plan):
             # A cache can lag, if only behind a write whose reply was lost.
             plan = await self._plan(cluster, blueprint, self._live)
+            for known in (visit.obj, cluster_class):
+                live = await self._live.find(known.gvk, known.key)
+                if live is None or _shape(live) != _shape(known):
+                    return None
         await self._store_decisions(cluster, plan.design)
         visit.obj = cluster
         try:
@@ -191,6 +183,16 @@ class ClusterReconciler(Configured):
                 self.recorder.normal(cluster, "TopologyDelete", f"{obj.gvk.kind} {obj.metadata.name}")
         self._untidy.discard(cluster.key)
         return plan.design.versions.verdict
+
+    async def _is_carried_out(self, plan: _Plan) -> bool:
+        if plan.unwanted or plan.intents.keys() - plan.current.objects.keys():
+            return False
+        with suppress(NotFoundError):
+            for slot, intent in plan.intents.items():
+                if not await self._applier(_FIELD_MANAGER).is_settled(plan.current.objects[slot], intent):
+                    return False
+            return True
+        return False
 
     async def _plan(self, cluster: Cluster, blueprint: Blueprint, reader: Reader) -> _Plan:
         topology = cluster.spec.topology
@@ -206,9 +208,12 @@ class ClusterReconciler(Configured):
         intents = await self._intents(design, current)
         entries = [entry.name for entry in topology.workers.machine_deployments]
         unwanted: list[Resource] = [
-            one
-            for entry, one in current.deployments.items()
-            if entry not in entries and not one.metadata.deletion_timestamp
+            obj
+            for role in (Role.HEALTH_CHECK, Role.DEPLOYMENT)
+            for entry in current.deployments
+            if entry not in entries
+            and (obj := current.objects.get(Slot(role, entry)))
+            and keys.OWNED in obj.metadata.labels
         ]
         for entry in ("", *(entry for entry in entries if Slot(Role.DEPLOYMENT, entry) in design.names)):
             slot = Slot(Role.HEALTH_CHECK, entry)
@@ -223,10 +228,7 @@ class ClusterReconciler(Configured):
             kind = _OWN_KINDS.get(slot.role)
             if kind and (errors := blocking_errors(kind.from_dict(intent))):
                 raise TopologyError(f"{slot} would be invalid: {errors[0].path} {errors[0].problem}")
-            if kind and slot not in current.objects and await reader.find(kind, kind.from_dict(intent).key):
-                raise TopologyError(
-                    f"the name of {slot} is taken; give the class's naming template a .random"
-                )
+        await _require_free_names(intents, current, reader)
         return _Plan(design, current, intents, unwanted)
 
     async def _intents(self, design: Design, current: Current) -> dict[Slot, Json]:
@@ -307,3 +309,18 @@ class ClusterReconciler(Configured):
             await self.client.apply(
                 MachineDeployment.from_dict(held), field_manager=f"{_FIELD_MANAGER}-replicas"
             )
+
+
+def _shape(obj: Resource) -> object:
+    return obj.metadata.uid, obj.metadata.generation, obj.metadata.labels, obj.metadata.annotations
+
+
+async def _require_free_names(intents: Mapping[Slot, Json], current: Current, reader: Reader) -> None:
+    """An apply takes over whatever has the name."""
+    wanted = {slot: Unstructured.from_dict(intent) for slot, intent in intents.items()}
+    uses = Counter((obj.gvk, obj.key) for obj in wanted.values())
+    for slot, obj in wanted.items():
+        if slot not in current.objects and (
+            uses[obj.gvk, obj.key] > 1 or await reader.find(obj.gvk, obj.key)
+        ):
+            raise UnwatchedError(f"the name of {slot} is taken; give the class's naming template a .random")

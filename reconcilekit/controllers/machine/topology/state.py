@@ -23,8 +23,8 @@ class TopologyError(Exception):
     """The Cluster or its class must be corrected. The message is the same each time, and shows no variable's value."""
 
 
-class MissingTemplateError(TopologyError):
-    """It may be yet to come."""
+class UnwatchedError(TopologyError):
+    """What would put it right, such as a template's arrival, brings no event."""
 
 
 class Role(StrEnum):

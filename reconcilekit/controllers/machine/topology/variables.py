@@ -82,9 +82,14 @@ def _check(variable: Variable, schema: Json) -> None:
         raise TopologyError(f"the variable {variable.name}{error.json_path[1:]} is invalid: {problem}")
 
 
+def _is_set(value: object) -> bool:
+    # JSON Schema refuses an empty list, and even a false `exclusiveMinimum` without a `minimum`.
+    return value is not False and value not in (None, [])
+
+
 def _as_json_schema(schema: Mapping[str, Any], *, is_closed: bool = True) -> Json:
     """Unknown fields are refused, except inside `allOf` and its like, which describe only some of them."""
-    result = {key: schema[key] for key in _KEYWORDS if schema.get(key) not in (None, [])}
+    result = {key: schema[key] for key in _KEYWORDS if _is_set(schema.get(key))}
     if schema.get("x-kubernetes-int-or-string"):
         result["type"] = ["integer", "string"]
     result["properties"] = {
