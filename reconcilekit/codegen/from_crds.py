@@ -1,7 +1,10 @@
 """Typed models for anybody's CRDs."""
 
+import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from reconcilekit.codegen.schema import RULES, Schema
 from reconcilekit.codegen.source import call, module_source
@@ -13,6 +16,36 @@ SUMMARY = "Models generated from CustomResourceDefinitions."
 _SAID_BY_THE_CLASS = ("type", "description", "properties", "required", RULES)
 _NUMBERS = ("minimum", "maximum", "multipleOf")
 _COUNTS = tuple(f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties"))
+
+
+class _Column(msgspec.Struct, rename="camel"):
+    name: Annotated[str, msgspec.Meta(min_length=1)]
+    json_path: str
+
+
+class _Version(msgspec.Struct, rename="camel"):
+    name: Annotated[str, msgspec.Meta(pattern=r"\A[a-z][a-z0-9-]*\Z")]
+    served: bool = False
+    storage: bool = False
+    additional_printer_columns: list[_Column] | None = None
+
+
+class _Names(msgspec.Struct):
+    kind: str
+    plural: str
+
+
+class _Spec(msgspec.Struct):
+    group: str
+    scope: Literal["Cluster", "Namespaced"]
+    names: _Names
+    versions: Annotated[list[_Version], msgspec.Meta(min_length=1)]
+
+
+class _Outline(msgspec.Struct):
+    """What is read of a CRD apart from its schemas."""
+
+    spec: _Spec
 
 
 def models_from_crds(crds: Iterable[Mapping[str, Any]], /, *, descriptions: bool = True) -> str:
@@ -45,30 +78,27 @@ def models_from_crds(crds: Iterable[Mapping[str, Any]], /, *, descriptions: bool
 
 
 def _checked_spec(crd: Mapping[str, Any]) -> Schema:
-    match crd:
-        case {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "spec": {
-                "group": str(),
-                "scope": "Cluster" | "Namespaced",
-                "names": {"kind": str(), "plural": str()},
-                "versions": [_, *_],
-            } as spec,
-        } if all(isinstance(version, dict) and "name" in version for version in spec["versions"]):
-            return dict(spec)
-    raise ValueError(
-        f"{(crd.get('metadata') or {}).get('name', 'A CRD')} cannot be imported: it must be "
-        "apiextensions.k8s.io/v1, with spec.group, spec.scope (Cluster or Namespaced), "
-        "spec.names (kind and plural) and named spec.versions."
-    )
+    name = (crd.get("metadata") or {}).get("name", "A CRD")
+    if crd.get("apiVersion") != "apiextensions.k8s.io/v1":
+        raise ValueError(f"{name} cannot be imported: it must be apiextensions.k8s.io/v1.")
+    try:
+        msgspec.convert(crd, _Outline)
+    except msgspec.ValidationError as error:
+        remedy = "; write Cluster or Namespaced" if "$.spec.scope" in str(error) else ""
+        raise ValueError(f"{name} cannot be imported: {error}{remedy}.") from None
+    return dict(crd["spec"])
 
 
 def _check_limits(schema: Schema, path: str) -> None:
     for keyword in (*_NUMBERS, *_COUNTS):
         value = schema.get(keyword)
-        if value is not None and type(value) not in ((int,) if keyword in _COUNTS else (int, float)):
+        is_number = type(value) is int or (
+            keyword in _NUMBERS and type(value) is float and math.isfinite(value)
+        )
+        if value is not None and not is_number:
             wanted = "a whole number" if keyword in _COUNTS else "a number"
-            raise ValueError(f"{path}{keyword} is {value!r}; write {wanted}, without quotes.")
+            remedy = ", without quotes" if isinstance(value, str) else ""
+            raise ValueError(f"{path}{keyword} is {value!r}; write {wanted}{remedy}.")
     for name, inner in (schema.get("properties") or {}).items():
         _check_limits(inner, f"{path}{name}.")
     for keyword in ("items", "additionalProperties"):

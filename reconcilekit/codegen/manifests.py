@@ -19,7 +19,7 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 _Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)  # a bare =
 
 
-def read_crds(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
+def read_crds(path: str | os.PathLike[str], /) -> list[dict[str, Any]]:
     """The CRDs in a YAML or JSON file, or in those directly inside a folder. Other kinds are passed over.
 
     Raises `ValueError` if a file cannot be parsed, or if there is no CRD at all.

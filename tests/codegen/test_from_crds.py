@@ -49,6 +49,12 @@ def crd_with(schema):
     }
 
 
+def with_version(**changes):
+    crd = crd_with({"type": "object"})
+    crd["spec"]["versions"][0] |= changes
+    return crd
+
+
 def essence(schema):
     """What a schema validates, apart from the types that are replaced by our own."""
     names = set(schema.get("properties", ()))
@@ -192,6 +198,10 @@ def test_descriptions_can_be_left_out():
         (AWKWARD | {"apiVersion": "apiextensions.k8s.io/v1beta1"}, "must be apiextensions.k8s.io/v1"),
         (AWKWARD | {"spec": AWKWARD["spec"] | {"scope": "cluster"}}, "Cluster or Namespaced"),
         (AWKWARD | {"spec": None}, "models.import.example.com cannot be imported"),
+        (with_version(name="V1 "), r"spec.versions\[0\].name"),
+        (with_version(served="false"), r"Expected `bool`, got `str` - at `\$.spec.versions\[0\].served"),
+        (with_version(additionalPrinterColumns=[{"jsonPath": ".a"}]), "missing required field `name`"),
+        (crd_with({"properties": {"a": {"maximum": float("inf")}}}), "a.maximum is inf; write a number[.]"),
         (crd_with({"properties": {"spec": "string"}}), "Version v1 of A is malformed"),
     ],
 )
