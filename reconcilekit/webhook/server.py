@@ -48,7 +48,7 @@ class WebhookServer:
         self._routes: dict[str, web.RouteDef] = {}
         self._listening = False
         manager._webhooks = self
-        manager.add_ready_check("webhooks", self.check_ready)
+        manager.add_ready_check("webhooks", self._check_ready)
 
     @classmethod
     def of(cls, manager: Manager, /) -> "WebhookServer":
@@ -128,8 +128,7 @@ class WebhookServer:
             self._route(CONVERSION_PATH, conversion_route(self._converter))
         conversions[f"{definition.plural}.{definition.gvk.group}"] = versions
 
-    def check_ready(self) -> None:
-        """The Manager's readiness check `webhooks`: raises while there are webhooks that are not served."""
+    def _check_ready(self) -> None:
         if self._routes and not self._listening:
             raise RuntimeError("the webhook server is not listening")
 

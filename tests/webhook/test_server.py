@@ -51,7 +51,8 @@ def review(operation="CREATE", obj=None, old=None, **more):
 class Rig:
     def __init__(self, folder):
         self.folder, self.authority = folder, CertificateAuthority()
-        self.manager = Manager(MemoryBackend(SystemClock(), name="memory", garbage_collection=False))
+        backend = MemoryBackend(SystemClock(), name="memory", garbage_collection=False)
+        self.manager = Manager(backend, health_probe_bind_address="127.0.0.1:0")
         self.server = WebhookServer.of(self.manager)
         self.server.configure(bind_address="127.0.0.1:0", cert_dir=folder)
         self.authority.issue_server().write(folder, "tls")
@@ -338,10 +339,10 @@ async def test_webhooks_are_served_until_the_caches_have_stopped(rig, monkeypatc
     monkeypatch.setattr(rig.manager.cache, "run", ask_around_the_cache)
     rig.server.default(Gadget, paint)
     async with rig.manager.running():
-        rig.server.check_ready()
+        url = f"http://127.0.0.1:{rig.manager.health_probe_address[1]}/readyz/webhooks"
+        async with aiohttp.request("GET", url) as reply:
+            assert reply.status == 200
     assert [answer["allowed"] for answer in answers] == [True, True]
-    with pytest.raises(RuntimeError, match="not listening"):
-        rig.server.check_ready()
 
 
 async def test_an_operator_with_webhooks_still_runs_in_memory(cluster):
