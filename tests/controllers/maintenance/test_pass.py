@@ -3,28 +3,22 @@
 import json
 from datetime import timedelta
 
-import attrs
 import pytest
-from prometheus_client import generate_latest
 
 from reconcilekit import ForbiddenError, MergePatch, ObjectKey, Request, Result
-from reconcilekit.api.apps.v1 import DaemonSet, Deployment, ReplicaSet, StatefulSet
-from reconcilekit.api.core.v1 import Node, Pod
-from reconcilekit.api.events.v1 import Event
-from reconcilekit.api.policy.v1 import PodDisruptionBudget
+from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.maintenance import (
     DEFAULT_HANDLERS,
-    CheckResult,
     ConfigFile,
     Data,
     NodeInfoCache,
     NodeReconciler,
     ReconcileParameters,
-    Registry,
     RetryError,
     handle_node,
     load_config,
 )
+from tests.controllers.maintenance.passes import CHECKS, alone, entry, events, one_pass, profile, sample
 from tests.controllers.maintenance.world import (
     DATA,
     INTERVAL,
@@ -42,111 +36,9 @@ from tests.controllers.maintenance.world import (
     node,
     node_writes,
     notifier,
-    owned_by,
-    pod,
     relabel,
     run,
 )
-
-CHECKS = [instance("hasLabel", name, key=name) for name in ("a", "b", "c")]
-TRIGGERS = [instance("alterLabel", f"set_{name}", key=name, value="set") for name in ("b", "x", "y")]
-TRIGGERS += [instance("eviction", action, action=action) for action in ("cordon", "uncordon", "drain")]
-TRIGGERS += [
-    instance("eviction", "force", action="drain", forceEviction=True),
-    instance("alterFinalizer", "hold", key="x.io/hold"),
-]
-
-
-@attrs.frozen
-class Named:
-    name: str
-
-
-class Spies:
-    """Plugins that note their calls, and raise what `faults` holds for them."""
-
-    def __init__(self):
-        self.calls, self.faults, self.registry = [], {}, Registry.default()
-        for add in (self.registry.add_check, self.registry.add_trigger, self.registry.add_notifier):
-            add("spy", lambda options: Spy(self, options.decode(Named).name))
-
-    def take(self):
-        calls, self.calls = self.calls, []
-        return calls
-
-    def config(self, *profiles, **more):
-        def spies(make, *names):
-            return [make("spy", name, name=name) for name in names]
-
-        source = document(
-            *profiles,
-            check=CHECKS + spies(instance, "passes", "passes_too", "fails"),
-            trigger=TRIGGERS + spies(instance, "act"),
-            notify=spies(notifier, "tell"),
-            **more,
-        )
-        return load_config(source, registry=self.registry)
-
-
-@attrs.frozen
-class Spy:
-    spies: Spies
-    name: str
-
-    async def trigger(self, p):
-        self.spies.calls.append(self.name)
-        if self.name in self.spies.faults:
-            raise self.spies.faults[self.name]
-
-    notify = trigger
-
-    async def check(self, p):
-        await self.trigger(p)
-        return CheckResult(self.name.startswith("passes"), {"seen": p.node.key})
-
-    async def on_transition(self, p):
-        self.spies.calls.append(f"won {self.name}")
-
-
-@pytest.fixture
-def spies():
-    return Spies()
-
-
-def profile(name="p", /, *transitions, required=None, maintained=None, **operational):
-    operational["transitions"] = list(transitions)
-    return {
-        "name": name,
-        "operational": operational,
-        "maintenance-required": required,
-        "in-maintenance": maintained,
-    }
-
-
-async def one_pass(cluster, reconciler, subject=None):
-    """Without a Manager, so that exactly one pass runs."""
-    if subject:
-        await cluster.client.create(subject)
-    assert await reconciler.reconcile(Request(ObjectKey(name="n"))) == Result(requeue_after=INTERVAL)
-    return await cluster.client.get(Node, "n")
-
-
-def alone(cluster, config):
-    return NodeReconciler(cluster.client, config, clock=cluster.clock)
-
-
-def entry(subject, name="p"):
-    found = Data.parse(subject.metadata.annotations[DATA]).profiles[name]
-    return found.previous, found.current
-
-
-async def events(cluster, reason):
-    await cluster.advance(timedelta(seconds=1))
-    return [one for one in await cluster.client.list(Event) if one.reason == reason]
-
-
-def sample(manager, name, **labels):
-    return manager.registry.get_sample_value(f"maintenance_controller_{name}", labels)
 
 
 async def test_a_plain_node_gets_the_default_profile_in_one_write_and_then_costs_nothing(cluster):
@@ -426,130 +318,6 @@ async def test_handlers_run_alone_and_a_subclass_can_add_one(cluster, spies):
 
     stored = await one_pass(cluster, Mirroring(cluster.client, config), node(profile="p"))
     assert stored.metadata.labels["mirror"] == REQUIRED
-
-
-def draining(spies, enter):
-    maintained = {"enter": enter, "transitions": [go("b", OPERATIONAL, "uncordon")]}
-    return spies.config(profile("p", go("a && !b", MAINTAINED), maintained=maintained))
-
-
-async def pods_left(cluster):
-    return {
-        one.metadata.name: bool(one.metadata.deletion_timestamp) for one in await cluster.client.list(Pod)
-    }
-
-
-async def test_a_drain_stores_the_cordon_first_and_spares_what_would_come_back(cluster, spies):
-    cordoned_when_evicting = []
-
-    async def look(call):
-        if call.subresource == "eviction":
-            cordoned_when_evicting.append((await cluster.client.get(Node, "n")).spec.unschedulable)
-
-    staying = [
-        pod("daemon", owner=("DaemonSet", "d")),
-        pod("mirror", annotations={"kubernetes.io/config.mirror": "x"}),
-        pod("other", "m"),
-    ]
-    with cluster.intercept(look):
-        await run(
-            cluster,
-            draining(spies, "cordon && drain && set_x"),
-            node("n", {"a": ""}, profile="p"),
-            pod("app"),
-            *staying,
-        )
-        await cluster.advance(10 * INTERVAL)
-    assert cordoned_when_evicting == [True]
-    assert await pods_left(cluster) == {"app": True, "daemon": False, "mirror": False, "other": False}
-    [event] = await events(cluster, "Evicting")
-    assert (event.regarding.name, event.related.name, event.action) == ("app", "n", "Drain")
-    assert "x" not in await labels_of(cluster)
-    await cluster.client.delete(pod("app"), grace_period=timedelta(0))
-    await cluster.advance(INTERVAL)
-    assert "x" in await labels_of(cluster)
-    await relabel(cluster, b="")
-    assert not (await cluster.client.get(Node, "n")).spec.unschedulable
-
-
-async def test_force_deletes_an_overdue_pod_but_never_one_that_a_budget_guards(cluster, spies):
-    guarded = await cluster.client.create(pod("guarded", labels={"app": "guarded"}))
-    guarded.status.phase = "Running"
-    await cluster.client.patch_status(guarded)
-    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "guarded"}}}
-    budget = PodDisruptionBudget.from_dict({"metadata": {"name": "b", "namespace": "default"}, "spec": spec})
-    stuck = pod("stuck", spec={"terminationGracePeriodSeconds": 100})
-    await run(cluster, draining(spies, "force"), budget, stuck, node("n", {"a": ""}, profile="p"))
-    await cluster.advance(3.5 * INTERVAL)
-    assert await pods_left(cluster) == {"guarded": False, "stuck": True}
-    await cluster.advance(INTERVAL)
-    assert await pods_left(cluster) == {"guarded": False}
-    assert [one.regarding.name for one in await events(cluster, "ForceDeleting")] == ["stuck"]
-    assert await events(cluster, "ChangeMaintenanceStateFailed") == []
-
-
-async def test_pods_are_counted_once_by_workload_before_they_are_drained(cluster, spies):
-    def workload(kind, name, owner=None, **spec):
-        metadata = {
-            "name": name,
-            "namespace": "default",
-            "ownerReferences": [owned_by(*owner)] if owner else [],
-        }
-        return kind.from_dict({"metadata": metadata, "spec": spec})
-
-    daemons = await cluster.client.create(workload(DaemonSet, "d"))
-    await cluster.client.patch_status(daemons, MergePatch({"status": {"numberReady": 5}}))
-    workloads = [
-        workload(Deployment, "web", replicas=4),
-        workload(ReplicaSet, "web-1", ("Deployment", "web")),
-        workload(ReplicaSet, "bare"),
-    ]
-    workloads += [workload(StatefulSet, "db", replicas=0), workload(ReplicaSet, "odd", ("Rollout", "r"))]
-    owners = [("ReplicaSet", name) for name in ("gone", "odd", "web-1", "web-1", "bare")] + [
-        ("StatefulSet", "db"),
-        ("DaemonSet", "d"),
-        ("Job", "j"),
-    ]
-    pods = [pod(f"p{number}", owner=owner) for number, owner in enumerate(owners)]
-    manager = await run(cluster, draining(spies, "drain"), *workloads, *pods, node(profile="p"))
-    expected = {
-        "deployment_web": (2, 0.5),
-        "replica_set_bare": (1, 1),
-        "stateful_set_db": (1, 0),
-        "daemon_set_d": (1, 0.2),
-    }
-
-    def counts():
-        names = ("pod_shuffle_count", "pod_shuffles_per_replica")
-        return {
-            owner: tuple(sample(manager, name, owner=owner, profile="p") for name in names)
-            for owner in expected
-        }
-
-    assert counts() == dict.fromkeys(expected, (0, 0))
-    await relabel(cluster, a="")
-    await cluster.advance(3 * INTERVAL)
-    assert counts() == expected
-    assert generate_latest(manager.registry).count(b"\nmaintenance_controller_pod_shuffle_count{") == len(
-        expected
-    )
-
-
-async def test_workloads_that_may_not_be_read_do_not_stop_the_maintenance(cluster, spies):
-    def refuse(call):
-        if call.resource.endswith(".apps"):
-            raise ForbiddenError("no")
-
-    with cluster.intercept(refuse):
-        for obj in (pod("app", owner=("ReplicaSet", "r")), node(profile="p")):
-            await cluster.client.create(obj)
-        await cluster.start(
-            lambda manager: NodeReconciler(
-                manager.client, spies.config(profile("p", go("passes", REQUIRED)))
-            ).setup_with_manager(manager)
-        )
-        await cluster.advance(INTERVAL)
-    assert (await labels_of(cluster))[STATE] == REQUIRED
 
 
 async def test_substituted_names_and_values_work_like_written_ones(cluster, spies):
