@@ -36,7 +36,8 @@ def _same_version(cached: Resource, live: Resource | None) -> bool:
 class Controller(ObjectReconciler[NodeClaim]):
     """Keeps `Drifted` and `Consolidatable` current on the claims whose node class `cloud_provider` serves.
 
-    The timers are `Drift`'s. A subclass may replace `drift` and `consolidation`.
+    The timers are `Drift`'s, and `clock` is the Manager's by default. A subclass may replace the attributes
+    `drift` and `consolidation`.
     """
 
     name = "nodeclaim.disruption"

@@ -67,8 +67,9 @@ def _is_offered(claim: NodeClaim, instance_types: Sequence[InstanceType], scheme
 class Drift:
     """Sets or removes `Drifted` on the claim that it is given, and writes nothing.
 
-    A claim's instance type is first looked up once it is `instance_type_check_delay` old, and after it was
-    found, not again for `instance_type_check_interval`.
+    It asks to come back after `drift_interval` (5 minutes). A claim's instance type is first looked up once it is
+    `instance_type_check_delay` old (an hour), and after it was found, not again for
+    `instance_type_check_interval` (30 minutes).
     """
 
     def __init__(

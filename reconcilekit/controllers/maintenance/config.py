@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import attrs
 
+from reconcilekit.controllers.maintenance.decoder import Decoder
 from reconcilekit.controllers.maintenance.descriptors import (
     ConfigDescriptor,
     StateDescriptor,
@@ -16,7 +17,7 @@ from reconcilekit.controllers.maintenance.descriptors import (
 )
 from reconcilekit.controllers.maintenance.document import read_document
 from reconcilekit.controllers.maintenance.expressions import Expression
-from reconcilekit.controllers.maintenance.options import Decoder, Options, ReportedError
+from reconcilekit.controllers.maintenance.options import Options, ReportedError
 from reconcilekit.controllers.maintenance.plugins.cluster import MaxMaintenance
 from reconcilekit.controllers.maintenance.plugins.eviction import Eviction
 from reconcilekit.controllers.maintenance.problems import ConfigError, Problem, Report, Substituted
@@ -49,7 +50,10 @@ def load_config(
     registry: Registry | None = None,
     env: Mapping[str, str] = os.environ,
 ) -> Config:
-    """Load YAML text, or a mapping of the same shape, without any I/O. Raises `ConfigError` with every problem."""
+    """Load YAML text, or a mapping of the same shape, without any I/O. Raises `ConfigError` with every problem.
+
+    `registry` is by default `Registry.default()`. `env` has the values for `${NAME}`.
+    """
     try:
         content = source.encode(errors="surrogatepass") if isinstance(source, str) else source
         document = read_document(content) if isinstance(content, bytes) else content

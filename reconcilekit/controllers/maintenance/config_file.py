@@ -12,7 +12,10 @@ from reconcilekit.controllers.maintenance.registry import Registry
 
 
 class ConfigFile:
-    """A file that may be edited, replaced or linked anew while the controller runs."""
+    """A file that may be edited, replaced or linked anew while the controller runs.
+
+    `registry` has the plugin types that it may name, by default those of `Registry.default()`.
+    """
 
     def __init__(self, path: str | os.PathLike[str], registry: Registry | None = None) -> None:
         self.path = Path(path)

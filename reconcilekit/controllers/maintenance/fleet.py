@@ -13,7 +13,7 @@ _ANY = "*"
 
 
 class Fleet:
-    """The cluster's Nodes as a plugin sees them. Without the `cache` behind `client`, it lists and filters."""
+    """The cluster's Nodes, as a plugin gets them in `p.fleet`. Outside a Manager, it lists and filters."""
 
     def __init__(self, client: Client, /, *, cache: Cache | None = None) -> None:
         self._client, self._cache = client, cache
@@ -74,7 +74,7 @@ class Fleet:
         """The Pods that are bound to a Node."""
         return await self._client.list(Pod, fields={_NODE_NAME: node_name})
 
-    async def has_pod(self, node_name: str, test: Callable[[Pod], bool], /) -> bool:
+    async def _has_pod(self, node_name: str, test: Callable[[Pod], bool], /) -> bool:
         """Whether a Pod on the Node passes `test`. That must be a module's own function, for it names an index."""
         if not self._cache:
             return any(map(test, await self.pods_on(node_name)))

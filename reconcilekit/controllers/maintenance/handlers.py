@@ -116,6 +116,7 @@ DEFAULT_HANDLERS: Sequence[NodeHandler] = (
     apply_profiles,
     update_maintenance_state_label,
 )
+"""The stages of a pass, in their order."""
 
 
 async def handle_node(

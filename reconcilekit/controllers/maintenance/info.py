@@ -38,7 +38,7 @@ class ProfileInfo(msgspec.Struct):
 
 
 class NodeInfo(msgspec.Struct, kw_only=True):
-    """One entry of `/api/v1/info`."""
+    """One entry of `/api/v1/info`. The shape of `profiles` is fixed only as that route serves it."""
 
     node: str
     updated: datetime

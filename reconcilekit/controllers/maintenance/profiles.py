@@ -43,7 +43,7 @@ class Chains:
 
 @attrs.frozen
 class Profile:
-    """A loaded profile. Each of its `states` has `enter`, `notify` and `transitions`."""
+    """A loaded profile. What `states` holds for each state is internal."""
 
     name: str
     states: Mapping[State, Chains] = attrs.field(factory=lambda: dict.fromkeys(State, Chains()))

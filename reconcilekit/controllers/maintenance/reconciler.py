@@ -45,7 +45,8 @@ _INTERVAL_WITHOUT_A_CONFIG = timedelta(seconds=10)
 class NodeReconciler:
     """Moves Nodes through the states of their profiles. It has one worker, since its limits span all Nodes.
 
-    `recorder` and `clock` default to the Manager's. Outside a Manager, give it a client without a cache.
+    A `ConfigFile` is read again for each pass. `node_info_cache`, by default a new one, gets each pass's result.
+    `recorder` and `clock` are the Manager's by default. Outside a Manager, give it a client without a cache.
     """
 
     name = "maintenance"

@@ -136,7 +136,10 @@ def _if_resolved(reason: str, node_class: EC2NodeClass, condition_type: str) -> 
 
 
 class AWSCloudProvider:
-    """A `CloudProvider` for `disruption.Controller`. It reads pools and classes through `client`."""
+    """A `CloudProvider` for `disruption.Controller`. It reads pools and classes through `client`.
+
+    `reserved_capacity` must be as for the nodeclass `Controller`; without it, reservations cause no drift.
+    """
 
     node_classes: Sequence[GroupVersionKind] = (KIND,)
     labels = LabelScheme().extended(

@@ -54,7 +54,9 @@ class Controller(ObjectReconciler[EC2NodeClass]):
     """Keeps the status of each EC2NodeClass current, and removes what it owns in AWS when it is deleted.
 
     `isolated_vpc` says that IAM cannot be reached, so deletion leaves instance profiles alone. With
-    `refresh_interval`, no class waits longer than that for its next pass.
+    `refresh_interval`, no class waits longer than that for its next pass. `validate_permissions` makes the dry
+    runs, whose verdicts go into `validation_cache` (by default for 30 minutes). `reserved_capacity` resolves
+    capacity reservations. `recorder` and `clock` are the Manager's by default.
     """
 
     name = "nodeclass"
@@ -112,7 +114,7 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         answered = {step.condition for step in self._steps}
         self._dependents = [type for type in EC2NodeClass.ready_dependents if type in answered]
         for step in self._steps:
-            step.dependents = self._dependents
+            step._dependents = self._dependents
 
     def setup_with_manager(self, manager: Manager, /) -> None:
         """Watch classes and claims. Without a clock or a recorder of its own, it takes the Manager's."""

@@ -27,15 +27,15 @@ class Step(ABC):
 
     condition: str
     """The type of the condition that it answers for."""
-    dependents: Sequence[str] = EC2NodeClass.ready_dependents
-    """The conditions that `Ready` is derived from."""
+    _dependents: Sequence[str] = EC2NodeClass.ready_dependents
+    """The conditions that `Ready` is derived from. The controller leaves out those that no step answers for."""
 
     def __init__(self, *, clock: Clock | None = None) -> None:
         self.clock = clock or SystemClock()
 
     async def reconcile(self, node_class: EC2NodeClass, /) -> Result:
         """Update this step's part of the status. If it raises, only its condition may have changed."""
-        conditions = ConditionSet(node_class, dependents=self.dependents, clock=self.clock)
+        conditions = ConditionSet(node_class, dependents=self._dependents, clock=self.clock)
         try:
             return await self._resolve(node_class, conditions)
         except Exception as error:

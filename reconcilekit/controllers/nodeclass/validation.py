@@ -29,10 +29,15 @@ __all__ = [
 ]
 
 CONDITION_REASON_CREATE_FLEET_AUTH_FAILED = "CreateFleetAuthCheckFailed"
+"""AWS refused the dry run of `CreateFleet`."""
 CONDITION_REASON_CREATE_LAUNCH_TEMPLATE_AUTH_FAILED = "CreateLaunchTemplateAuthCheckFailed"
+"""AWS refused the dry run of `CreateLaunchTemplate`."""
 CONDITION_REASON_RUN_INSTANCES_AUTH_FAILED = "RunInstancesAuthCheckFailed"
+"""AWS refused the dry run of `RunInstances`."""
 CONDITION_REASON_DEPENDENCIES_NOT_READY = "DependenciesNotReady"
+"""The images, instance profile, security groups or subnets are not resolved, so nothing was validated."""
 CONDITION_REASON_TAG_VALIDATION_FAILED = "TagValidationFailed"
+"""`spec.tags` has a key that only Karpenter may set."""
 
 VALIDATION_CONDITION_MESSAGES: Mapping[str, str] = MappingProxyType(
     {

@@ -89,14 +89,14 @@ class Affinity:
     async def check(self, p: Parameters) -> CheckResult:
         if p.state != State.MAINTENANCE_REQUIRED:
             raise PluginError(f"affinity works only in {State.MAINTENANCE_REQUIRED}, not in {p.state}")
-        if not await p.fleet.has_pod(p.node.metadata.name, _prefers_operational):
+        if not await p.fleet._has_pod(p.node.metadata.name, _prefers_operational):
             return CheckResult(True, {"reason": "no Pod here prefers operational Nodes"})
         if self.min_operational > 0:
             operational = await p.fleet.names_in_state(State.OPERATIONAL, profile=p.profile)
             if len(operational) >= self.min_operational:
                 return CheckResult(True, {"reason": "enough Nodes are operational"})
         for name in await p.fleet.names_in_state(State.MAINTENANCE_REQUIRED, profile=p.profile):
-            if not await p.fleet.has_pod(name, _prefers_operational):
+            if not await p.fleet._has_pod(name, _prefers_operational):
                 return CheckResult(False, {"reason": f"{name} has no such Pod, and goes first"})
         return CheckResult(True)
 
