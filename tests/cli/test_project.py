@@ -106,7 +106,7 @@ async def test_dev_runs_a_new_project_and_follows_its_edits(command, tmp_path, m
             await eventually(lambda: says("hello"))
             written = await client.get(ConfigMap, greeting.key)
             assert [entry.manager for entry in written.metadata.managed_fields] == ["own-factory"]
-            assert '"warning"' not in dev.output
+            assert "(re)initializing" not in dev.output
             source.write_text("half an edit")
             await dev.says("waiting for an edit")
             source.write_text(original.replace("spec.message", "spec.message.upper()") + WEBHOOK)
