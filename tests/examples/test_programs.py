@@ -169,6 +169,14 @@ async def test_the_pods_operator_counts_running_pods(control_plane, client, name
         assert await operator.stop() == 0
 
 
+@pytest.fixture
+def as_a_background_job():
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("as_a_background_job")
 async def test_the_quickstart_tells_its_story_and_with_keep_stays_up_for_kubectl(tmp_path):
     with Operator("quickstart.py", tmp_path / "never-read", "--keep") as quickstart:
         await quickstart.says("get widgets")
