@@ -1,8 +1,13 @@
 """The metrics of one Manager, under controller-runtime's names so that its dashboards work unchanged."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 __all__ = ["Metrics"]
 
@@ -25,6 +30,33 @@ _CONTROLLER = ("controller",)
 _QUEUE = ("name", "controller")
 
 
+class _Durations:
+    def __init__(self, bounds: list[float]) -> None:
+        self.bounds, self.counts, self.total = bounds, [0] * (len(bounds) + 1), 0.0
+
+    def observe(self, seconds: float) -> None:
+        self.counts[bisect_left(self.bounds, seconds)] += 1
+        self.total += seconds
+
+
+class _LoopHistogram(Collector):
+    """Only one event loop writes to it, so it needs none of the locks that make `Histogram` ten times dearer."""
+
+    def __init__(self, name: str, meaning: str, labels: Sequence[str], bounds: list[float]) -> None:
+        self._name, self._meaning, self._labels, self._bounds = name, meaning, labels, bounds
+        self._series: dict[tuple[str, ...], _Durations] = {}
+
+    def labels(self, *values: str) -> _Durations:
+        return self._series.setdefault(values, _Durations(self._bounds))
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        family = HistogramMetricFamily(self._name, self._meaning, labels=self._labels)
+        bounds = [*map(floatToGoString, self._bounds), "+Inf"]
+        for values, series in self._series.copy().items():
+            family.add_metric(values, list(zip(bounds, accumulate(series.counts), strict=True)), series.total)
+        yield family
+
+
 class Metrics:
     """Every family that the library itself exports."""
 
@@ -35,8 +67,9 @@ class Metrics:
         def gauge(name: str, meaning: str, labels: Sequence[str] = _CONTROLLER) -> Gauge:
             return Gauge(name, meaning, labels, registry=registry)
 
-        def histogram(name: str, meaning: str, labels: Sequence[str], buckets: list[float]) -> Histogram:
-            return Histogram(name, meaning, labels, buckets=buckets, registry=registry)
+        def histogram(name: str, meaning: str, labels: Sequence[str], buckets: list[float]) -> _LoopHistogram:
+            registry.register(family := _LoopHistogram(name, meaning, labels, buckets))
+            return family
 
         ProcessCollector(registry=registry)
 
@@ -76,8 +109,12 @@ class Metrics:
 
         prefix, path = "controller_runtime_webhook_", ("webhook",)
         self.webhook_requests = counter(prefix + "requests", "Reviews, by HTTP status.", (*path, "code"))
-        self.webhook_latency = histogram(
-            prefix + "latency_seconds", "How long reviews take.", path, _POWERS_OF_TEN
+        self.webhook_latency = Histogram(
+            prefix + "latency_seconds",
+            "How long reviews take.",
+            path,
+            buckets=_POWERS_OF_TEN,
+            registry=registry,
         )
         self.webhooks_in_flight = gauge(prefix + "requests_in_flight", "Reviews being answered.", path)
         self.webhook_panics = counter(prefix + "panics", "Bugs met in defaulters and validators.", ())

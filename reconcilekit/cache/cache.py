@@ -146,7 +146,7 @@ class Cache:
 
     def _reads_live(self, view: KindView[Any]) -> bool:
         unwatched = view.cls is Unstructured and view.gvk not in self._watched_unstructured
-        return self._live.get(view.gvk, self._live.get(None, unwatched))
+        return self._live.get(view.gvk, self._live.get(None, unwatched)) if self._live else unwatched
 
     async def _for_reading(self, view: KindView[R]) -> Informer[R]:
         if self._group is None:

@@ -1,6 +1,7 @@
 """Asks the server where a kind lives. Each group version is read by itself, so a broken one harms no other."""
 
 import asyncio
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -28,9 +29,14 @@ class ApiResource:
     namespaced: bool
     subresources: frozenset[str]
 
+    @functools.cached_property
+    def _ends(self) -> tuple[str, str]:
+        return _root_of(self.gvk), _segment(self.plural)
+
     def _path(self, namespace: str = "", *steps: str) -> str:
-        scope = ("namespaces", namespace) if namespace and self.namespaced else ()
-        return _root_of(self.gvk) + "".join(f"/{_segment(step)}" for step in (*scope, self.plural, *steps))
+        root, plural = self._ends
+        scope = ("namespaces", _segment(namespace)) if namespace and self.namespaced else ()
+        return "/".join((root, *scope, plural, *map(_segment, steps)))
 
 
 def _segment(name: str) -> str:
@@ -64,10 +70,11 @@ class Discovery:
         self._reading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def resource(self, gvk: GroupVersionKind) -> ApiResource:
-        if gvk not in self._known:
-            async with self._reading[gvk.api_version]:
-                if gvk not in self._known:
-                    await self._read(gvk)
+        if known := self._known.get(gvk):
+            return known
+        async with self._reading[gvk.api_version]:
+            if gvk not in self._known:
+                await self._read(gvk)
         if gvk not in self._known:
             raise KindNotServedError(
                 f"the API server does not serve {gvk}; install its CustomResourceDefinition, "

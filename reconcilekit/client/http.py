@@ -84,13 +84,11 @@ class HttpTransport:
         """Send a request and read its whole reply. Only a 401 makes it go out a second time."""
         link = self._link or await self._opened()
         response = await link.send(request, _REQUEST_SILENCE)
-        try:
-            chunks = [chunk async for chunk in _Chunks(link, response, _REQUEST_SILENCE)]
-        finally:
-            link.finish(response)
+        with _Chunks(link, response, _REQUEST_SILENCE) as chunks:
+            body = b"".join([chunk async for chunk in chunks])
         return ApiResponse(
             status=response.status,
-            body=b"".join(chunks),
+            body=body,
             retry_after=response.headers.get("Retry-After"),
             warnings=tuple(response.headers.getall("Warning", ())),
         )
@@ -99,18 +97,16 @@ class HttpTransport:
     async def stream(self, request: ApiRequest, /) -> AsyncIterator[ApiStream]:
         """Open a watch. Idling, or outlasting its `timeoutSeconds`, is a `SilentConnectionError`."""
         link = self._link or await self._opened()
+        seconds = int(request.query.get("timeoutSeconds", 0)) or math.inf
         response = await link.send(request, self._idle_timeout)
-        try:
-            seconds = int(request.query.get("timeoutSeconds", 0)) if response.status == 200 else 0
-            deadline = asyncio.get_running_loop().time() + (seconds or math.inf) + _WATCH_OVERTIME
+        lifetime = seconds + _WATCH_OVERTIME if response.status == 200 else math.inf
+        with _Chunks(link, response, self._idle_timeout, lifetime) as chunks:
             yield ApiStream(
                 status=response.status,
-                chunks=_Chunks(link, response, self._idle_timeout, deadline),
+                chunks=chunks,
                 retry_after=response.headers.get("Retry-After"),
                 warnings=tuple(response.headers.getall("Warning", ())),
             )
-        finally:
-            link.finish(response)
 
     async def api_client(self, *, websocket: bool = False) -> "ApiClient":
         """A kubernetes-asyncio client with the same live credentials, for the caller to close.
@@ -236,29 +232,47 @@ class _Chunks:
     """A reply's body as it arrives. Only time spent waiting for it counts as silence."""
 
     def __init__(
-        self, link: _Link, response: aiohttp.ClientResponse, patience: float, deadline: float = math.inf
+        self, link: _Link, response: aiohttp.ClientResponse, patience: float, lifetime: float = math.inf
     ) -> None:
-        self._link = link
-        self._content = response.content
-        self._patience = patience
-        self._deadline = deadline
+        self._link, self._response, self._patience = link, response, patience
+        self._loop = asyncio.get_running_loop()
+        self._deadline = self._loop.time() + lifetime
+        self._waiting_until: float | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._link.finish(self._response)
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> bytes:
-        content = self._content
+        content, chunk = self._response.content, b""
         try:
-            # What has arrived already needs no timer.
-            chunk = content.read_nowait()
-            while not chunk and not content.at_eof():
-                quiet_until = asyncio.get_running_loop().time() + self._patience
-                async with asyncio.timeout_at(min(quiet_until, self._deadline)):
-                    chunk = await content.readany()
+            while not chunk and (content.exception() or not content.at_eof()):
+                self._waiting_until = until = min(self._loop.time() + self._patience, self._deadline)
+                if self._alarm is None and not content.is_eof():
+                    self._alarm = self._loop.call_at(until, self._on_alarm, until)
+                chunk = await content.readany()
         except _FAILURES as error:
             failure = self._link.failure(error)
         else:
             if not chunk:
                 raise StopAsyncIteration
             return chunk
+        finally:
+            self._waiting_until = None
         raise failure
+
+    def _on_alarm(self, set_for: float) -> None:
+        """One timer serves many waits, since setting one costs a busy watch more than reading its event."""
+        until, self._alarm = self._waiting_until, None
+        if until == set_for:
+            self._response.content.set_exception(TimeoutError())
+        elif until is not None:
+            self._alarm = self._loop.call_at(until, self._on_alarm, until)

@@ -1,6 +1,7 @@
 """What every request to one server goes through: retries, the concurrency limit, errors, metrics, warnings."""
 
 import asyncio
+import functools
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -44,7 +45,7 @@ class Session:
         self.before_write: Callable[[], None] = lambda: None
         """Raises to stop a write, at the last moment before each attempt."""
         self.write_observers: list[Callable[[Write], None]] = []
-        self._metrics = metrics
+        self._counter_for = functools.cache(metrics.requests.labels) if metrics else None
         self._in_flight = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._warned: LRUCache[str, None] = LRUCache(maxsize=256)
 
@@ -109,9 +110,8 @@ class Session:
             raise
 
     def _note(self, request: ApiRequest, reply: ApiResponse | ApiStream | None) -> None:
-        if self._metrics:
-            code = reply.status if reply else "<error>"
-            self._metrics.requests.labels(code, request.method, self.transport.host).inc()
+        if self._counter_for:
+            self._counter_for(reply.status if reply else "<error>", request.method, self.transport.host).inc()
         for header in reply.warnings if reply else ():
             for quoted in _WARNING_TEXT.findall(header):
                 if quoted not in self._warned:

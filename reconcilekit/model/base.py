@@ -24,6 +24,7 @@ __all__ = ["Model", "ModelField", "fields_of", "model", "undeclared"]
 M = TypeVar("M", bound="Model")
 
 _FREE_FORM_OBJECT = codec_for(dict[str, Any])
+_IMMUTABLE = frozenset({type(None), str, int, bool})
 
 
 class ModelField:
@@ -55,6 +56,8 @@ class ModelField:
     def default(self) -> Any:
         """A fresh copy of what the field reads as when it is absent."""
         default: Any = self.attribute.default
+        if type(default) in _IMMUTABLE:
+            return default
         return default.factory() if hasattr(default, "factory") else copy.deepcopy(default)
 
     def read(self, raw: Any, location: Location) -> Any:
@@ -73,11 +76,12 @@ class ModelField:
         codec = self.codec
         if assigned:
             return value if value is None or type(value) in codec.as_is else codec.encode(value, location)
-        now = codec.encode(value, location)
-        if now is raw or same_json(now, raw):
-            return raw
         if isinstance(value, Model) and raw is not None:
-            return now
+            now = value._wire(location)
+            return raw if now is raw or same_json(now, raw) else now
+        now = codec.encode(value, location)
+        if same_json(now, raw):
+            return raw
         # Converting may normalise, and defaults are not sent, so compare with a fresh conversion.
         return raw if same_json(now, codec.encode(self.read(raw, location), location)) else now
 
@@ -178,7 +182,8 @@ class Model:
     def _wrap(cls, data: Json, location: Location | None = None) -> Self:
         """An instance over `data`, which nobody may change afterwards."""
         instance = cls.__new__(cls)
-        instance.__dict__.update(_data=data, _location=location)
+        state = instance.__dict__
+        state["_data"], state["_location"] = data, location
         return instance
 
     @classmethod
@@ -198,11 +203,10 @@ class Model:
         if "_undeclared" in state:
             others = _FREE_FORM_OBJECT.encode(state["_undeclared"], location or (None, self._root()))
             wire = {key: raw for key, raw in wire.items() if self._declares(key)} | others
+        fields = self._fields
         for name, value in state.items():
-            if name in assigned or (name[0] != "_" and isinstance(value, _EDITABLE)):
-                declared = self._fields.get(name)
-                if declared is None:
-                    continue
+            if name in fields and (name in assigned or isinstance(value, _EDITABLE)):
+                declared = fields[name]
                 location, key = location or (None, self._root()), declared.wire_name
                 raw = self._data.get(key)
                 now = declared.write(value, raw, (location, key), assigned=name in assigned)

@@ -4,14 +4,16 @@ A location is a chain of `(parent, step)` pairs that ends in `(None, Root)`. It 
 model, so models form no reference cycles and are freed without the garbage collector.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 __all__ = ["FieldError", "Location", "Root", "field_error", "root_of"]
 
 Location = tuple[Any, Any]
 
 
-class Root(NamedTuple):
+class Root(msgspec.Struct, frozen=True):
     """The top of a chain: a class or kind, and the metadata on the wire if it is a whole object."""
 
     name: str

@@ -97,7 +97,8 @@ class Resource(Model):
     @property
     def key(self) -> ObjectKey:
         """The object's namespace and name."""
-        return ObjectKey(namespace=self.metadata.namespace, name=self.metadata.name)
+        metadata = self.metadata
+        return ObjectKey(namespace=metadata.namespace, name=metadata.name)
 
     def _root(self) -> Root:
         metadata = self._data.get("metadata")

@@ -1,8 +1,6 @@
 """A controller's work queue, which reports to the `workqueue_` metrics and takes only its own shards' keys."""
 
-import asyncio
-
-from prometheus_client import Gauge
+from collections.abc import Callable
 
 from reconcilekit.metrics import Metrics
 from reconcilekit.model import ObjectKey
@@ -25,40 +23,48 @@ class MeteredQueue(WorkQueue[ObjectKey]):
         self._retries = metrics.retries.labels(name, name)
         self._queue_duration = metrics.queue_duration.labels(name, name)
         self._work_duration = metrics.work_duration.labels(name, name)
-        self._depths: dict[int, Gauge] = {}
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._depths: dict[int | str, int] = {}
+        self.unclaimed = 0
+        """Keys that can be taken, and that no worker has been started for."""
+        self.on_offer: Callable[[], None] = lambda: None
         metrics.unfinished_work.labels(name, name).set_function(lambda: sum(self._ages()))
         metrics.longest_running.labels(name, name).set_function(lambda: max(self._ages(), default=0))
 
     def _takes(self, key: ObjectKey) -> bool:
         return self._shards is None or self._shards.admits(key)
 
-    def _ages(self) -> list[float]:
-        # A host program may scrape the registry from another thread, which has no loop and needs a copy.
-        loop = self._loop
-        return [loop.time() - since for since in self._processing.copy().values()] if loop else []
+    def _offer(self) -> None:
+        self.unclaimed += 1
+        self.on_offer()
 
-    def _depth(self, priority: int) -> Gauge:
-        if priority not in self._depths:
-            if len(self._depths) >= _MOST_PRIORITY_LABELS:
-                return self._metrics.depth.labels(self._name, self._name, "exceeded_cardinality_limit")
-            self._depths[priority] = self._metrics.depth.labels(self._name, self._name, priority)
-        return self._depths[priority]
+    def _ages(self) -> list[float]:
+        # A host program may scrape the registry from another thread, which needs a copy.
+        return [self._now() - since for since in self._processing.copy().values()]
+
+    def _change_depth(self, priority: int, change: int) -> None:
+        label: int | str = priority
+        if label not in self._depths and len(self._depths) >= _MOST_PRIORITY_LABELS:
+            label = "exceeded_cardinality_limit"
+        if label not in self._depths:
+            self._depths[label] = 0
+            self._metrics.depth.labels(self._name, self._name, label).set_function(
+                lambda: self._depths[label]
+            )
+        self._depths[label] += change
 
     def _on_delayed_add(self) -> None:
         self._retries.inc()
 
     def _on_ready(self, priority: int) -> None:
         self._adds.inc()
-        self._depth(priority).inc()
+        self._change_depth(priority, 1)
 
     def _on_raised(self, old: int, new: int) -> None:
-        self._depth(old).dec()
-        self._depth(new).inc()
+        self._change_depth(old, -1)
+        self._change_depth(new, 1)
 
     def _on_taken(self, priority: int, waited: float) -> None:
-        self._loop = self._loop or asyncio.get_running_loop()
-        self._depth(priority).dec()
+        self._change_depth(priority, -1)
         self._queue_duration.observe(waited)
 
     def _on_done(self, took: float) -> None:

@@ -18,9 +18,10 @@ from reconcilekit.model import AlreadyOwnedError, FieldError, GroupVersionKind, 
 from reconcilekit.runtime.context import CURRENT, ReconcileInfo, Run
 from reconcilekit.runtime.diagnostics import BlockDetector, SelfWakeDetector
 from reconcilekit.runtime.lease import LeadershipLostError
+from reconcilekit.runtime.metered_queue import MeteredQueue
 from reconcilekit.runtime.reconciler import ReconcileFunction, Request, Result, TerminalError, is_terminal
 from reconcilekit.runtime.shards import Shards
-from reconcilekit.runtime.workqueue import QueueShutDownError, Work, WorkQueue
+from reconcilekit.runtime.workqueue import QueueShutDownError, Work
 
 __all__ = ["Workers", "describe_causes"]
 
@@ -49,7 +50,7 @@ _NEED_NO_TRACEBACK = (
 
 
 def describe_causes(causes: tuple[object, ...]) -> str:
-    return ", ".join(dict.fromkeys(map(str, causes)))
+    return str(causes[0]) if len(causes) == 1 else ", ".join(dict.fromkeys(map(str, causes)))
 
 
 def _uuid(random: Random) -> str:
@@ -65,7 +66,7 @@ class Workers:
         self,
         name: str,
         reconcile: ReconcileFunction,
-        queue: WorkQueue[ObjectKey],
+        queue: MeteredQueue,
         *,
         gvk: GroupVersionKind | None,
         timeout: timedelta | None,
@@ -98,18 +99,21 @@ class Workers:
         self._blocks = BlockDetector(metrics.loop_blocks.labels(name))
 
     async def run(self, count: int) -> None:
-        """Keep `count` workers going until cancelled, and then wait for their reconciles to unwind."""
+        """Reconcile up to `count` keys at once until cancelled, and then wait for those to unwind."""
         structlog.contextvars.bind_contextvars(**self._log_fields)
-        context, failure = contextvars.copy_context(), asyncio.get_running_loop().create_future()
+        context, loop, queue = contextvars.copy_context(), asyncio.get_running_loop(), self._queue
+        failure = loop.create_future()
         tasks: dict[asyncio.Task[Any] | None, None] = {}
 
-        # A worker is a chain of tasks, one for each reconcile, which can thus neither cancel it nor leak context.
-        def take_a_turn() -> None:
-            tasks[asyncio.create_task(turn(), context=context.copy())] = None
+        # Each reconcile has a task of its own, so it can neither cancel a worker nor leak context to the next.
+        def start_turns() -> None:
+            while queue.unclaimed and len(tasks) < count and not self._stopping:
+                queue.unclaimed -= 1
+                tasks[loop.create_task(turn(), context=context.copy())] = None
 
         async def turn() -> None:
             try:
-                await self._serve(await self._queue.get())
+                await self._serve(queue._take())
             except QueueShutDownError:
                 self._stopping = True
             except Exception as error:
@@ -117,12 +121,11 @@ class Workers:
                     self._stopping = True
                     failure.set_result(error)
             finally:
-                del tasks[asyncio.current_task()]
-                if not self._stopping:
-                    take_a_turn()
+                del tasks[asyncio.current_task(loop)]
+                start_turns()
 
-        for _ in range(count):
-            take_a_turn()
+        queue.on_offer = start_turns
+        start_turns()
         try:
             raise await asyncio.shield(failure)
         finally:
@@ -147,7 +150,7 @@ class Workers:
             self._queue.done(key)
 
     async def _process(self, work: Work[ObjectKey]) -> None:
-        loop, key = asyncio.get_running_loop(), work.key
+        now, key = self._queue._now, work.key
         info = self.running[key] = ReconcileInfo(
             id=_uuid(self._random), controller=self._name, key=key, trigger=describe_causes(work.causes)
         )
@@ -155,7 +158,7 @@ class Workers:
         structlog.contextvars.bind_contextvars(
             namespace=key.namespace, name=key.name, reconcileID=info.id, trigger=info.trigger
         )
-        began = loop.time()
+        began = now()
         try:
             reconciling = self._blocks.watching(self._reconcile(Request(key)))
             result = await (self._within(self._timeout, reconciling) if self._timeout else reconciling)
@@ -169,7 +172,7 @@ class Workers:
             self._succeeded(work, result or _NO_RESULT, run)
         finally:
             del self.running[key]
-            self._duration.observe(loop.time() - began)
+            self._duration.observe(now() - began)
         self._self_wakes.observe(run, work.causes)
 
     async def _within(self, timeout: timedelta, reconciling: Awaitable[Result | None]) -> Result | None:

@@ -4,7 +4,8 @@ import asyncio
 import contextvars
 import heapq
 import itertools
-from collections.abc import Hashable
+import time
+from collections.abc import Callable, Hashable
 from datetime import timedelta
 from typing import Generic, TypeVar
 
@@ -57,6 +58,7 @@ class WorkQueue(Generic[K]):
         self._places = itertools.count()
         self._ready = 0
         self._shut_down = False
+        self._now: Callable[[], float] = time.monotonic  # The loop's, from the first add on.
         # A timer would otherwise keep the context of the reconcile that set it alive.
         self._no_context = contextvars.Context()
 
@@ -78,6 +80,7 @@ class WorkQueue(Generic[K]):
         if self._shut_down or not self._takes(key):
             return
         loop = asyncio.get_running_loop()  # First, so that a call from another thread changes nothing.
+        self._now = loop.time
         delay = after.total_seconds() if after else 0
         if rate_limited:
             limited = self.rate_limiter.next_delay(key).total_seconds()
@@ -112,29 +115,17 @@ class WorkQueue(Generic[K]):
         await self._takeable.acquire()
         if self._shut_down:
             self._takeable.release()  # for the next one who waits
-            raise QueueShutDownError
-        while True:
-            _, place, key = heapq.heappop(self._line)
-            entry = self._pending.get(key)
-            if entry is not None and entry.place == place:
-                break
-        del self._pending[key]
-        self._ready -= 1
-        if not self._ready:
-            self._line.clear()  # Stale places of a low priority might never come to the front.
-        self._processing[key] = now = asyncio.get_running_loop().time()
-        self._on_taken(entry.priority, now - entry.ready_at)
-        return Work(key, entry.priority, entry.causes)
+        return self._take()
 
     def done(self, key: K, /) -> None:
         """Finish with a key. If it was added meanwhile, it can now be taken again."""
         if key not in self._processing:
             return
-        self._on_done(asyncio.get_running_loop().time() - self._processing.pop(key))
+        self._on_done(self._now() - self._processing.pop(key))
         entry = self._pending.get(key)
         if entry is not None and entry.timer is None:
             heapq.heappush(self._line, (-entry.priority, entry.place, key))
-            self._takeable.release()
+            self._offer()
 
     def forget(self, key: K, /) -> None:
         """Reset the key's count of failures. It stays queued if it is."""
@@ -155,12 +146,32 @@ class WorkQueue(Generic[K]):
         return self._ready
 
     def _make_ready(self, key: K, entry: Pending) -> None:
-        entry.timer, entry.ready_at = None, asyncio.get_running_loop().time()
+        entry.timer, entry.ready_at = None, self._now()
         self._ready += 1
         self._on_ready(entry.priority)
         self._take_place(key, entry)
         if key not in self._processing:
-            self._takeable.release()
+            self._offer()
+
+    def _offer(self) -> None:
+        """One more key can be taken."""
+        self._takeable.release()
+
+    def _take(self) -> Work[K]:
+        if self._shut_down:
+            raise QueueShutDownError
+        while True:
+            _, place, key = heapq.heappop(self._line)
+            entry = self._pending.get(key)
+            if entry is not None and entry.place == place:
+                break
+        del self._pending[key]
+        self._ready -= 1
+        if not self._ready:
+            self._line.clear()  # Stale places of a low priority might never come to the front.
+        self._processing[key] = now = self._now()
+        self._on_taken(entry.priority, now - entry.ready_at)
+        return Work(key, entry.priority, entry.causes)
 
     def _take_place(self, key: K, entry: Pending) -> None:
         entry.place = next(self._places)
