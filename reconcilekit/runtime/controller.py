@@ -196,5 +196,5 @@ class Controller:
                 state.queued.append(key_state(key, trigger, now - entry.ready_at))
             else:
                 waiting = state.backing_off if trigger in ("retry", "requeue") else state.scheduled
-                waiting.append(key_state(key, trigger, entry.timer.when() - now))
+                waiting.append(key_state(key, trigger, entry.ready_at - now))
         return state

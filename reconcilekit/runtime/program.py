@@ -47,7 +47,8 @@ def run(
 
     It returns after a clean stop, and exits with status 1 on a failure or a second signal. `name` is the
     field manager and the default name of the Lease. `parser` holds the program's own flags, which `setup` finds
-    in `manager.flags`. `manager_factory`, such as `partial(Manager, warm_up=True)`, sets what flags do not.
+    in `manager.flags`. `manager_factory`, such as `partial(Manager, warm_up=True)`, sets what flags do not. The
+    `reconcilekit` command finds both if they are variables of the module, under these names. The loop is uvloop.
     """
     parser = parser or argparse.ArgumentParser()
     add_common_flags(parser)
@@ -60,8 +61,18 @@ def run(
     manager.flags = flags
     manager.add_ready_check("caches", manager.check_synced)
     configure_logging(flags.log_level, flags.log_format)
-    if not asyncio.run(_main(manager, setup)):
+    with asyncio.Runner(loop_factory=_new_loop) as runner:
+        succeeded = runner.run(_main(manager, setup))
+    if not succeeded:
         sys.exit(1)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 async def _main(manager: Manager, setup: Callable[[Manager], object]) -> bool:

@@ -40,7 +40,7 @@ class Pending(msgspec.Struct, gc=False):
 
     priority: int
     causes: tuple[object, ...] = ()
-    timer: asyncio.TimerHandle | None = None
+    timer: asyncio.Handle | None = None
     ready_at: float = 0
     place: int = -1
 
@@ -101,11 +101,12 @@ class WorkQueue(Generic[K]):
             entry = self._pending[key] = Pending(priority)
         entry.priority = max(entry.priority, priority)
         if entry.timer is not None:
-            if delay > 0 and entry.timer.when() <= loop.time() + delay:
+            if delay > 0 and entry.ready_at <= loop.time() + delay:
                 return
             entry.timer.cancel()
         entry.causes = causes
         if delay > 0:
+            entry.ready_at = loop.time() + delay  # uvloop's timers under a millisecond have no `when`.
             entry.timer = loop.call_later(delay, self._make_ready, key, entry, context=self._no_context)
         else:
             self._make_ready(key, entry)

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import attrs
 import pytest
+import uvloop
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -173,3 +174,13 @@ async def test_an_add_from_a_thread_is_refused_and_does_not_lose_its_key():
         await asyncio.to_thread(queue.add, "a")
     queue.add("a")
     assert len(queue) == 1
+
+
+def test_delays_below_uvloops_resolution_merge_like_any_other():
+    async def play():
+        queue = WorkQueue()
+        queue.add("a", after=seconds(0.0001), cause="sooner")
+        queue.add("a", after=seconds(3600), cause="later")
+        return await queue.get()
+
+    assert uvloop.run(play()).causes == ("sooner",)

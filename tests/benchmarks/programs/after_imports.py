@@ -7,7 +7,7 @@ import runpy
 import sys
 import time
 
-if os.environ.get("BENCHMARK_UVLOOP"):
+if os.environ.get("BENCHMARK_UVLOOP"):  # For the floor and kopf too; `run()` uses it anyway.
     asyncio.set_event_loop_policy(importlib.import_module("uvloop").EventLoopPolicy())
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="imports_only")
