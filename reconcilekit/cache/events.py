@@ -46,3 +46,4 @@ class GenericEvent(Generic[R]):
 
 
 ObjectEvent: TypeAlias = CreateEvent[R] | UpdateEvent[R] | DeleteEvent[R] | GenericEvent[R]
+"""Any event. Each has `obj`, the latest known state."""

@@ -37,6 +37,7 @@ class JsonPatch:
 
 
 Patch: TypeAlias = MergePatch | StrategicMergePatch | JsonPatch
+"""A patch that `Client.patch` sends as it is, in place of the object's own edits."""
 
 
 def patch_of_edits(obj: Resource, wire: Json, part: Part, optimistic_lock: bool | None) -> MergePatch | None:

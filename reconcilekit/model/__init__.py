@@ -33,7 +33,14 @@ from reconcilekit.model.ownership import (
     set_owner_reference,
 )
 from reconcilekit.model.quantity import Quantity
-from reconcilekit.model.resource import Column, Resource, ScalePaths, definition_of, resource
+from reconcilekit.model.resource import (
+    Column,
+    Resource,
+    ResourceDefinition,
+    ScalePaths,
+    definition_of,
+    resource,
+)
 from reconcilekit.model.selectors import Fields, FieldSelector, Labels, Selector
 from reconcilekit.model.unstructured import PartialObjectMetadata, Unstructured
 
@@ -58,6 +65,7 @@ __all__ = [
     "PartialObjectMetadata",
     "Quantity",
     "Resource",
+    "ResourceDefinition",
     "Rule",
     "ScalePaths",
     "Selector",

@@ -200,4 +200,6 @@ class FieldSelector:
 
 
 Labels: TypeAlias = Selector | LabelSelector | Mapping[str, str] | str
+"""A label selector: labels that must all be equal, kubectl's text, or a selector object."""
 Fields: TypeAlias = FieldSelector | Mapping[str, str] | str
+"""A field selector: fields that must all be equal, kubectl's text, or a selector object."""

@@ -101,7 +101,7 @@ class ControlPlane:
         """The kubectl program. Pass it `--kubeconfig`, or it will use your own cluster."""
         return find_binary("kubectl", self._binaries)
 
-    def add_user(self, name: str, groups: Sequence[str] = ()) -> Path:
+    def add_user(self, name: str, /, *, groups: Sequence[str] = ()) -> Path:
         """Return a kubeconfig file for a user, who may do only what RBAC grants to that name or groups."""
         _refuse_text(groups=groups)
         return self._servers.write_kubeconfig(name, groups)
