@@ -65,6 +65,12 @@ def config_file(flags: argparse.Namespace) -> ConfigFile:
     return ConfigFile(flags.config, Registry.default(slack_api_url=flags.slack_api_url))
 
 
+def manager_factory(connection: Config, **options: Any) -> Manager:
+    """`reconcilekit manifests` finds it by this name, and gives the Pod as long to stop."""
+    last_scrape = parser.parse_known_args()[0].metrics_timeout
+    return Manager(connection, shutdown_grace_period=last_scrape + timedelta(seconds=30), **options)
+
+
 def checked_manager(connection: Config, **options: Any) -> Manager:
     """Ends the program if the file is invalid, or is only to be checked, before anything is connected."""
     flags = parser.parse_args()
@@ -76,7 +82,7 @@ def checked_manager(connection: Config, **options: Any) -> Manager:
     if flags.check:
         print(*config.warnings, f"ok: {flags.config} is valid", sep="\n")
         sys.exit(0)
-    return Manager(connection, shutdown_grace_period=flags.metrics_timeout + timedelta(seconds=30), **options)
+    return manager_factory(connection, **options)
 
 
 def setup(manager: Manager) -> None:
