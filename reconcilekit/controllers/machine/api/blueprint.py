@@ -1,10 +1,11 @@
-"""ClusterClass, and the topology by which a Cluster uses one."""
+"""ClusterClass, the blueprint of Clusters."""
 
 from typing import Any
 
 from reconcilekit import Model, Resource, field, model, resource
 from reconcilekit.controllers.machine.api.parts import (
     API_VERSION,
+    DeletionOrder,
     DeletionTimeouts,
     Gate,
     HealthChecks,
@@ -12,105 +13,58 @@ from reconcilekit.controllers.machine.api.parts import (
     Metadata,
     Naming,
     Remediation,
-    Rollout,
+    RemediationLimit,
+    RolloutStrategy,
     Status,
     TemplateReference,
 )
 
 
 @model
-class PartRemediation(Remediation):
-    """As a health check's, and for workers how many Machines may be remediated at once."""
-
-    max_in_flight: int | str | None = None
+class WorkerRemediation(Remediation, RemediationLimit):
+    """When workers are remediated, by whom, and how many at once."""
 
 
 @model
-class PartHealthCheck(Model):
-    """The MachineHealthCheck of a control plane or a MachineDeployment."""
+class WorkerDeletion(DeletionTimeouts, DeletionOrder):
+    """How long the deletion of a worker may take, and which go first."""
 
-    enabled: bool | None = None
+
+@model
+class HealthCheckClass(Model):
+    """The MachineHealthCheck of a control plane. If this says nothing, there is none."""
+
     checks: HealthChecks = field(factory=HealthChecks)
-    remediation: PartRemediation = field(factory=PartRemediation)
+    remediation: Remediation = field(factory=Remediation)
 
 
 @model
-class PartDeletion(DeletionTimeouts):
-    """As a Machine's, and for workers which go first."""
+class WorkerHealthCheckClass(HealthCheckClass):
+    """The MachineHealthCheck of a MachineDeployment. The limit on remediations holds even without one."""
 
-    order: str = ""
+    remediation: WorkerRemediation = field(factory=WorkerRemediation)
 
 
 @model
 class PartSettings(Model):
-    """What both a class and a topology can say of a group of Machines. The topology wins."""
+    """What both a class and a topology can say of a control plane or of workers. The topology wins."""
 
     metadata: Metadata = field(factory=Metadata)
-    health_check: PartHealthCheck = field(factory=PartHealthCheck)
-    deletion: PartDeletion = field(factory=PartDeletion)
-    readiness_gates: list[Gate] = field(factory=list)
-    taints: list[MachineTaint] = field(factory=list)
-    rollout: Rollout = field(factory=Rollout)
+    health_check: HealthCheckClass = field(factory=HealthCheckClass)
+    deletion: DeletionTimeouts = field(factory=DeletionTimeouts)
+    readiness_gates: list[Gate] = field(factory=list, list_map_keys=["conditionType"])
+    taints: list[MachineTaint] = field(factory=list, list_map_keys=["key", "effect"])
+
+
+@model
+class WorkerSettings(PartSettings):
+    """What both can say of workers."""
+
+    health_check: WorkerHealthCheckClass = field(factory=WorkerHealthCheckClass)
+    deletion: WorkerDeletion = field(factory=WorkerDeletion)
+    rollout: RolloutStrategy = field(factory=RolloutStrategy)
     failure_domain: str = ""
     min_ready_seconds: int | None = None
-
-
-@model
-class Variable(Model):
-    """A value for one of the class's variables."""
-
-    name: str
-    value: Any = None
-
-
-@model
-class Overrides(Model):
-    """Values that hold for one part of a cluster."""
-
-    overrides: list[Variable] = field(factory=list)
-
-
-@model
-class PartTopology(PartSettings):
-    """A Cluster's wishes for its control plane, or for some workers."""
-
-    replicas: int | None = None
-    variables: Overrides = field(factory=Overrides)
-
-
-@model
-class WorkerTopology(PartTopology):
-    """One MachineDeployment of a Cluster."""
-
-    name: str
-    class_: str
-
-
-@model
-class WorkersTopology(Model):
-    """A Cluster's workers. MachinePools are refused."""
-
-    machine_deployments: list[WorkerTopology] = field(factory=list)
-    machine_pools: list[dict[str, Any]] = field(factory=list)
-
-
-@model
-class ClassReference(Model):
-    """Names a ClusterClass, by default in the Cluster's namespace."""
-
-    name: str
-    namespace: str = ""
-
-
-@model
-class Topology(Model):
-    """A Cluster's class, version, sizes and variables."""
-
-    class_ref: ClassReference
-    version: str
-    control_plane: PartTopology = field(factory=PartTopology)
-    workers: WorkersTopology = field(factory=WorkersTopology)
-    variables: list[Variable] = field(factory=list)
 
 
 @model
@@ -136,7 +90,7 @@ class ControlPlaneClass(PartSettings, Templated):
 
 
 @model
-class WorkerClass(PartSettings):
+class WorkerClass(WorkerSettings):
     """The blueprint of a MachineDeployment."""
 
     class_: str
@@ -149,7 +103,7 @@ class WorkerClass(PartSettings):
 class WorkerClasses(Model):
     """The blueprints of workers."""
 
-    machine_deployments: list[WorkerClass] = field(factory=list)
+    machine_deployments: list[WorkerClass] = field(factory=list, list_map_keys=["class"])
 
 
 @model
@@ -204,7 +158,7 @@ class ClusterClassSpec(Model):
     variables: list[VariableDefinition] = field(factory=list)
     patches: list[ClassPatch] = field(factory=list)
     kubernetes_versions: list[str] = field(factory=list)
-    availability_gates: list[Gate] = field(factory=list)
+    availability_gates: list[Gate] = field(factory=list, list_map_keys=["conditionType"])
 
 
 @model

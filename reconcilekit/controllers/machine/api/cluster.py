@@ -3,7 +3,6 @@
 from typing import Any
 
 from reconcilekit import Column, Model, Resource, field, model, resource
-from reconcilekit.controllers.machine.api.blueprint import Topology
 from reconcilekit.controllers.machine.api.parts import (
     API_VERSION,
     ContractReference,
@@ -12,6 +11,7 @@ from reconcilekit.controllers.machine.api.parts import (
     Gate,
     Status,
 )
+from reconcilekit.controllers.machine.api.topology import Topology
 
 
 @model
@@ -52,7 +52,7 @@ class ClusterSpec(Model):
     control_plane_ref: ContractReference | None = None
     control_plane_endpoint: Endpoint = field(factory=Endpoint)
     cluster_network: ClusterNetwork = field(factory=ClusterNetwork)
-    availability_gates: list[Gate] = field(factory=list)
+    availability_gates: list[Gate] = field(factory=list, list_map_keys=["conditionType"])
     topology: Topology | None = None
 
 

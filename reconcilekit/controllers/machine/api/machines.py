@@ -8,6 +8,7 @@ from reconcilekit.controllers.machine.api.parts import (
     API_VERSION,
     ContractReference,
     Counters,
+    DeletionOrder,
     DeletionTimeouts,
     Deprecated,
     Gate,
@@ -16,6 +17,7 @@ from reconcilekit.controllers.machine.api.parts import (
     Metadata,
     Naming,
     Remediation,
+    RemediationLimit,
     Rollout,
     Status,
 )
@@ -108,13 +110,6 @@ class MachineTemplate(Model):
 
 
 @model
-class DeletionOrder(Model):
-    """Which surplus Machines go first: `Oldest`, `Newest` or `Random`."""
-
-    order: str = ""
-
-
-@model
 class MachineSetSpec(Model):
     """A number of like Machines."""
 
@@ -139,13 +134,6 @@ class MachineSet(Resource):
 
     spec: MachineSetSpec
     status: MachineSetStatus = field(factory=MachineSetStatus)
-
-
-@model
-class RemediationLimit(Model):
-    """How many unhealthy Machines may be in deletion at once, in Machines or percent."""
-
-    max_in_flight: int | str | None = None
 
 
 @model
@@ -212,16 +200,16 @@ class DrainBehavior(Model):
 class DrainedMachines(Model):
     """Selects Machines by their own labels and their Cluster's."""
 
-    selector: LabelSelector | None = None
-    cluster_selector: LabelSelector | None = None
+    selector: LabelSelector | None = field(default=None, schema=_ATOMIC)
+    cluster_selector: LabelSelector | None = field(default=None, schema=_ATOMIC)
 
 
 @model
 class DrainedPods(Model):
     """Selects Pods by their own labels and their Namespace's."""
 
-    selector: LabelSelector | None = None
-    namespace_selector: LabelSelector | None = None
+    selector: LabelSelector | None = field(default=None, schema=_ATOMIC)
+    namespace_selector: LabelSelector | None = field(default=None, schema=_ATOMIC)
 
 
 @model

@@ -55,11 +55,18 @@ class MachineTaint(Model):
 
 @model
 class DeletionTimeouts(Model):
-    """How long each step of a Machine's deletion may take. Zero is no limit."""
+    """How long each step of a Machine's deletion may take. Zero is no limit; by default only the last has one, 10 s."""
 
     node_drain_timeout_seconds: int | None = None
     node_volume_detach_timeout_seconds: int | None = None
     node_deletion_timeout_seconds: int | None = None
+
+
+@model
+class DeletionOrder(Model):
+    """Which surplus Machines go first: `Oldest`, `Newest` or, by default, `Random`."""
+
+    order: str = ""
 
 
 @model
@@ -71,7 +78,7 @@ class Naming(Model):
 
 @model
 class RollingUpdate(Model):
-    """How far a rollout may go above and below the wanted count, in Machines or percent."""
+    """How far a rollout may go above and below the wanted count, in Machines or percent. By default 1 and 0."""
 
     max_surge: int | str | None = None
     max_unavailable: int | str | None = None
@@ -79,18 +86,29 @@ class RollingUpdate(Model):
 
 @model
 class Strategy(Model):
-    """`RollingUpdate` or `OnDelete`."""
+    """`RollingUpdate`, which is the default, or `OnDelete`."""
 
     type: str = ""
     rolling_update: RollingUpdate = field(factory=RollingUpdate)
 
 
 @model
-class Rollout(Model):
-    """When and how Machines are replaced."""
+class RolloutTime(Model):
+    """Machines from before this time are replaced once it has come."""
 
     after: datetime | None = None
+
+
+@model
+class RolloutStrategy(Model):
+    """How Machines are replaced."""
+
     strategy: Strategy = field(factory=Strategy)
+
+
+@model
+class Rollout(RolloutTime, RolloutStrategy):
+    """When and how Machines are replaced."""
 
 
 @model
@@ -104,7 +122,7 @@ class UnhealthyCondition(Model):
 
 @model
 class HealthChecks(Model):
-    """What makes a Machine unhealthy."""
+    """What makes a Machine unhealthy. By default its Node has 600 s to join; 0 is no limit."""
 
     node_startup_timeout_seconds: int | None = None
     unhealthy_node_conditions: list[UnhealthyCondition] = field(factory=list)
@@ -113,7 +131,7 @@ class HealthChecks(Model):
 
 @model
 class RemediationTrigger(Model):
-    """How many Machines may be unhealthy for any to be remediated."""
+    """How many Machines may be unhealthy for any to be remediated. By default all; a range wins if set."""
 
     unhealthy_less_than_or_equal_to: int | str | None = None
     unhealthy_in_range: str = ""
@@ -125,6 +143,13 @@ class Remediation(Model):
 
     trigger_if: RemediationTrigger = field(factory=RemediationTrigger)
     template_ref: TemplateReference | None = None
+
+
+@model
+class RemediationLimit(Model):
+    """How many unhealthy Machines may be in deletion at once, in Machines or percent. By default all."""
+
+    max_in_flight: int | str | None = None
 
 
 @model
