@@ -1,4 +1,9 @@
-"""Cluster API's core controllers: they create, replace and retire nodes, and providers do the cloud's work."""
+"""Cluster API's core controllers: they create, replace and retire nodes, and providers do the cloud's work.
+
+Every reconciler, those of `remote` and `topology` too, takes the keywords of `Settings` and runs without the others.
+`setup_with_manager(manager, **options)` adds it to a Manager, with the options of the builder's `complete`, and
+returns the Controller. `reconcile(request)` makes one pass; a subclass may override it.
+"""
 
 from reconcilekit.controllers.machine.cluster.kubeconfig import KubeconfigIssuer
 from reconcilekit.controllers.machine.cluster.reconciler import ClusterReconciler
@@ -9,11 +14,11 @@ from reconcilekit.controllers.machine.health.reconciler import (
     EVENT_REMEDIATION_RESTRICTED,
     MachineHealthCheckReconciler,
 )
-from reconcilekit.controllers.machine.lifecycle import Settings
-from reconcilekit.controllers.machine.machines.node import NodeNotFoundError
+from reconcilekit.controllers.machine.machines.lookup import NodeNotFoundError
 from reconcilekit.controllers.machine.machines.reconciler import MACHINE_CONTROLLER_NAME, MachineReconciler
 from reconcilekit.controllers.machine.remote import ClusterClientGetter, WorkloadClusters
 from reconcilekit.controllers.machine.sets.reconciler import MachineSetReconciler
+from reconcilekit.controllers.machine.settings import Settings
 from reconcilekit.controllers.machine.timers import Timers
 
 __all__ = [

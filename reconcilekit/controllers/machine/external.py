@@ -83,7 +83,11 @@ def generate_template(
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str] | None = None,
 ) -> Unstructured:
-    """The object that a template describes. Without a `name`, the server makes one from the template's."""
+    """The object that a template describes, of its kind without `Template`. Raises `ValueError` if it is no template.
+
+    Without a `name`, the server makes one from the template's. `owner` becomes a plain owner, and `labels` and
+    `annotations` are laid over those in the template.
+    """
     body, gvk = template.get("spec", "template"), template.gvk
     if not isinstance(body, dict):
         raise ValueError(f"{gvk.kind} {template.key} is no template, as it has no spec.template")
@@ -119,7 +123,7 @@ async def clone_template(
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str] | None = None,
 ) -> ContractReference:
-    """Create what `generate_template` gives for the template that a reference names."""
+    """Create what `generate_template` gives for the template that a reference names. Raises as that and `get` do."""
     clone = generate_template(
         await get(client, reference, namespace),
         namespace=namespace,

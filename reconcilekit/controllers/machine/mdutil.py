@@ -1,4 +1,4 @@
-"""Pure functions on MachineDeployments and their MachineSets."""
+"""Pure functions on MachineDeployments and their MachineSets. Give them objects that have their defaults."""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -51,7 +51,10 @@ def max_revision(sets: Iterable[MachineSet]) -> int:
 def resolve_fenceposts(
     max_surge: int | str | None, max_unavailable: int | str | None, desired: int
 ) -> tuple[int, int]:
-    """Both limits in Machines: the surge rounded up, the other down. If both are 0, one may be unavailable."""
+    """Both limits in Machines: the surge rounded up, the other down. If both are 0, one may be unavailable.
+
+    None counts as 0. Raises `ValueError` for what is neither a number nor a percentage.
+    """
     surge = scaled(max_surge or 0, desired, round_up=True)
     unavailable = scaled(max_unavailable or 0, desired, round_up=False)
     return (surge, unavailable) if surge or unavailable else (0, 1)

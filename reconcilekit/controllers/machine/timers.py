@@ -9,7 +9,7 @@ __all__ = ["Timers"]
 
 @attrs.frozen(kw_only=True)
 class Timers:
-    """How long the controllers wait."""
+    """How long the controllers wait. Each must be positive, or `ValueError` is raised."""
 
     external_retry: timedelta = timedelta(seconds=30)
     """For a provider object, a template or a certificate authority that is missing."""

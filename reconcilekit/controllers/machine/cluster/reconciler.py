@@ -34,16 +34,11 @@ from reconcilekit.controllers.machine.cluster.kubeconfig import (
 from reconcilekit.controllers.machine.cluster.status import Members
 from reconcilekit.controllers.machine.conditions import UNREADABLE, Verdict, listing, named
 from reconcilekit.controllers.machine.contract import Provided, mirror
-from reconcilekit.controllers.machine.lifecycle import Lifecycle, Settings, Visit
+from reconcilekit.controllers.machine.lifecycle import Lifecycle, Visit
+from reconcilekit.controllers.machine.relations import Member, class_key, foreign_claim
 from reconcilekit.controllers.machine.remote import WorkloadClusters
-from reconcilekit.controllers.machine.watching import (
-    Member,
-    class_key,
-    foreign_claim,
-    index_by_cluster,
-    members_of,
-    to_cluster,
-)
+from reconcilekit.controllers.machine.settings import Settings
+from reconcilekit.controllers.machine.watching import index_by_cluster, members_of, to_cluster
 from reconcilekit.runtime import Builder
 
 _TO_CLUSTER = EnqueueOwner(Cluster, every_owner=True)
@@ -55,7 +50,11 @@ class _TakenError(Exception):
 
 
 class ClusterReconciler(Lifecycle[Cluster]):
-    """The Cluster controller. Without a `tracker`, it does not report on the connection to the workload cluster."""
+    """Follows a Cluster's infrastructure and control plane, sums up its status, and deletes its parts in order.
+
+    Without a `tracker`, it does not report on the connection to the workload cluster. `kubeconfig_issuer` serves a
+    Cluster that has no control-plane provider; the default signs a one-year certificate with the Secret `<cluster>-ca`.
+    """
 
     _kind, name, _finalizer = Cluster, "capi-cluster-controller", keys.CLUSTER_FINALIZER
 

@@ -25,8 +25,8 @@ from reconcilekit.controllers.machine.conditions import (
     summary,
 )
 from reconcilekit.controllers.machine.contract import Provided
+from reconcilekit.controllers.machine.relations import controller_key
 from reconcilekit.controllers.machine.remote import Health
-from reconcilekit.controllers.machine.watching import controller_key
 
 _TOPOLOGY_FAULTS = ("Paused", "ReconcileFailed", "ClusterClassNotReconciled")
 

@@ -16,24 +16,25 @@ from reconcilekit import (
 from reconcilekit.controllers.machine import keys, mdutil
 from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDeployment, MachineSet
 from reconcilekit.controllers.machine.conditions import any_of, count_into, listing, named, of_group
-from reconcilekit.controllers.machine.deployments.plan import Family, Plan, new_set, plan_for, set_intent
+from reconcilekit.controllers.machine.deployments.intents import new_set, set_intent
+from reconcilekit.controllers.machine.deployments.plan import Family, Plan, plan_for
 from reconcilekit.controllers.machine.groups import GroupLifecycle, is_orphan, selected_children
-from reconcilekit.controllers.machine.lifecycle import Settings, Visit
+from reconcilekit.controllers.machine.lifecycle import Visit
 from reconcilekit.controllers.machine.names import random_suffix
-from reconcilekit.controllers.machine.watching import (
-    changes_in,
-    cluster_facts,
-    controller_key,
-    find_controller,
-    index_by_cluster,
-)
+from reconcilekit.controllers.machine.relations import controller_key, find_controller
+from reconcilekit.controllers.machine.settings import Settings
+from reconcilekit.controllers.machine.watching import changes_in, cluster_facts, index_by_cluster
 from reconcilekit.runtime import Builder
 
 _FIELD_MANAGER = "capi-machinedeployment"
 
 
 class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
-    """The MachineDeployment controller. After a rollout it keeps `revision_history_limit` empty MachineSets."""
+    """Replaces a MachineDeployment's Machines when its template changes, within `maxSurge` and `maxUnavailable`.
+
+    After a rollout it keeps `revision_history_limit` empty MachineSets, by default none. A negative limit raises
+    `ValueError`.
+    """
 
     _kind, name, _finalizer = MachineDeployment, "machinedeployment-controller", keys.DEPLOYMENT_FINALIZER
 

@@ -25,15 +25,16 @@ from reconcilekit.controllers.machine.api import Cluster, Machine, MachineHealth
 from reconcilekit.controllers.machine.conditions import Verdict, report
 from reconcilekit.controllers.machine.external import generate_template
 from reconcilekit.controllers.machine.health.judging import Judgement, Timeout, judge, remediations_allowed
-from reconcilekit.controllers.machine.lifecycle import Lifecycle, Settings, Visit
-from reconcilekit.controllers.machine.machines.node import node_of, nodes_of
+from reconcilekit.controllers.machine.lifecycle import Lifecycle, Visit
+from reconcilekit.controllers.machine.machines.lookup import node_of, nodes_of
 from reconcilekit.controllers.machine.names import inherited_labels
+from reconcilekit.controllers.machine.relations import cluster_key
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
 from reconcilekit.controllers.machine.remote.access import ReadsPastItsCache
+from reconcilekit.controllers.machine.settings import Settings
 from reconcilekit.controllers.machine.watching import (
     changes_in,
     cluster_facts,
-    cluster_key,
     index_by_cluster,
     index_by_node,
     members_of,
@@ -53,7 +54,10 @@ _NODE_CHANGES = changes_in(node_health)
 
 
 class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
-    """The MachineHealthCheck controller."""
+    """Marks unhealthy Machines for their owner, or asks an outside remediator. It never deletes one.
+
+    Nodes are read through `tracker`. While its probes of a cluster fail, none of that cluster's Machines is judged.
+    """
 
     _kind, name = MachineHealthCheck, "machinehealthcheck-controller"
 

@@ -14,7 +14,7 @@ from reconcilekit.controllers.machine.conditions import listing
 from reconcilekit.controllers.machine.contract import Provided
 from reconcilekit.controllers.machine.lifecycle import Visit
 from reconcilekit.controllers.machine.machines.draining import NodeDrain
-from reconcilekit.controllers.machine.machines.node import node_of
+from reconcilekit.controllers.machine.machines.lookup import node_of
 from reconcilekit.controllers.machine.noderefutil import is_node_unreachable
 from reconcilekit.controllers.machine.providers import Providers
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters

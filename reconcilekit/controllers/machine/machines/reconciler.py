@@ -27,22 +27,17 @@ from reconcilekit.controllers.machine.api import (
 )
 from reconcilekit.controllers.machine.conditions import UNREADABLE, Verdict
 from reconcilekit.controllers.machine.contract import Provided, mirror
-from reconcilekit.controllers.machine.lifecycle import Lifecycle, Settings, Visit
+from reconcilekit.controllers.machine.lifecycle import Lifecycle, Visit
 from reconcilekit.controllers.machine.machines import status
 from reconcilekit.controllers.machine.machines.deletion import Deletion
-from reconcilekit.controllers.machine.machines.node import (
-    NodeNotFoundError,
-    info_of,
-    node_with,
-    of_node,
-    stamp,
-    without_node,
-)
+from reconcilekit.controllers.machine.machines.lookup import NodeNotFoundError, node_with
+from reconcilekit.controllers.machine.machines.node import info_of, of_node, stamp, without_node
+from reconcilekit.controllers.machine.relations import find_controller
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
+from reconcilekit.controllers.machine.settings import Settings
 from reconcilekit.controllers.machine.watching import (
     changes_in,
     cluster_facts,
-    find_controller,
     index_by_cluster,
     index_by_node,
     node_health,
@@ -57,7 +52,10 @@ _PART_OF_A_GROUP = (keys.SET_NAME, keys.CONTROL_PLANE_NAME, keys.POOL_NAME)
 
 
 class MachineReconciler(Lifecycle[Machine]):
-    """The Machine controller."""
+    """Follows a Machine's bootstrap data, server and Node. On deletion it drains the Node and removes all three.
+
+    Nodes are reached through `tracker`. Being disconnected holds up no provisioning, but does hold up a drain.
+    """
 
     _kind, name, _finalizer = Machine, MACHINE_CONTROLLER_NAME, keys.MACHINE_FINALIZER
 

@@ -24,6 +24,7 @@ class Health:
     """How the connection to a workload cluster is doing."""
 
     is_connected: bool = False
+    """Whether there is a client. That outlasts four failed probes in a row."""
     last_success: datetime | None = None
     """When a probe last passed."""
     failing_since: datetime | None = None
@@ -92,6 +93,8 @@ async def read_config(client: Reader, key: ObjectKey, *, allow_local_credentials
 async def rest_config(source_name: str, client: Reader, key: ObjectKey) -> Config:
     """The configuration in a Cluster's kubeconfig Secret, which may name no program and no file.
 
+    Raises `NotFoundError` without the Secret, and `ConfigError` if it holds no kubeconfig.
+
     `source_name` is unused, and is there so that a call reads like one of `new_cluster_client`. Cluster API makes
     a user agent of it, but a `Config` has none: a caller's name goes on its client, as the field manager.
     """
@@ -99,5 +102,8 @@ async def rest_config(source_name: str, client: Reader, key: ObjectKey) -> Confi
 
 
 async def new_cluster_client(source_name: str, client: Reader, key: ObjectKey) -> Client:
-    """A client without a cache, whose field manager is `source_name`. Close it with `async with`."""
+    """A client without a cache, whose field manager is `source_name`. Close it with `async with`.
+
+    Raises as `rest_config` does.
+    """
     return Client(await rest_config(source_name, client, key)).with_options(field_manager=source_name)

@@ -24,7 +24,6 @@ from reconcilekit import (
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.client import HttpTransport, Transport, UnauthorizedError
 from reconcilekit.controllers.machine.api import Cluster
-from reconcilekit.controllers.machine.lifecycle import Configured, Settings
 from reconcilekit.controllers.machine.remote.access import (
     PROVIDER_ID_INDEX,
     SECRET,
@@ -33,6 +32,7 @@ from reconcilekit.controllers.machine.remote.access import (
     read_config,
 )
 from reconcilekit.controllers.machine.remote.guard import GuardedTransport
+from reconcilekit.controllers.machine.settings import Configured, Settings
 from reconcilekit.controllers.machine.timers import Timers
 from reconcilekit.model import Kind
 
@@ -60,10 +60,11 @@ class _Link:
 
 
 class ClusterCacheTracker:
-    """The connections that a `ClusterCacheReconciler` asks for. Nodes are cached, and other kinds read live.
+    """The connections that a `ClusterCacheReconciler` asks for. They last while `manager` runs.
 
-    With `allow_local_credentials`, a kubeconfig Secret may run programs and read files in the operator's place.
-    Allow that only if everyone who can write such a Secret may do so.
+    Nodes are cached, and so are the kinds of `indexes`; other kinds are read live, with a limit of 10 s.
+    With `allow_local_credentials`, which is off by default, a kubeconfig Secret may run programs and read files in
+    the operator's place. Allow that only if everyone who can write such a Secret may do so.
     """
 
     def __init__(

@@ -42,24 +42,15 @@ from reconcilekit.controllers.machine.groups import (
     references_of,
     selected_children,
 )
-from reconcilekit.controllers.machine.lifecycle import Settings, Visit
+from reconcilekit.controllers.machine.lifecycle import Visit
 from reconcilekit.controllers.machine.names import label_value, name_from
+from reconcilekit.controllers.machine.relations import controller_key, find_controller
 from reconcilekit.controllers.machine.remote import WorkloadClusters
-from reconcilekit.controllers.machine.sets.machines import (
-    Situation,
-    identity_labels,
-    machine_intent,
-    metadata_intent,
-    within_promise,
-)
+from reconcilekit.controllers.machine.sets.choosing import Situation, within_promise
+from reconcilekit.controllers.machine.sets.machines import identity_labels, machine_intent, metadata_intent
 from reconcilekit.controllers.machine.sets.preflight import preflight_failures
-from reconcilekit.controllers.machine.watching import (
-    changes_in,
-    cluster_facts,
-    controller_key,
-    find_controller,
-    index_by_cluster,
-)
+from reconcilekit.controllers.machine.settings import Settings
+from reconcilekit.controllers.machine.watching import changes_in, cluster_facts, index_by_cluster
 from reconcilekit.runtime import Builder
 
 _DEFAULT_NAMING = "{{ .machineSet.name }}-{{ .random }}"
@@ -68,7 +59,11 @@ _MACHINES_MANAGER, _CLONES_MANAGER = "capi-machineset", "capi-machineset-metadat
 
 
 class MachineSetReconciler(GroupLifecycle[MachineSet]):
-    """The MachineSet controller. It goes by its Machines' conditions, and so has no need of the `tracker`."""
+    """Keeps a MachineSet's count, passes on what can change in place, and replaces Machines that are marked unhealthy.
+
+    Deleting Machines count, so a replacement comes only once the old one is gone. It goes by the Machines'
+    conditions: `tracker` is only kept for subclasses.
+    """
 
     _kind, name, _finalizer = MachineSet, "machineset-controller", keys.SET_FINALIZER
 

@@ -5,7 +5,8 @@ from typing import Any
 from reconcilekit import KindNotServedError, Manager, Request, Result
 from reconcilekit.controllers.machine.api import ClusterClass, TemplateReference
 from reconcilekit.controllers.machine.conditions import Verdict, listing, named, report
-from reconcilekit.controllers.machine.lifecycle import Configured, is_paused
+from reconcilekit.controllers.machine.lifecycle import is_paused
+from reconcilekit.controllers.machine.settings import Configured
 from reconcilekit.controllers.machine.topology.reading import find_template
 from reconcilekit.controllers.machine.topology.state import TopologyError, template_references
 from reconcilekit.controllers.machine.topology.variables import schemas_of
@@ -13,7 +14,10 @@ from reconcilekit.runtime import Builder
 
 
 class ClusterClassReconciler(Configured):
-    """The ClusterClass controller. Clusters wait until it has seen their class's latest change."""
+    """Makes a ClusterClass an owner of its templates, and checks and publishes its variables.
+
+    Clusters wait until it has seen their class's latest change.
+    """
 
     name = "clusterclass-controller"
 

@@ -16,10 +16,12 @@ from reconcilekit import (
 from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.api import Cluster, MachineDeployment, MachineHealthCheck, MachineSet
 from reconcilekit.controllers.machine.groups import G, references_of
-from reconcilekit.controllers.machine.lifecycle import Configured, is_paused
+from reconcilekit.controllers.machine.lifecycle import is_paused
+from reconcilekit.controllers.machine.relations import cluster_key
+from reconcilekit.controllers.machine.settings import Configured
 from reconcilekit.controllers.machine.topology.reading import kind_for, machine_template_of, owned_labels
 from reconcilekit.controllers.machine.topology.state import CONTROL_PLANE, Blueprint
-from reconcilekit.controllers.machine.watching import changes_in, cluster_facts, cluster_key, index_by_cluster
+from reconcilekit.controllers.machine.watching import changes_in, cluster_facts, index_by_cluster
 from reconcilekit.runtime import Builder
 
 

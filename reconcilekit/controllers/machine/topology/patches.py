@@ -26,7 +26,11 @@ class PatchGenerator(Protocol):
     async def generate(
         self, template: Unstructured, variables: Mapping[str, Any], settings: Mapping[str, str]
     ) -> Sequence[Mapping[str, Any]]:
-        """JSON Patch operations for one use of one template. The same input must give the same result."""
+        """JSON Patch operations for one use of one template, of whatever kind.
+
+        `variables` include `builtin`, and `settings` are the patch's. The same input must give the same result, or
+        Machines are replaced on every pass. An exception fails the pass, which is retried.
+        """
         ...
 
 

@@ -25,6 +25,7 @@ from reconcilekit.controllers.machine.api import (
 from reconcilekit.controllers.machine.contract import Provided
 from reconcilekit.controllers.machine.external import get_object_reference
 from reconcilekit.controllers.machine.providers import Providers
+from reconcilekit.controllers.machine.relations import foreign_claim
 from reconcilekit.controllers.machine.topology.state import (
     CONTROL_PLANE,
     INFRASTRUCTURE,
@@ -36,7 +37,6 @@ from reconcilekit.controllers.machine.topology.state import (
     UnwatchedError,
     template_references,
 )
-from reconcilekit.controllers.machine.watching import foreign_claim
 
 _TO_CLUSTER = EnqueueOwner(Cluster)
 

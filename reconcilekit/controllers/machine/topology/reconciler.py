@@ -1,26 +1,20 @@
 """Makes a Cluster's objects match its topology. Everything is worked out and checked before anything is written."""
 
 import copy
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Unpack
-
-import attrs
 
 from reconcilekit import (
     ApiError,
     Client,
     ConflictError,
     Manager,
-    NotFoundError,
     ObjectKey,
-    Reader,
     Request,
     Resource,
     Result,
     TerminalError,
-    Unstructured,
 )
 from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.admission import blocking_errors, fill_defaults
@@ -34,49 +28,35 @@ from reconcilekit.controllers.machine.api import (
 )
 from reconcilekit.controllers.machine.applying import Json
 from reconcilekit.controllers.machine.conditions import Verdict
-from reconcilekit.controllers.machine.lifecycle import Configured, Settings, Visit, is_paused
+from reconcilekit.controllers.machine.lifecycle import Visit, is_paused
+from reconcilekit.controllers.machine.relations import class_key
+from reconcilekit.controllers.machine.settings import Configured, Settings
 from reconcilekit.controllers.machine.topology.cleanup import delete_unused_copies
 from reconcilekit.controllers.machine.topology.desired import Design
-from reconcilekit.controllers.machine.topology.patches import PatchGenerator, patched
-from reconcilekit.controllers.machine.topology.reading import (
-    Survey,
-    owned_labels,
-    read_blueprint,
-    require_owned,
-)
+from reconcilekit.controllers.machine.topology.patches import PatchGenerator
+from reconcilekit.controllers.machine.topology.planning import Plan, Planner
+from reconcilekit.controllers.machine.topology.reading import owned_labels, read_blueprint
 from reconcilekit.controllers.machine.topology.state import (
     CONTROL_PLANE,
     INFRASTRUCTURE,
     Blueprint,
-    Current,
-    Role,
-    Slot,
     TopologyError,
     UnwatchedError,
 )
-from reconcilekit.controllers.machine.topology.upgrades import plan_versions
 from reconcilekit.controllers.machine.topology.variables import complete_variables
-from reconcilekit.controllers.machine.watching import changes_in, class_key, ensure_index, to_cluster
+from reconcilekit.controllers.machine.watching import changes_in, ensure_index, to_cluster
 from reconcilekit.runtime import Builder
 
 _FIELD_MANAGER = "capi-topology"
-_OWN_KINDS: dict[Role, type[Resource]] = {
-    Role.DEPLOYMENT: MachineDeployment,
-    Role.HEALTH_CHECK: MachineHealthCheck,
-}
 _BY_CLASS = "machine/class"
 
 
-@attrs.frozen
-class _Plan:
-    design: Design
-    current: Current
-    intents: dict[Slot, Json]
-    unwanted: list[Resource]
-
-
 class ClusterReconciler(Configured):
-    """The topology controller. `patch_generators` serve the patches that a class declares as `external`."""
+    """Makes a Cluster's objects match its topology, orders upgrades, and reports in `TopologyReconciled`.
+
+    `patch_generators` serve the patches that a class declares as `external`, by their `generatePatchesExtension`.
+    By default there are none, and such a patch fails.
+    """
 
     name = "topology-cluster-controller"
 
@@ -159,17 +139,10 @@ class ClusterReconciler(Configured):
         complete_variables(topology, cluster_class)
         cluster.metadata.labels.update(owned_labels(cluster))
         blueprint = await read_blueprint(self._providers, cluster_class, cluster)
-        try:
-            plan = await self._plan(cluster, blueprint, self.client)
-        except TopologyError:
-            plan = None
-        if plan is None or not await self._is_carried_out(plan):
-            # A cache can lag, if only behind a write whose reply was lost.
-            plan = await self._plan(cluster, blueprint, self._live)
-            for known in (visit.obj, cluster_class):
-                live = await self._live.find(known.gvk, known.key)
-                if live is None or _shape(live) != _shape(known):
-                    return None
+        plan = await self._plan(cluster, blueprint, known=(visit.obj, cluster_class))
+        if plan is None:
+            return None
+        self._pacer.note(cluster.key, len(plan.current.machines))
         await self._store_decisions(cluster, plan.design)
         visit.obj = cluster
         try:
@@ -184,84 +157,26 @@ class ClusterReconciler(Configured):
         self._untidy.discard(cluster.key)
         return plan.design.versions.verdict
 
-    async def _is_carried_out(self, plan: _Plan) -> bool:
-        if plan.unwanted or plan.intents.keys() - plan.current.objects.keys():
-            return False
-        with suppress(NotFoundError):
-            for slot, intent in plan.intents.items():
-                if not await self._applier(_FIELD_MANAGER).is_settled(plan.current.objects[slot], intent):
-                    return False
-            return True
-        return False
-
-    async def _plan(self, cluster: Cluster, blueprint: Blueprint, reader: Reader) -> _Plan:
-        topology = cluster.spec.topology
-        assert topology is not None
-        current = await Survey(
-            cluster=cluster, blueprint=blueprint, reader=reader, providers=self._providers
-        ).read()
-        self._pacer.note(cluster.key, len(current.machines))
-        versions = plan_versions(cluster, topology, blueprint.cluster_class.spec.kubernetes_versions, current)
-        design = Design(
-            cluster=cluster, topology=topology, blueprint=blueprint, versions=versions, names=current.names
+    async def _plan(
+        self, cluster: Cluster, blueprint: Blueprint, *, known: Iterable[Resource]
+    ) -> Plan | None:
+        """The cache is believed only if it calls for no change. It can lag, if only behind a lost reply."""
+        planner = Planner(
+            providers=self._providers,
+            applier=self._applier(_FIELD_MANAGER),
+            generators=self.patch_generators,
+            random=self._random,
         )
-        intents = await self._intents(design, current)
-        entries = [entry.name for entry in topology.workers.machine_deployments]
-        unwanted: list[Resource] = [
-            obj
-            for role in (Role.HEALTH_CHECK, Role.DEPLOYMENT)
-            for entry in current.deployments
-            if entry not in entries
-            and (obj := current.objects.get(Slot(role, entry)))
-            and keys.OWNED in obj.metadata.labels
-        ]
-        for entry in ("", *(entry for entry in entries if Slot(Role.DEPLOYMENT, entry) in design.names)):
-            slot = Slot(Role.HEALTH_CHECK, entry)
-            check = current.objects.get(slot)
-            if intent := design.health_check(entry):
-                intents[slot] = intent
-                if check:
-                    require_owned(check)
-            elif check and keys.OWNED in check.metadata.labels:
-                unwanted.append(check)
-        for slot, intent in intents.items():
-            kind = _OWN_KINDS.get(slot.role)
-            if kind and (errors := blocking_errors(kind.from_dict(intent))):
-                raise TopologyError(f"{slot} would be invalid: {errors[0].path} {errors[0].problem}")
-        await _require_free_names(intents, current, reader)
-        return _Plan(design, current, intents, unwanted)
-
-    async def _intents(self, design: Design, current: Current) -> dict[Slot, Json]:
-        """Patches can use names, so all is worked out again whenever a template needs a new one."""
-        blueprint = design.blueprint
-        while True:
-            for slot in design.slots:
-                if slot not in design.names:
-                    design.names[slot] = design.fresh_name(slot, self._random)
-            templates = {
-                slot: await patched(
-                    blueprint.templates[slot],
-                    slot,
-                    worker_class=design.class_name(slot.entry),
-                    patches=blueprint.cluster_class.spec.patches,
-                    variables=design.variables(slot),
-                    generators=self.patch_generators,
-                )
-                for slot in design.slots
-                if slot in blueprint.templates
-            }
-            intents = design.intents(templates)
-            outdated = [
-                slot
-                for slot, intent in intents.items()
-                if slot.is_copy
-                and isinstance(obj := current.objects.get(slot), Unstructured)
-                and await self._applier(_FIELD_MANAGER).would_change_spec(obj, intent)
-            ]
-            if not outdated:
-                return intents
-            for slot in outdated:
-                del current.objects[slot], design.names[slot]
+        with suppress(TopologyError):
+            plan = await planner.plan(cluster, blueprint, self.client)
+            if await planner.is_carried_out(plan):
+                return plan
+        plan = await planner.plan(cluster, blueprint, self._live)
+        for obj in known:
+            live = await self._live.find(obj.gvk, obj.key)
+            if live is None or _shape(live) != _shape(obj):
+                return None
+        return plan
 
     async def _store_decisions(self, cluster: Cluster, design: Design) -> None:
         """Names are stored before their objects exist, so that no crash can lead to a second one."""
@@ -273,7 +188,7 @@ class ClusterReconciler(Configured):
             cluster.metadata.annotations[keys.UPGRADE_STEP] = design.versions.control_plane
         await self.client.patch(cluster, optimistic_lock=True)
 
-    async def _carry_out(self, plan: _Plan) -> None:
+    async def _carry_out(self, plan: Plan) -> None:
         cluster, applier = plan.design.cluster, self._applier(_FIELD_MANAGER)
         for slot, intent in plan.intents.items():
             obj, name = plan.current.objects.get(slot), intent["metadata"]["name"]
@@ -313,14 +228,3 @@ class ClusterReconciler(Configured):
 
 def _shape(obj: Resource) -> object:
     return obj.metadata.uid, obj.metadata.generation, obj.metadata.labels, obj.metadata.annotations
-
-
-async def _require_free_names(intents: Mapping[Slot, Json], current: Current, reader: Reader) -> None:
-    """An apply takes over whatever has the name."""
-    wanted = {slot: Unstructured.from_dict(intent) for slot, intent in intents.items()}
-    uses = Counter((obj.gvk, obj.key) for obj in wanted.values())
-    for slot, obj in wanted.items():
-        if slot not in current.objects and (
-            uses[obj.gvk, obj.key] > 1 or await reader.find(obj.gvk, obj.key)
-        ):
-            raise UnwatchedError(f"the name of {slot} is taken; give the class's naming template a .random")
