@@ -13,23 +13,31 @@ from reconcilekit.controllers.machine.api import (
     MachineSet,
 )
 from reconcilekit.controllers.machine.remote.fake import FakeClusterCacheTracker
+from reconcilekit.testing import in_memory_cluster
 from tests.controllers.machine.objects import (
     PREFIX,
     VERSION,
+    class_objects,
     cluster_objects,
+    core_crds,
     deployment,
+    entry,
     health_check,
     machine_objects,
     machine_set,
     make,
+    new_image,
     open_crd,
     open_crds,
+    owner,
     ref,
     rolling,
     templates,
+    topology_cluster,
     toy,
 )
-from tests.controllers.machine.world import names, says
+from tests.controllers.machine.topologies import CHECKED, MACHINES
+from tests.controllers.machine.world import World, add_topology, names, says
 
 
 @pytest.mark.parametrize("contract", ["v1beta2", "v1beta1"])
@@ -245,3 +253,89 @@ async def test_a_large_group_is_not_gone_over_for_each_change_of_a_machine(world
     assert world.cluster.writes == []
     await world.wait(0.1)
     assert "MachineMarkedUnhealthy" in await world.events(one.metadata.name)
+
+
+async def test_a_paused_cluster_has_every_member_say_so_and_do_nothing(world):
+    await world.start_with_cluster()
+    await world.create(deployment(1), health_check())
+    await world.edit(Cluster, "c", {"paused": True})
+    await world.edit(MachineDeployment, "d", {"replicas": 2})
+    await world.edit(
+        Machine, *names(await world.all(Machine)), annotations={PREFIX + "remediate-machine": ""}
+    )
+    kinds = Cluster, MachineDeployment, MachineSet, Machine, MachineHealthCheck
+    assert [says(one, "Paused") for kind in kinds for one in await world.all(kind)] == ["True/Paused"] * 5
+    assert [says(one, "OwnerRemediated") for one in await world.all(Machine)] == [None]
+
+
+@pytest.mark.parametrize("plural", ["machines", "machinesets"])
+async def test_a_late_cache_yields_no_surplus_creation_or_deletion(world, monkeypatch, plural):
+    await world.start_with_cluster(provider=False)
+    await world.create(deployment(1))
+    flowing = await world.restart_with_late_cache(monkeypatch, plural)
+    world.cluster.calls.clear()
+    for replicas in (3, 2):
+        await world.edit(MachineDeployment, "d", {"replicas": replicas})
+        await world.edit(MachineDeployment, "d", annotations={"nudge": str(replicas)})
+        flowing.set()
+        await world.wait(5)
+        flowing.clear()
+    made = [
+        call
+        for call in world.cluster.writes
+        if call.verb == "create" and call.resource.startswith("toymachines")
+    ]
+    deleted = [
+        call
+        for call in world.cluster.writes
+        if call.verb == "delete" and call.resource.startswith("machines.")
+    ]
+    assert (len(made), len(deleted), len(await world.all(Machine)), len(await world.all(MachineSet))) == (
+        2,
+        1,
+        2,
+        1,
+    )
+
+
+async def test_a_rollout_with_no_surge_and_no_unavailability_is_tolerated(world):
+    await world.start_with_cluster()
+    await world.create(deployment(rollout=rolling(0, 0)))
+    await world.edit(MachineDeployment, "d", new_image())
+    servers = await world.all("ToyMachine")
+    assert [one.metadata.annotations[PREFIX + "cloned-from-name"] for one in servers] == ["t2"] * 2
+    assert "InvalidSpec" not in await world.events("d")
+
+
+async def test_a_child_without_a_controller_is_mapped_to_the_groups_that_select_it(world):
+    await world.create(machine_set(), machine_set(name="other"), deployment(name="s"))
+    sets, deployments = (
+        machine.MachineSetReconciler(world.client),
+        machine.MachineDeploymentReconciler(world.client),
+    )
+    free = {"labels": {"app": "s"}}
+    held = free | {"ownerReferences": [owner(await world.get(MachineSet, "other"))]}
+    for metadata, expected in ((free, [Request(machine_set().key)]), (held, [])):
+        assert await sets.machine_to_machine_sets(machine_objects(**metadata)[-1]) == expected
+        assert await deployments.machine_set_to_deployments(machine_set(metadata=metadata)) == expected
+
+
+async def test_the_garbage_collector_finds_all_that_a_deleted_cluster_leaves():
+    async with (
+        in_memory_cluster(kinds=[*core_crds(), *open_crds()], garbage_collection=True) as management,
+        in_memory_cluster(name="workload", clock=management.clock) as workload,
+    ):
+        world = World(management, workload)
+        await world.start(extra=add_topology)
+        await world.create(
+            *class_objects(MACHINES | CHECKED), topology_cluster(entry("w", **CHECKED)), health_check()
+        )
+        assert len(await world.all(MachineHealthCheck)) == 3
+        await world.delete(Cluster, "c")
+        await world.wait(30)
+        assert await world.all(Cluster) == await world.all(MachineHealthCheck) == []
+        assert (
+            names(await world.all("ToyMachineTemplate"))
+            == names(await world.all("ToyConfigTemplate"))
+            == ["t"]
+        )

@@ -8,7 +8,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from reconcilekit.api.core.v1 import Secret
-from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDeployment
+from reconcilekit.controllers.machine import ClusterReconciler
+from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDeployment, MachineSet
 from tests.controllers.machine.objects import (
     PREFIX,
     cluster_objects,
@@ -248,3 +249,48 @@ async def test_invalid_members_do_not_hold_up_a_clusters_deletion(world):
     )
     await world.delete(Cluster, "c")
     assert await world.all(Cluster) == await world.all(MachineDeployment) == await world.all(Machine) == []
+
+
+async def test_another_issuer_can_make_the_kubeconfig(world):
+    class Issuer:
+        async def issue(self, *, cluster_name, server, **_):
+            return f"{cluster_name} at {server}".encode()
+
+    def setup(manager):
+        ClusterReconciler(manager.client, kubeconfig_issuer=Issuer()).setup_with_manager(manager)
+
+    await world.cluster.start(setup)
+    await world.create(authority(world.cluster.clock.now())[1], *bare_cluster())
+    await world.status("ToyCluster", "c", initialization={"provisioned": True})
+    assert (await world.get(Secret, "c-kubeconfig")).data == {"value": b"c at https://[fd00::1]:443"}
+
+
+async def test_a_machine_that_is_someone_elses_is_awaited_but_not_deleted(world):
+    await world.start_with_cluster()
+    await world.create(*machine_objects(labels={PREFIX + "pool-name": "p"}))
+    await world.delete(Cluster, "c")
+    await world.wait(60)
+    assert await world.says(Cluster, "c", "Deleting") == "True/WaitingForWorkersDeletion"
+    assert (deleting(await world.all(Machine)), len(await world.all("ToyCluster"))) == ([], 1)
+    await world.delete(Machine, "m")
+    assert await world.all(Cluster) == []
+
+
+async def test_control_plane_machines_and_workers_are_summed_up_apart(world):
+    async def summaries():
+        return [await world.says(Cluster, "c", f"{part}MachinesReady") for part in ("ControlPlane", "Worker")]
+
+    await world.start_with_cluster(provider=False)
+    assert await summaries() == ["True/NoReplicas"] * 2
+    await world.create(*machine_objects("cp", labels=CONTROL_PLANE), machine_set(1))
+    await world.provision("cp")
+    assert await summaries() == ["True/Ready", "False/NotReady"]
+    assert await world.says(MachineSet, "s", "MachinesReady") == "False/NotReady"
+
+
+async def test_a_providers_failure_is_copied_and_triggers_nothing(world):
+    await world.start_with_cluster()
+    await world.status("ToyCluster", "c", failureReason="Broken", failureMessage="It is")
+    status = (await world.get(Cluster, "c")).status
+    older = status.deprecated.v1beta1
+    assert (status.phase, older.failure_reason, older.failure_message) == ("Provisioned", "Broken", "It is")

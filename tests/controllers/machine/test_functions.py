@@ -11,6 +11,7 @@ from tests.controllers.machine.objects import (
     PREFIX,
     cluster_objects,
     deployment,
+    gvk,
     health_check,
     machine_set,
     machine_spec,
@@ -120,6 +121,10 @@ def test_nodes_and_provider_ids():
         False,
         True,
     ]
+    assert (noderefutil.get_ready_condition(silent).status, noderefutil.get_ready_condition(Node())) == (
+        "Unknown",
+        None,
+    )
     parsed = noderefutil.ProviderID.parse("aws:///zone/i-1")
     assert (parsed.cloud_provider, parsed.id, parsed == noderefutil.ProviderID.parse("aws:///i-1")) == (
         "aws",
@@ -166,3 +171,29 @@ def test_a_providers_status_is_read_under_either_contract():
         (False, True),
     ]
     assert external.failures_from(failed) == ("R", "")
+
+
+async def test_an_object_tracker_watches_each_kind_once(world):
+    async def reconcile(request):
+        seen.append(request.key.name)
+
+    def setup(manager):
+        trackers.append(external.ObjectTracker(manager.controller(Cluster).complete(reconcile)))
+
+    seen, trackers = [], []
+    await world.cluster.start(setup)
+    added = [
+        trackers[0].watch(gvk("ToyMachineTemplate"), handler)
+        for handler in (lambda one: one.key, lambda _: machine_set().key)
+    ]
+    created = await world.create(template("ToyMachineTemplate", "t"))
+    assert (added, seen) == ([True, False], ["t"])
+    assert external.get_object_reference(created).to_dict() == ref("ToyMachineTemplate", "t")
+
+
+def test_templates_are_equal_but_for_what_changes_in_place():
+    first, slower, elsewhere = (
+        machine_set(machine=machine).spec.template
+        for machine in ({}, {"minReadySeconds": 5}, {"failureDomain": "x"})
+    )
+    assert [mdutil.equal_machine_template(first, other) for other in (slower, elsewhere)] == [True, False]

@@ -5,7 +5,14 @@ from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine import MachineHealthCheckReconciler
 from reconcilekit.controllers.machine.api import Machine, MachineHealthCheck
 from reconcilekit.controllers.machine.remote import ClusterCacheReconciler
-from tests.controllers.machine.objects import PREFIX, health_check, machine_objects, template, template_ref
+from tests.controllers.machine.objects import (
+    PREFIX,
+    cluster_objects,
+    health_check,
+    machine_objects,
+    template,
+    template_ref,
+)
 from tests.controllers.machine.world import LineTracker, names, owners, says
 
 REMEDIATE = {PREFIX + "remediate-machine": ""}
@@ -31,12 +38,12 @@ def marked(reason):
     return f"False/{reason}", "False/WaitingForRemediation"
 
 
-async def start_health_checks_first(world):
+async def start_health_checks_first(world, checks=MachineHealthCheckReconciler):
     """As when they win the race against the Machine controller after a start."""
 
     def setup(manager):
         tracker = LineTracker(manager, world.line)
-        for cls in (ClusterCacheReconciler, MachineHealthCheckReconciler):
+        for cls in (ClusterCacheReconciler, checks):
             cls(manager.client, tracker).setup_with_manager(manager)
 
     await world.cluster.start(setup)
@@ -226,3 +233,53 @@ async def test_what_a_machine_said_of_its_node_during_an_outage_is_not_held_agai
     await start_health_checks_first(world)
     assert await world.says(Machine, "m", "NodeReady") == "Unknown/ConnectionDown"
     assert await verdict(world) == HEALTHY
+
+
+async def test_paused_machines_and_those_of_other_clusters_are_no_targets(world):
+    labels = {"pool": "a"}
+    await world.edit(Machine, "a", labels=labels, annotations={PREFIX + "paused": ""})
+    await world.edit(Machine, "b", labels=labels)
+    await world.create(*machine_objects("other", {"clusterName": "other"}, labels=labels))
+    await world.create(health_check(selector={"matchLabels": labels}))
+    assert (await world.get(MachineHealthCheck, "h")).status.targets == ["b"]
+
+
+async def test_a_startup_timeout_of_zero_never_ends(world):
+    await world.create(health_check(checks={"nodeStartupTimeoutSeconds": 0}), *machine_objects("slow"))
+    await world.wait(700)
+    assert await verdict(world, "slow") == (None, None)
+
+
+async def test_before_the_control_plane_is_up_only_its_own_machines_can_time_out(world):
+    young = {"clusterName": "young"}
+    await world.create(
+        *cluster_objects("young"),
+        *machine_objects("worker", young),
+        *machine_objects("cp", young, labels={PREFIX + "control-plane": ""}),
+        health_check(selector={"matchLabels": {PREFIX + "cluster-name": "young"}}, **young),
+    )
+    await world.status("ToyCluster", "young", initialization={"provisioned": True})
+    await world.wait(602)
+    assert (await verdict(world, "cp"), await verdict(world, "worker")) == (
+        marked("NodeStartupTimeout"),
+        (None, None),
+    )
+
+
+async def test_a_heartbeat_wakes_no_health_check(world):
+    class Counting(MachineHealthCheckReconciler):
+        passes = 0
+
+        async def reconcile(self, request):
+            Counting.passes += 1
+            return await super().reconcile(request)
+
+    await world.create(health_check())
+    await world.cluster.stop()
+    await start_health_checks_first(world, Counting)
+    before, conditions = Counting.passes, (await world.get(Node, "m")).status.to_dict()["conditions"]
+    beat = {"lastHeartbeatTime": "2031-01-01T00:00:00Z"}
+    await world.status(Node, "m", conditions=[one | beat for one in conditions])
+    assert Counting.passes == before
+    await world.set_node("m", Ready="False")
+    assert Counting.passes > before

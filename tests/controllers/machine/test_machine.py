@@ -2,7 +2,7 @@ import pytest
 
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine.api import Machine, MachineDeployment
-from tests.controllers.machine.objects import PREFIX, deployment, machine_objects, new_image
+from tests.controllers.machine.objects import PREFIX, cluster_objects, deployment, machine_objects, new_image
 from tests.controllers.machine.world import message, owners, says
 
 
@@ -176,3 +176,11 @@ async def test_a_kubelet_may_add_its_distributions_suffix_to_the_version(world, 
     assert await world.says(Machine, name, "UpToDate") == (
         "True/UpToDate" if is_current else "False/Updating"
     )
+
+
+async def test_a_node_is_noticed_before_the_control_plane_is_initialized(world):
+    await world.create(*cluster_objects("young"), *machine_objects(spec={"clusterName": "young"}))
+    await world.status("ToyCluster", "young", initialization={"provisioned": True})
+    await world.provision("m")
+    machine = await world.get(Machine, "m")
+    assert (machine.status.node_ref.name, says(machine, "NodeReady")) == ("m", "Unknown/InspectionFailed")

@@ -280,3 +280,23 @@ async def test_a_paused_cluster_that_the_cache_lacks_does_not_pass_for_gone(worl
     await world.create(moved, *machine_objects("new", {"clusterName": "moved"}, finalizers=finalizers))
     await world.delete(Machine, "new")
     assert names(await world.all("ToyMachine")) == ["m", "new"]
+
+
+async def test_a_drain_that_fails_is_reported_and_keeps_the_server(world):
+    def refuse(call):
+        if call.resource == "pods":
+            raise ForbiddenError("no")
+
+    with world.workload.intercept(refuse):
+        await world.delete(Machine, "m")
+        await world.wait(60)
+        assert (await step(world), names(await world.all("ToyMachine"))) == ("DrainingNode", ["m"])
+    assert "FailedDrainNode" in await world.events("m")
+
+
+async def test_a_server_that_is_already_going_is_not_drained(world):
+    await run_pods(world, pod("p"))
+    await world.edit("ToyMachine", "m", finalizers=HOLD)
+    await world.delete("ToyMachine", "m")
+    await world.delete(Machine, "m")
+    assert (await step(world), deleting(await world.all(Pod))) == ("WaitingForInfrastructureDeletion", [])

@@ -318,3 +318,33 @@ async def test_a_late_cache_does_not_cost_the_children_that_were_orphaned(world,
     await world.wait(1)
     assert await world.all(type(created)) == []
     assert [says(one, "Deleting") for one in await world.all(child)] == ["False/NotDeleting"]
+
+
+async def test_a_deleting_set_waits_for_its_machines_and_adopts_no_more(world):
+    await world.create(machine_set(0))
+    [own] = await grow(world, MachineSet, "s", 1)
+    await world.delete(MachineSet, "s")
+    await world.create(*machine_objects("orphan", labels={"app": "s"}))
+    assert (await world.says(MachineSet, "s", "Deleting"), deleting(await world.all(Machine))) == (
+        "True/Deleting",
+        [own],
+    )
+    await world.edit(Machine, own, annotations={HOOK: None})
+    assert (await world.all(MachineSet), names(await world.all(Machine))) == ([], ["orphan"])
+
+
+async def test_all_preflight_checks_can_be_skipped_at_once(world):
+    skipping = {"annotations": {"machineset.cluster.x-k8s.io/skip-preflight-checks": "All"}}
+    await world.create(machine_set(1, machine={"version": "v1.20.0"}, metadata=skipping))
+    assert len(await world.all(Machine)) == 1
+
+
+async def test_a_set_that_is_told_to_create_nothing_says_so(world):
+    await world.create(machine_set(1, metadata={"annotations": {PREFIX + "disable-machine-create": "true"}}))
+    stored = await world.get(MachineSet, "s")
+    assert "disable-machine-create" in message(stored, "ScalingUp")
+    assert (await world.all(Machine), stored.status.replicas, says(stored, "MachinesReady")) == (
+        [],
+        0,
+        "True/NoReplicas",
+    )

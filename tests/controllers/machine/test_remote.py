@@ -2,7 +2,7 @@ import pytest
 
 from reconcilekit import ConfigError, ObjectKey
 from reconcilekit.api.core.v1 import Pod
-from reconcilekit.client import TransportError
+from reconcilekit.client import HttpTransport, TransportError
 from reconcilekit.controllers.machine import remote
 from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDeployment
 from reconcilekit.controllers.machine.remote import fake
@@ -11,8 +11,10 @@ from tests.controllers.machine.objects import (
     deployment,
     kubeconfig,
     machine_objects,
+    pod,
     templates,
 )
+from tests.controllers.machine.world import LineTracker, names
 
 KEY = ObjectKey(namespace="default", name="c")
 
@@ -118,3 +120,72 @@ async def test_a_kubeconfig_that_names_a_program_is_refused(world):
     with pytest.raises(ConfigError, match="under the key 'value'"):
         await remote.rest_config("test", world.client, ObjectKey(namespace="default", name="empty"))
     assert await fake.new_cluster_client("test", world.client, KEY) is world.client
+
+
+async def test_local_credentials_can_be_allowed(world, tmp_path):
+    class Reading(LineTracker):
+        def open_transport(self, key, config):
+            configs.append(config)
+            return super().open_transport(key, config)
+
+    def setup(manager):
+        tracker = Reading(manager, world.line, allow_local_credentials=True)
+        remote.ClusterCacheReconciler(manager.client, tracker).setup_with_manager(manager)
+
+    configs, token = [], tmp_path / "token"
+    token.write_text("t")
+    text = f"""
+      current-context: a
+      contexts: [{{name: a, context: {{cluster: a, user: a}}}}]
+      clusters: [{{name: a, cluster: {{server: "https://127.0.0.1:1"}}}}]
+      users: [{{name: a, user: {{tokenFile: "{token}"}}}}]
+    """
+    await world.cluster.start(setup)
+    await world.create(*cluster_objects(text=text))
+    await world.status(Cluster, "c", initialization={"infrastructureProvisioned": True})
+    [config] = configs
+    async with HttpTransport(config) as transport:
+        assert "127.0.0.1:1" in transport.host
+    with pytest.raises(ConfigError, match="tokenFile is refused"):
+        await (await remote.new_cluster_client("test", world.client, KEY)).__aenter__()
+
+
+async def test_further_indexes_are_cached_and_a_watch_is_added_once_for_each_name(world):
+    def setup(manager):
+        world.tracker = LineTracker(
+            manager, world.line, indexes=[remote.Index(Pod, "node", lambda one: one.spec.node_name)]
+        )
+        world.controller = remote.ClusterCacheReconciler(manager.client, world.tracker).setup_with_manager(
+            manager
+        )
+
+    await world.cluster.start(setup)
+    await world.create(*cluster_objects())
+    await world.status(Cluster, "c", initialization={"infrastructureProvisioned": True})
+    heard = []
+    for _ in range(2):
+        await world.tracker.watch(
+            KEY, "pods", world.controller, Pod, lambda one: heard.append(one.metadata.name)
+        )
+    await world.create(pod("p", "n"), client=world.workload.client)
+    assert (heard, names(await (await world.tracker.get_client(KEY)).list(Pod, fields={"node": "n"}))) == (
+        ["p"],
+        ["p"],
+    )
+
+
+async def test_the_limit_on_requests_ends_no_watch(world):
+    await world.start_with_cluster()
+    world.workload.calls.clear()
+    await world.wait(60)
+    assert [call for call in world.workload.calls if call.resource == "nodes"] == []
+
+
+async def test_a_cluster_that_falls_silent_holds_others_up_for_one_timeout_at_most(world):
+    await world.start_with_cluster()
+    await world.create(*cluster_objects("dead"), deployment(12, "stuck", cluster="dead"))
+    world.line("dead").state = "silent"
+    await world.edit(MachineDeployment, "stuck", {"replicas": 0})
+    await world.create(deployment())
+    await world.wait(11)
+    assert (await world.get(MachineDeployment, "d")).status.available_replicas == 2

@@ -12,6 +12,7 @@ from reconcilekit.controllers.machine.deployments.arithmetic import (
     on_delete,
     rolling_update,
     while_paused,
+    without_new_set,
 )
 
 amounts = st.integers(0, 5) | st.integers(0, 120).map("{}%".format)
@@ -138,3 +139,18 @@ def test_proportional_scaling_meets_the_total(wanted, replicas, surge, former):
         limits, [Size(one, former_total=former) for one in wanted], None, in_proportion=True
     )
     assert (sum(counts), min(counts) >= 0) == (limits.most, True)
+
+
+@settings(deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(st.integers(0, 5), st.integers(0, 3)), max_size=4),
+    st.integers(0, 20),
+    st.integers(0, 3),
+)
+def test_without_a_new_set_the_old_ones_only_shrink_and_keep_what_is_wanted(shapes, replicas, surge):
+    old = [Size(available + broken, available + broken, available) for available, broken in shapes]
+    counts = without_new_set(Limits(replicas, surge, 0), old)
+    assert all(0 <= count <= size.wanted for count, size in zip(counts, old, strict=True))
+    assert min(replicas, sum(size.wanted for size in old)) <= sum(counts) <= replicas + surge
+    kept = sum(min(count, size.available) for count, size in zip(counts, old, strict=True))
+    assert kept >= min(replicas, sum(size.available for size in old))

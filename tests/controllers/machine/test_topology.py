@@ -5,12 +5,7 @@ import pytest
 from reconcilekit import ForbiddenError
 from reconcilekit.api.core.v1 import Namespace
 from reconcilekit.controllers.machine import topology
-from reconcilekit.controllers.machine.api import (
-    Cluster,
-    ClusterClass,
-    MachineDeployment,
-    MachineHealthCheck,
-)
+from reconcilekit.controllers.machine.api import Cluster, ClusterClass, MachineDeployment, MachineHealthCheck
 from tests.controllers.machine.objects import (
     PREFIX,
     VERSION,
@@ -320,3 +315,43 @@ async def test_another_clusters_health_check_of_the_same_name_stays(world):
     plain = worker_class(naming={"template": "{{ .machineDeployment.topologyName }}"})
     await start(world, theirs, *class_objects(workers=[plain]), topology_cluster(entry("w")))
     assert names(await world.all(MachineDeployment)) == names(await world.all(MachineHealthCheck)) == ["w"]
+
+
+async def test_names_come_from_the_classs_templates_and_never_change(world):
+    def naming(text):
+        return {"naming": {"template": text}}
+
+    objects = class_objects(
+        naming("plane-{{ .cluster.name }}"),
+        [worker_class(**naming("{{ .machineDeployment.topologyName }}" + "x" * 70))],
+    )
+    await start(world, *objects, topology_cluster(entry("w")))
+    await world.edit(ClusterClass, "k", {"controlPlane": naming("other")} | with_workers(worker_class()))
+    assert names(await world.all("ToyControlPlane")) == ["plane-c"]
+    assert re.fullmatch("wx{57}[a-z0-9]{5}", *names(await world.all(MachineDeployment)))
+
+
+async def test_what_a_topology_makes_inherits_the_watch_filter(world):
+    cluster = topology_cluster(entry("w", **CHECKED))
+    cluster.metadata.labels = mine = {PREFIX + "watch-filter": "a"}
+    await start(world, *class_objects(), cluster)
+    kinds = "ToyCluster", "ToyControlPlane", "ToyConfigTemplate", MachineDeployment, MachineHealthCheck
+    assert [len(await world.all(kind, labels=mine)) for kind in kinds] == [1] * 5
+
+
+async def test_the_classs_availability_gates_hold_unless_the_cluster_has_its_own(world):
+    await start(world, *class_objects(availabilityGates=[{"conditionType": "Theirs"}]), topology_cluster())
+    assert await world.says(Cluster, "c", "Available") == "Unknown/AvailableUnknown"
+    await world.edit(Cluster, "c", {"availabilityGates": [{"conditionType": "InfrastructureReady"}]})
+    assert await world.says(Cluster, "c", "Available") == "True/Available"
+
+
+async def test_a_deployment_that_the_cache_lacks_is_not_made_again(world, monkeypatch):
+    await start(world, *class_objects(), topology_cluster())
+    await world.restart_with_late_cache(monkeypatch, "machinedeployments")
+    labels = OWNED | {OF_TOPOLOGY + "deployment-name": "w"}
+    for kind in ("ToyMachineTemplate", "ToyConfigTemplate"):
+        await world.edit(kind, "t", labels={OF_TOPOLOGY + "owned": ""})
+    await world.create(deployment(0, metadata={"labels": labels}))
+    await change(world, **with_workers(entry("w")))
+    assert names(await world.all(MachineDeployment)) == ["d"]

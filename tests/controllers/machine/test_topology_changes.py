@@ -16,6 +16,7 @@ from tests.controllers.machine.objects import (
     class_objects,
     deployment,
     entry,
+    machine_set,
     open_crd,
     patch,
     template,
@@ -30,6 +31,7 @@ from tests.controllers.machine.topologies import (
     LARGE,
     MACHINES,
     NEXT,
+    OWNED,
     change,
     copies,
     reconciled,
@@ -65,6 +67,7 @@ async def test_the_topologys_health_check_replaces_or_disables_the_classs(world)
     ) == (600, "[1-2]")
     await change(world, **with_workers(entry("w", healthCheck={"enabled": False})))
     assert await world.all(MachineHealthCheck) == []
+    assert "TopologyDelete" in await world.events("c")
 
 
 async def test_a_changed_template_is_rotated_and_the_former_copy_goes_with_its_last_user(world):
@@ -200,3 +203,30 @@ async def test_a_rotation_that_is_refused_leaves_no_new_copy(world):
     with world.cluster.intercept(refuse):
         await change(world, **LARGE)
         assert (names(await copies(world)), await reconciled(world)) == (before, "False/ReconcileFailed")
+
+
+async def test_a_template_that_is_not_the_topologys_outlives_its_user(world):
+    await start(world, *class_objects(), topology_cluster())
+    await world.create(machine_set(0, metadata={"labels": OWNED}))
+    assert "machineset.topology.cluster.x-k8s.io" in (await world.get(MachineSet, "s")).metadata.finalizers
+    await world.delete(MachineSet, "s")
+    assert (await world.all(MachineSet), names(await world.all("ToyMachineTemplate"))) == ([], ["t"])
+
+
+async def test_a_copy_that_was_deleted_is_made_again(world):
+    await start(world, *class_objects(), topology_cluster(entry("w")))
+    [name] = names(await copies(world))
+    await world.delete("ToyMachineTemplate", name)
+    await world.edit(Cluster, "c", labels={"nudge": "1"})
+    assert names(await copies(world)) == [name]
+
+
+async def test_a_providers_default_in_a_copy_causes_no_rotation(world):
+    await start(world, *class_objects(), topology_cluster(entry("w")))
+    [name] = names(await copies(world))
+    await world.edit("ToyMachineTemplate", name, {"template": {"spec": {"disk": "default"}}})
+    await world.edit("ToyMachineTemplate", "t", labels={"new": "1"})
+    await world.edit(Cluster, "c", labels={"nudge": "1"})
+    assert [(one.metadata.name, "new" in one.metadata.labels) for one in await copies(world)] == [
+        (name, True)
+    ]

@@ -4,16 +4,11 @@ from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine.api import (
     Cluster,
     Machine,
+    MachineDeployment,
     MachineHealthCheck,
     MachineSet,
 )
-from tests.controllers.machine.objects import (
-    VERSION,
-    class_objects,
-    entry,
-    topology_cluster,
-    with_workers,
-)
+from tests.controllers.machine.objects import VERSION, class_objects, entry, topology_cluster, with_workers
 from tests.controllers.machine.topologies import (
     CHECKED,
     FLAVORED,
@@ -26,6 +21,7 @@ from tests.controllers.machine.topologies import (
     reconciled,
     start,
     versions,
+    workers,
 )
 from tests.controllers.machine.world import message, names
 
@@ -150,3 +146,13 @@ async def test_workers_count_as_upgrading_while_a_kubelet_is_behind(world):
     assert (await versions(world), await reconciled(world)) == ([VERSION] * 2, "False/ClusterUpgrading")
     await world.status(Node, node, nodeInfo={"kubeletVersion": VERSION})
     assert await versions(world) == [NEXT, VERSION]
+
+
+async def test_no_machine_is_made_for_a_control_plane_that_is_about_to_be_upgraded(world):
+    await manual(world, entry("w"))
+    await world.cluster.stop()
+    await change(world, version=NEXT)
+    await world.start(provider=False)
+    await world.edit(MachineDeployment, (await workers(world))["w"].metadata.name, {"replicas": 2})
+    [held] = await world.all(MachineSet)
+    assert "about to be upgraded" in message(held, "ScalingUp")

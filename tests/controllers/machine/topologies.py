@@ -1,17 +1,7 @@
 """What the tests of topologies share."""
 
-from reconcilekit.controllers.machine.api import (
-    Cluster,
-    MachineDeployment,
-)
-from tests.controllers.machine.objects import (
-    PREFIX,
-    adding,
-    kubeconfig,
-    patch,
-    template_ref,
-    variable,
-)
+from reconcilekit.controllers.machine.api import Cluster, MachineDeployment
+from tests.controllers.machine.objects import PREFIX, adding, kubeconfig, patch, template_ref, variable
 from tests.controllers.machine.world import add_topology
 
 OF_TOPOLOGY = "topology.cluster.x-k8s.io/"

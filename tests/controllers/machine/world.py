@@ -41,8 +41,8 @@ class Line:
 
 
 class LineTracker(ClusterCacheTracker):
-    def __init__(self, manager, line_to):
-        super().__init__(manager)
+    def __init__(self, manager, line_to, **options):
+        super().__init__(manager, **options)
         self.line_to = line_to
 
     @asynccontextmanager
