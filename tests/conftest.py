@@ -42,6 +42,11 @@ def _away_from_real_clusters(tmp_path_factory):
 
 
 @pytest.fixture
+def client(kube_client):
+    return kube_client
+
+
+@pytest.fixture
 async def virtual():
     """Virtual time, for a test that needs no cluster."""
     with virtual_time():

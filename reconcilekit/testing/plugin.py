@@ -103,8 +103,8 @@ def control_plane(pytestconfig: pytest.Config) -> Iterator["ControlPlane"]:
 
 
 @async_fixture
-async def client(control_plane: "ControlPlane") -> AsyncIterator["Client"]:
-    """An administrator's client for `control_plane`."""
+async def kube_client(control_plane: "ControlPlane") -> AsyncIterator["Client"]:
+    """An administrator's client for `control_plane`. The name `client` is pytest-django's and pytest-flask's."""
     from reconcilekit.client import Client
 
     async with Client(control_plane.config) as client:

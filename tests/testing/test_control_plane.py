@@ -70,8 +70,8 @@ def test_the_namespace_fixture_names_a_namespace_of_its_own(control_plane, names
     assert control_plane.create_namespace() != namespace
 
 
-async def test_the_client_fixture_reaches_the_control_plane(client, namespace):
-    assert await client.list(ConfigMap, namespace=namespace) == []
+async def test_the_client_fixture_reaches_the_control_plane(kube_client, namespace):
+    assert await kube_client.list(ConfigMap, namespace=namespace) == []
 
 
 def test_an_added_user_may_do_only_what_rbac_grants(control_plane, namespace):
