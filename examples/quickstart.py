@@ -134,9 +134,8 @@ if __name__ == "__main__":
     parser.add_argument("--keep", action="store_true", help="stay up afterwards, to try it with kubectl")
     keep = parser.parse_args().keep
     logging.disable(logging.ERROR)  # The failures are staged, and the story tells of them.
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # A shell's background jobs start with it ignored.
+    # A shell's background jobs start with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     print("Starting etcd and kube-apiserver on this machine...", flush=True)
     with suppress(KeyboardInterrupt), ControlPlane(crds=[Widget]) as control_plane:

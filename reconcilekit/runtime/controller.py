@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 __all__ = ["Controller", "RawSource"]
 
 log = get_logger(__name__)
+
+_STANDBY_MEMORY = timedelta(hours=1)
 
 RawSource: TypeAlias = AsyncIterable[Keyed | GenericEvent[Any]] | Callable[[Enqueuer], Awaitable[None] | None]
 
@@ -128,7 +131,7 @@ class Controller:
                 await self._wait_for_sync(initial)
                 self._synced.set()
                 if may_work:
-                    await may_work.wait()
+                    await self._stand_by(may_work)
                 log.info("starting workers", workers=self._worker_count)
                 group.create_task(self._workers.run(self._worker_count))
                 self._working = True
@@ -136,6 +139,16 @@ class Controller:
             finally:
                 self._working = False
                 self._queue.shut_down()
+
+    async def _stand_by(self, may_work: asyncio.Event) -> None:
+        """A standby may wait for months, so now and then it drops the keys of objects that have come and gone."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_STANDBY_MEMORY.total_seconds()):
+                    await may_work.wait()
+                return
+            self._queue.drop_keys_from_events()
+            self._replay()
 
     async def _start_late_sources(self, group: asyncio.TaskGroup, enqueuer: Enqueuer) -> None:
         # Started here, a source does not inherit the context of the reconcile that added it.

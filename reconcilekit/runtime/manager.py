@@ -307,9 +307,8 @@ class Manager:
             lifecycle.election.start()
         else:
             self._lead()
-        await asyncio.sleep(
-            0
-        )  # The controllers mark themselves as started, before readiness can look at them.
+        # The controllers mark themselves as started, before readiness can look at them.
+        await asyncio.sleep(0)
         self._caches_synced = True
 
     async def _stop(self) -> None:

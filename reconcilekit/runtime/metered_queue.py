@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from reconcilekit.metrics import Metrics
 from reconcilekit.model import ObjectKey
+from reconcilekit.runtime.context import Trigger
 from reconcilekit.runtime.ratelimit import RateLimiter
 from reconcilekit.runtime.shards import Shards
 from reconcilekit.runtime.workqueue import WorkQueue
@@ -29,6 +30,16 @@ class MeteredQueue(WorkQueue[ObjectKey]):
         self.on_offer: Callable[[], None] = lambda: None
         metrics.unfinished_work.labels(name, name).set_function(lambda: sum(self._ages()))
         metrics.longest_running.labels(name, name).set_function(lambda: max(self._ages(), default=0))
+
+    def drop_keys_from_events(self) -> None:
+        """Drop the ready keys that a replay would bring back if they still matter. Only while no worker runs."""
+        for key, entry in list(self._pending.items()):
+            if entry.timer is None and all(isinstance(cause, Trigger) for cause in entry.causes):
+                del self._pending[key]
+                self._change_depth(entry.priority, -1)
+                self._ready -= 1
+                self.unclaimed -= 1
+        self._line = sorted(place for place in self._line if place[2] in self._pending)
 
     def _takes(self, key: ObjectKey) -> bool:
         return self._shards is None or self._shards.admits(key)

@@ -204,6 +204,26 @@ async def test_a_standby_runs_only_what_opts_out_and_a_warm_one_fills_its_queue(
     assert sorted(ran) == ["cold", "free", "warm"]
 
 
+async def test_a_warm_standby_does_not_pile_up_the_keys_of_vanished_objects(cluster):
+    ran = []
+
+    async def reconcile(request):
+        ran.append(request.key.name)
+
+    def setup(manager):
+        manager.controller(Gadget).complete(reconcile, warm_up=True).enqueue(key("by-hand"))
+
+    slow = {"lease_duration": seconds(300), "renew_deadline": seconds(200), "retry_period": seconds(60)}
+    async with candidate(cluster, release_on_stop=True, **slow).running() as leader:
+        await leader.elected.wait()
+        await cluster.start(setup, leader_election=election(**slow))
+        await cluster.client.create(gadget("stays"))
+        await cluster.client.delete(await cluster.client.create(gadget("goes")))
+        await cluster.advance(seconds(3700))
+    await cluster.advance(seconds(200))
+    assert sorted(ran) == ["by-hand", "stays"]
+
+
 async def test_a_manager_names_the_lease_that_it_stands_for(cluster):
     assert Manager(cluster.transport).leader_lease is None
     async with candidate(cluster).running() as manager:

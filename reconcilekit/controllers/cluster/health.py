@@ -36,9 +36,8 @@ class Health:
 
     @classmethod
     def at_first_sight(cls, ready: Condition | None, now: timedelta, *, age: timedelta) -> Self:
-        _transition(
-            ready
-        )  # Raises now for a malformed one, which once kept would fail every later comparison.
+        # Raises now for a malformed one, which once kept would fail every later comparison.
+        _transition(ready)
         since = now - age if ready is None else now
         return cls(ready=deepcopy(ready), heard_at=since, changed_at=since)
 
