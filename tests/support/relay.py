@@ -142,8 +142,8 @@ class Relay:
 
     @property
     def open_watches(self):
-        """The watches that are being answered and have not been silenced."""
-        busy = list(self._busy.items())
+        """The watches that are being answered and have not been cut or silenced."""
+        busy = [(key, seen) for key, seen in list(self._busy.items()) if not key.is_closing()]
         return [seen for key, seen in busy if seen.is_watch and seen.status and key not in self._silenced]
 
     def serve_as(self, key_pair):
