@@ -107,7 +107,7 @@ async def play(plane: ControlPlane, kubeconfig: bytes) -> None:
 
 def main() -> None:
     with (
-        ControlPlane(crds=[*KINDS, *crds()]) as plane,
+        ControlPlane(kinds=[*KINDS, *crds()]) as plane,
         running("machine_provider.py", plane),
         running("machine_operator.py", plane, "--retry-interval=1"),
     ):

@@ -138,6 +138,6 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     print("Starting etcd and kube-apiserver on this machine...", flush=True)
-    with suppress(KeyboardInterrupt), ControlPlane(crds=[Widget]) as control_plane:
+    with suppress(KeyboardInterrupt), ControlPlane(kinds=[Widget]) as control_plane:
         asyncio.run(main(control_plane, keep=keep))
     print("Done; the control plane is gone.")

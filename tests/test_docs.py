@@ -88,7 +88,7 @@ def test_the_readmes_operator_passes_type_checks_that_catch_a_mistake(checker, t
 async def test_the_readmes_operator_runs(control_plane, client, namespace, tmp_path):
     module = as_module(PAGES[0], tmp_path)
     names = runpy.run_path(str(module), run_name="page")
-    control_plane.install_crds(names["Widget"])
+    control_plane.install(names["Widget"])
     metadata = ObjectMeta(name="a", namespace=namespace)
     widget = await client.create(names["Widget"](metadata=metadata, spec=names["WidgetSpec"](message="hi")))
 

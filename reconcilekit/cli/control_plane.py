@@ -22,7 +22,7 @@ def until_interrupted(options: argparse.Namespace) -> Iterator[ControlPlane]:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        plane = ControlPlane(crds=options.crd, controller_manager=options.controller_manager)
+        plane = ControlPlane(kinds=options.crd, controller_manager=options.controller_manager)
     except (ControlPlaneError, ValueError) as error:
         raise CommandError(str(error)) from None
     try:

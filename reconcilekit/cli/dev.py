@@ -87,7 +87,7 @@ def _install(plane: ControlPlane, pipe: Connection, given: dict[str, Json], webh
     with suppress(EOFError, ConnectionError):  # The operator has ended, and has said why.
         crds, registration = pipe.recv()
         try:
-            plane.install_crds(*(crd for crd in crds if crd["metadata"]["name"] not in given))
+            plane.install(*(crd for crd in crds if crd["metadata"]["name"] not in given))
             wiring = plane._servers.new_wiring()
             wiring.install(registration)
         except (ControlPlaneError, ValueError) as error:

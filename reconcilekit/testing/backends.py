@@ -78,7 +78,7 @@ class RealBackend:
         return self._http.host
 
     def install(self, sources: Sequence[CRDSource]) -> None:
-        self._control_plane.install_crds(*sources)
+        self._control_plane.install(*sources)
 
     def install_webhooks(self, manager: Manager) -> None:
         self._control_plane.install_webhooks(manager)

@@ -137,7 +137,7 @@ async def measure_widgets(figures):
                 pass
             return await cpu_once_idle(operator)
 
-    with ControlPlane(crds=[Widget]) as plane:
+    with ControlPlane(kinds=[Widget]) as plane:
         async with Client(plane.config) as client:
             widgets, bare, names = Widgets(client, "default"), {}, []
             for count in (1, 101, 1001):

@@ -21,7 +21,7 @@ from tests.support.widgets import Widgets
 
 @pytest.fixture
 def plane():
-    with ControlPlane(crds=[Widget]) as plane:
+    with ControlPlane(kinds=[Widget]) as plane:
         yield plane
 
 

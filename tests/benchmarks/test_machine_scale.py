@@ -31,7 +31,7 @@ async def until_workers(client, count):
 async def scale_to(count):
     """The CPU seconds of the scale-up, and the writes of a restart."""
     pause = 1 + count * 0.004
-    with ControlPlane(crds=[*core_crds(), *crds()]) as plane:
+    with ControlPlane(kinds=[*core_crds(), *crds()]) as plane:
         async with Client(plane.config) as client:
             flags = plane.kubeconfig, "--log-level=warning", "--retry-interval=1"
             with (

@@ -160,7 +160,7 @@ async def test_a_list_costs_in_proportion_to_its_result(query):
 
 
 async def test_an_idle_leader_uses_under_half_a_percent_of_a_core(control_plane, client, namespace):
-    control_plane.install_crds(Widget)
+    control_plane.install(Widget)
     widgets = Widgets(client, namespace)
     await widgets.create("a")
     with widgets.operator(

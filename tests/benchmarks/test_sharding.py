@@ -41,7 +41,7 @@ def runs(replica, until):
 
 async def test_four_replicas_converge_two_thousand_widgets_without_overlap():
     with ExitStack() as stack:
-        plane = stack.enter_context(ControlPlane(crds=[Widget]))
+        plane = stack.enter_context(ControlPlane(kinds=[Widget]))
         env, ended = {"PYTHONPATH": str(Path(__file__).parents[2])}, {}
 
         def add():

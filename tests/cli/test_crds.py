@@ -99,7 +99,7 @@ def test_conversion_settings_and_root_keywords_survive_the_round_trip(command):
 
 
 def test_crds_are_imported_from_a_cluster_by_name_or_group(command, control_plane):
-    control_plane.install_crds(AWKWARD)
+    control_plane.install(AWKWARD)
     words = ["import", "--kubeconfig", control_plane.kubeconfig, "--from-cluster"]
     for name in ("import.example.com", "models.import.example.com"):
         assert command(*words, name).out.count("(Resource):") == 2

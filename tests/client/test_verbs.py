@@ -39,7 +39,7 @@ from tests.support.observing import logged
 
 @pytest.fixture(scope="module", autouse=True)
 def _kinds(control_plane):
-    control_plane.install_crds(*KINDS)
+    control_plane.install(*KINDS)
 
 
 def pod(namespace, name="p"):
@@ -320,7 +320,7 @@ async def test_a_missing_kind_is_no_missing_object_and_may_come_late(client, con
 
     with pytest.raises(KindNotServedError, match=r"Late \(.*install its CustomResourceDefinition"):
         await client.find(Late, key("a"))
-    control_plane.install_crds(Late)
+    control_plane.install(Late)
     assert await client.find(Late, key("a")) is None
     served = await client.discover(Gadget)
     assert (served.plural, served.namespaced, served.subresources) == ("gadgets", True, {"status", "scale"})

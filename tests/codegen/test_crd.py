@@ -102,7 +102,7 @@ class OldGizmo(Resource):
 
 @pytest.fixture(scope="module")
 def store(control_plane):
-    control_plane.install_crds(Gizmo, OldGizmo)
+    control_plane.install(Gizmo, OldGizmo)
     namespace = control_plane.create_namespace()
 
     def store(spec, **metadata):

@@ -157,7 +157,7 @@ def test_awkward_names_become_usable_ones():
 
 
 def test_an_imported_kind_reads_naturally_from_the_server(control_plane):
-    control_plane.install_crds(AWKWARD)
+    control_plane.install(AWKWARD)
     with imported(AWKWARD) as module:
         spec = {"class": "=", "maybe": None, "_hidden": "hunter2"}
         sent = module.Model_.from_dict({"metadata": {"generateName": "m-"}, "spec": spec})

@@ -26,7 +26,7 @@ USE = [{"Key": "use", "Value": "nodes"}]
 
 @pytest.fixture(scope="module")
 def control_plane():
-    with ControlPlane(crds=k.kinds()) as plane:
+    with ControlPlane(kinds=k.kinds()) as plane:
         yield plane
 
 

@@ -19,7 +19,7 @@ from tests.support.widgets import Widgets
 @pytest.fixture(scope="module")
 def plane():
     """These programs watch the whole cluster, so it is theirs alone."""
-    with ControlPlane(crds=[Widget], api_server_flags=[STRICT_OWNERS]) as plane:
+    with ControlPlane(kinds=[Widget], api_server_flags=[STRICT_OWNERS]) as plane:
         yield plane
 
 

@@ -76,7 +76,7 @@ async def test_an_unreachable_server_is_named_once_and_retried(tmp_path):
 
 
 async def test_json_logs_name_the_trigger_and_sigint_stops_it(control_plane, client, namespace):
-    control_plane.install_crds(Widget)
+    control_plane.install(Widget)
     widgets = Widgets(client, namespace)
     with widgets.operator(control_plane.kubeconfig, "--log-format=json") as operator:
         await operator.says("starting workers")
@@ -90,7 +90,7 @@ async def test_json_logs_name_the_trigger_and_sigint_stops_it(control_plane, cli
 
 
 async def test_the_widget_operator_leads_and_shards_with_its_generated_rbac(control_plane, client, namespace):
-    control_plane.install_crds(Widget)
+    control_plane.install(Widget)
     widgets = Widgets(client, namespace)
     flags = ["--shards=2", "--leader-election-namespace", namespace, "--leader-elect-retry-period=0.2"]
     kubeconfig = generated_account(control_plane, "widget_operator.py", "--namespace", namespace, *flags)
@@ -107,7 +107,7 @@ async def test_the_widget_operator_leads_and_shards_with_its_generated_rbac(cont
 
 
 async def test_the_bucket_operator_makes_and_removes_a_folder(control_plane, client, namespace, tmp_path):
-    control_plane.install_crds(Bucket)
+    control_plane.install(Bucket)
     flags = ["--root", tmp_path, "--namespace", namespace]
     with Operator(
         "bucket_operator.py", generated_account(control_plane, "bucket_operator.py", *flags), *flags
@@ -127,7 +127,7 @@ async def test_the_bucket_operator_makes_and_removes_a_folder(control_plane, cli
 
 
 async def test_a_restart_writes_nothing(control_plane, client, namespace, tmp_path):
-    control_plane.install_crds(Widget)
+    control_plane.install(Widget)
     widgets = Widgets(client, namespace)
     for number in range(20):
         await widgets.create(f"w{number}")

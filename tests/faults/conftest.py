@@ -12,7 +12,7 @@ from tests.support.widgets import Widgets
 
 @pytest.fixture
 def widgets(control_plane, client, namespace):
-    control_plane.install_crds(Widget)
+    control_plane.install(Widget)
     return Widgets(client, namespace)
 
 

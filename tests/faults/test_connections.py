@@ -40,7 +40,7 @@ async def test_a_silent_watch_is_reopened_without_a_list_and_takes_dead_connecti
 
 
 async def test_after_history_is_gone_it_lists_again_and_notices_a_missed_delete(tmp_path):
-    with ControlPlane(crds=[Widget]) as plane, Relay(tmp_path, upstream=plane.kubeconfig) as relay:
+    with ControlPlane(kinds=[Widget]) as plane, Relay(tmp_path, upstream=plane.kubeconfig) as relay:
         async with Client(plane.config) as client:
             widgets = Widgets(client, "default")
             await widgets.create("edited")

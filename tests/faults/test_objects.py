@@ -41,7 +41,7 @@ async def test_a_malformed_object_fails_only_its_own_reconcile():
     crd = crd_from_model(Widget)
     schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     schema["properties"]["spec"]["properties"]["size"] = {"x-kubernetes-int-or-string": True}
-    with ControlPlane(crds=[crd]) as plane:
+    with ControlPlane(kinds=[crd]) as plane:
         async with Client(plane.config) as client:
             widgets = Widgets(client, "default")
             for name in ("listed", "watched", "good"):
@@ -76,7 +76,7 @@ async def test_an_object_that_nests_too_deeply_for_python_stops_nothing_and_lose
             await server.request(ApiRequest(method="POST", path=path, body=body, headers=headers))
         ).status == 201
 
-    control_plane.install_crds(Abyss)
+    control_plane.install(Abyss)
     async with HttpTransport(control_plane.config) as server:
         await create(b"listed")
         async with Manager(server, namespaces=[namespace]).running() as manager:

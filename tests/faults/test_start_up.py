@@ -16,7 +16,7 @@ async def test_a_crd_may_be_installed_after_the_operator_has_started():
             widgets = Widgets(client, "default")
             with widgets.operator(plane.kubeconfig) as operator:
                 await operator.says("does not serve Widget (bench.reconcilekit.dev/v1); install its Custom")
-                plane.install_crds(Widget)
+                plane.install(Widget)
                 await widgets.create("a")
                 await widgets.converge()
                 assert operator.output.count("does not serve") == 1

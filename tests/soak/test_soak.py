@@ -82,7 +82,7 @@ async def usage(replica):
 
 async def test_two_replicas_come_through_churn_and_faults(tmp_path):
     with ExitStack() as stack:
-        plane = stack.enter_context(ControlPlane(crds=[Widget]))
+        plane = stack.enter_context(ControlPlane(kinds=[Widget]))
         relay = stack.enter_context(Relay(tmp_path, upstream=plane.kubeconfig))
         replicas, samples, faults = Replicas(stack, relay), [], []
 

@@ -96,9 +96,9 @@ def test_a_pod_needs_no_service_account_and_never_starts(control_plane, namespac
 def test_crds_are_created_then_updated_and_at_once_in_discovery(control_plane, tmp_path):
     group = "install.example.com"
     (tmp_path / "gadget.yaml").write_text(yaml.safe_dump(crd(group)))
-    control_plane.install_crds(tmp_path)
+    control_plane.install(tmp_path)
     assert "gadgets" in kubectl(control_plane, "get", "--raw", f"/apis/{group}/v1")
-    control_plane.install_crds(crd(group, versions=["v1", "v2"]))
+    control_plane.install(crd(group, versions=["v1", "v2"]))
     assert "gadgets" in kubectl(control_plane, "get", "--raw", f"/apis/{group}/v2")
     established = '-ojsonpath={.status.conditions[?(@.type=="Established")].lastTransitionTime}'
     assert kubectl(control_plane, "get", "crd", f"gadgets.{group}", established).startswith("2000-")
@@ -106,13 +106,13 @@ def test_crds_are_created_then_updated_and_at_once_in_discovery(control_plane, t
 
 def test_a_refused_crd_gives_the_servers_reason(control_plane):
     with pytest.raises(ControlPlaneError, match="at least one dot"):
-        control_plane.install_crds(crd("nodots"))
+        control_plane.install(crd("nodots"))
 
 
 def test_a_crd_whose_kind_is_taken_says_so(control_plane):
-    control_plane.install_crds(crd("clash.example.com"))
+    control_plane.install(crd("clash.example.com"))
     with pytest.raises(ControlPlaneError, match=r"others\.clash\.example\.com clashes.*already in use"):
-        control_plane.install_crds(crd("clash.example.com", plural="others"))
+        control_plane.install(crd("clash.example.com", plural="others"))
 
 
 def test_one_life_with_controllers_a_restart_and_a_compaction_leaves_nothing(temporary):
@@ -253,5 +253,5 @@ def test_a_failed_installation_names_the_remedy_and_the_next_one_happens_once(tm
 def test_use_outside_the_block_and_a_string_for_a_list_are_explained():
     with pytest.raises(ControlPlaneError, match="not running"):
         _ = ControlPlane().url
-    with pytest.raises(TypeError, match=r"write crds=\['config/crd'\]"):
-        ControlPlane(crds="config/crd")
+    with pytest.raises(TypeError, match=r"write kinds=\['config/crd'\]"):
+        ControlPlane(kinds="config/crd")

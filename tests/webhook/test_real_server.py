@@ -28,7 +28,7 @@ pytestmark = pytest.mark.cluster("real")
 
 @pytest.fixture(scope="module")
 def control_plane():
-    with ControlPlane(crds=[Gadget, GadgetV1beta1, GadgetV1alpha1, MachineDeployment]) as plane:
+    with ControlPlane(kinds=[Gadget, GadgetV1beta1, GadgetV1alpha1, MachineDeployment]) as plane:
         yield plane
 
 

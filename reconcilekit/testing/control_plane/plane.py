@@ -28,7 +28,7 @@ class ControlPlane:
     There is no kubelet, so Pods never start. Leaving the block removes every process and file.
 
     Args:
-        crds: What to install before the block starts; see `install_crds`.
+        kinds: The custom kinds to serve from the start; see `install`.
         controller_manager: Also run kube-controller-manager, which collects garbage, finishes the
             deletion of namespaces, and gives Deployments their Pods.
         api_server_flags: Flags such as `"--watch-cache=false"`. Each replaces ours of the same name.
@@ -41,7 +41,7 @@ class ControlPlane:
     def __init__(
         self,
         *,
-        crds: Iterable[CRDSource] = (),
+        kinds: Iterable[CRDSource] = (),
         controller_manager: bool = False,
         api_server_flags: Sequence[str] = (),
         controller_manager_flags: Sequence[str] = (),
@@ -49,9 +49,9 @@ class ControlPlane:
         start_timeout: timedelta | None = None,
     ) -> None:
         _refuse_text(
-            crds=crds, api_server_flags=api_server_flags, controller_manager_flags=controller_manager_flags
+            kinds=kinds, api_server_flags=api_server_flags, controller_manager_flags=controller_manager_flags
         )
-        self._crds = collect_crds(crds)
+        self._crds = collect_crds(kinds)
         self._controller_manager = controller_manager
         self._api_server_flags = api_server_flags
         self._controller_manager_flags = controller_manager_flags
@@ -113,13 +113,13 @@ class ControlPlane:
         )
         return str(namespace["metadata"]["name"])
 
-    def install_crds(self, *sources: CRDSource) -> None:
+    def install(self, *kinds: CRDSource) -> None:
         """Create or update CRDs, and wait until discovery lists them.
 
-        A source is a resource class, a CRD as a dict, a YAML or JSON file, or a folder of such files.
+        Each kind is a resource class, a CRD as a dict, a YAML or JSON file, or a folder of such files.
         Classes of the same group and kind become the versions of one CRD, stored as the first.
         """
-        install_crds(self._servers.api, collect_crds(sources), self._start_timeout)
+        install_crds(self._servers.api, collect_crds(kinds), self._start_timeout)
 
     def install_webhooks(self, manager: "Manager", /) -> Path:
         """Have the API server call a Manager's webhooks until that stops. Call it just before the Manager runs.

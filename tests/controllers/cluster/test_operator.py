@@ -24,7 +24,7 @@ QUICK = [
 
 @pytest.fixture(scope="module")
 def control_plane():
-    with ControlPlane(crds=k.kinds()) as plane:
+    with ControlPlane(kinds=k.kinds()) as plane:
         yield plane
 
 

@@ -45,7 +45,7 @@ ROOT = EXAMPLES.parent
 @pytest.fixture(scope="module")
 def planes():
     with (
-        ControlPlane(crds=core_crds(), api_server_flags=[STRICT_OWNERS]) as management,
+        ControlPlane(kinds=core_crds(), api_server_flags=[STRICT_OWNERS]) as management,
         ControlPlane() as workload,
     ):
         yield management, workload
@@ -62,7 +62,7 @@ def accounts(planes):
 @pytest.mark.parametrize("contract", ["v1beta2", "v1beta1"])
 async def test_a_cluster_is_made_upgraded_repaired_and_deleted(planes, accounts, contract):
     management, workload = planes
-    management.install_crds(*crds(contract))
+    management.install(*crds(contract))
 
     async def available(version, without=""):
         machines = await client.list(Machine)

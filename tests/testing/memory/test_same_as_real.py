@@ -17,7 +17,7 @@ def compared(played):
 
 
 def test_the_in_memory_server_answers_as_the_real_one_does(control_plane):
-    control_plane.install_crds(*CRDS)
+    control_plane.install(*CRDS)
     played = Counter()
     # Shrinking would replay thousands of requests; the failing one is printed with both answers.
     settings = hypothesis.settings(
