@@ -28,7 +28,7 @@ COMPILED = {
     "PYTHONDONTWRITEBYTECODE": "",
     "PYTHONPYCACHEPREFIX": f"{tempfile.gettempdir()}/reconcilekit-bytecode",
 }
-RUNS = {"reconcilekit": 3, "floor": 3, "kopf": 1}
+RUNS = {"reconcilekit": 5, "floor": 5, "kopf": 1}
 
 
 def command(contender, workload, *count):
@@ -74,7 +74,7 @@ def note_least(figures, measure, contender, value):
 
 def turns():
     """The contenders in rotation, so that a slow spell of the machine falls on all alike."""
-    return [contender for run in range(3) for contender in CONTENDERS if run < RUNS[contender]]
+    return [one for run in range(max(RUNS.values())) for one in CONTENDERS if run < RUNS[one]]
 
 
 @pytest.fixture(scope="module")
