@@ -59,6 +59,16 @@ class Story:
     async def running(self, replicas, *more):
         self.most = replicas
         await self.step(*cluster_objects(), *templates(), deployment(replicas, machine=PATIENT), *more)
+        await self.until_available(replicas)
+
+    async def until_available(self, count):
+        """Conflicts on a stale cache can make a key back off for longer than a step."""
+        for _ in range(25):
+            machines = await self.cluster.client.list(Machine)
+            if sum(is_condition_true(one.status.conditions, "Available") for one in machines) == count:
+                return
+            await self.step()
+        raise AssertionError(f"{count} Machines never became available")
 
     async def scale_up(self):
         await self.running(1)
@@ -88,6 +98,7 @@ class Story:
         await self.step(
             kubeconfig(), *class_objects(patches=patches), topology_cluster(entry("w", **PATIENT))
         )
+        await self.until_available(1)
         self.most, self.fewest = 2, 1
         await self.edit(Cluster, "c", {"topology": {"version": "v1.34.0"}})
         return 2, 1
