@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from reconcilekit.codegen import crd_from_model, models_from_crds, read_crds
@@ -179,6 +179,7 @@ def test_an_imported_kind_reads_naturally_from_the_server(control_plane):
 @settings(max_examples=60)
 @given(st.text(st.sampled_from("\"'\\\n\r\0{}#a") | st.characters(codec="utf-8"), min_size=1))
 def test_any_text_in_a_schema_stays_text(text):
+    assume(text not in ("apiVersion", "kind", "metadata"))  # At the root, Kubernetes fixes their schemas.
     child = {"type": "string", "enum": [text], "default": text, "pattern": text, "description": text}
     parent = {"type": "object", "properties": {text: child}}
     with imported(crd_with({"type": "object", "description": text, "properties": {text: parent}})) as module:
