@@ -14,6 +14,8 @@ nox.options.sessions = ["check"]
 def install(session: nox.Session) -> None:
     groups = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), "dev")
     session.install("--editable", ".[all]", *groups)
+    # Where PYTHONDONTWRITEBYTECODE is set, each program that a test starts would compile the library again.
+    session.run("python", "-m", "compileall", "-q", "reconcilekit")
 
 
 def lowest_versions() -> list[str]:
