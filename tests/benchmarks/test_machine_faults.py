@@ -1,4 +1,4 @@
-"""A seeded sample of each story's thousand or so faults. MACHINE_FAULTS sets its size; 0 takes all, and hours."""
+"""A seeded sample of each story's thousand or so faults. MACHINE_FAULTS sets its size; 0 takes all, in 90 minutes."""
 
 import os
 
