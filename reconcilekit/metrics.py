@@ -40,7 +40,7 @@ class _Durations:
 
 
 class _LoopHistogram(Collector):
-    """Only one event loop writes to it, so it needs none of the locks that make `Histogram` ten times dearer."""
+    """Only one event loop writes to it, so it does without `Histogram`'s locks and its scan of the buckets."""
 
     def __init__(self, name: str, meaning: str, labels: Sequence[str], bounds: list[float]) -> None:
         self._name, self._meaning, self._labels, self._bounds = name, meaning, labels, bounds

@@ -47,7 +47,7 @@ def _kinds_in(name: str) -> list[type[Resource]]:
     kinds = [
         cls
         for cls in classes
-        if cls.__module__ == module.__name__ or (is_hand_written(cls, module))
+        if cls.__module__ == module.__name__ or is_hand_written(cls, module)
         if not is_built_in(definition_of(cls).gvk)
     ]
     if not kinds:

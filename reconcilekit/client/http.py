@@ -270,7 +270,7 @@ class _Chunks:
         raise failure
 
     def _on_alarm(self, set_for: float) -> None:
-        """One timer serves many waits, since setting one costs a busy watch more than reading its event."""
+        """One timer serves many waits, so that a busy watch does not set and cancel one for each event."""
         until, self._alarm = self._waiting_until, None
         if until == set_for:
             self._response.content.set_exception(TimeoutError())

@@ -61,8 +61,9 @@ def plan_for(deployment: MachineDeployment, family: Family, now: datetime, *, ma
         )
         return Plan(new, _by_name(living, counts))
     if new is None and not may_create:
-        counts = arithmetic.without_new_set(limits, list(map(family.size_of, old)))
-        is_lowered = counts != [family.size_of(one).wanted for one in old]
+        sizes = list(map(family.size_of, old))
+        counts = arithmetic.without_new_set(limits, sizes)
+        is_lowered = counts != [size.wanted for size in sizes]
         return Plan(None, _by_name(old, counts) if is_lowered else {})
     step = arithmetic.rolling_update if is_rolling else arithmetic.on_delete
     count, counts = step(limits, family.size_of(new) if new else Size(), list(map(family.size_of, old)))
