@@ -29,6 +29,7 @@ from reconcilekit.client import (
     retry_on_conflict,
 )
 from reconcilekit.clock import Clock, SystemClock
+from reconcilekit.errors import Error, public_message
 from reconcilekit.logs import get_logger
 from reconcilekit.model import (
     Column,
@@ -108,6 +109,7 @@ __all__ = [
     "DeleteEvent",
     "EnqueueOwner",
     "Enqueuer",
+    "Error",
     "EventRecorder",
     "ExponentialBackoff",
     "FieldError",
@@ -166,6 +168,7 @@ __all__ = [
     "matches_labels",
     "metadata_only",
     "model",
+    "public_message",
     "remove_condition",
     "remove_finalizer",
     "remove_owner_reference",

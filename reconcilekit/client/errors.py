@@ -8,6 +8,8 @@ from typing import Any
 import attrs
 import msgspec
 
+from reconcilekit.errors import Error
+
 __all__ = [
     "AlreadyExistsError",
     "ApiError",
@@ -38,15 +40,15 @@ __all__ = [
 ]
 
 
-class ConfigError(Exception):
+class ConfigError(Error):
     """There is no usable description of a cluster or of its credentials. Trying again will not help."""
 
 
-class KindNotServedError(Exception):
+class KindNotServedError(Error):
     """The server does not know a kind. That says nothing about an object, so it is no `NotFoundError`."""
 
 
-class TransportError(Exception):
+class TransportError(Error):
     """No complete reply arrived. Unless it is a `ConnectError`, a write may have taken effect."""
 
 
@@ -71,7 +73,7 @@ class StatusCause:
     field: str = ""
 
 
-class ApiError(Exception):
+class ApiError(Error):
     """The server refused a request. The subclass follows its `reason`, or its `code` if that is unknown."""
 
     code: int = 0

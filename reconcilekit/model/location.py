@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from reconcilekit.errors import Error
+
 __all__ = ["FieldError", "Location", "Root", "field_error", "root_of"]
 
 Location = tuple[Any, Any]
@@ -25,7 +27,7 @@ class Root(msgspec.Struct, frozen=True):
         return f"{self.name} {key}".rstrip()
 
 
-class FieldError(Exception):
+class FieldError(Error):
     """A value does not fit its field, or a required one is missing. It never shows the value."""
 
     def __init__(self, path: str, problem: str, *, subject: str = "") -> None:

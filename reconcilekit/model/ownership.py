@@ -1,5 +1,6 @@
 """Edits the owner references and finalizers of an object in memory. A write sends the change."""
 
+from reconcilekit.errors import Error
 from reconcilekit.model.identity import GroupVersionKind
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.model.meta import OwnerReference
@@ -18,7 +19,7 @@ __all__ = [
 ]
 
 
-class AlreadyOwnedError(Exception):
+class AlreadyOwnedError(Error):
     """An object can have only one controller, and this one has another."""
 
 

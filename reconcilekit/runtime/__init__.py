@@ -5,7 +5,7 @@ from reconcilekit.runtime.cluster import Cluster
 from reconcilekit.runtime.context import ReconcileInfo, current_reconcile
 from reconcilekit.runtime.controller import Controller
 from reconcilekit.runtime.election import LeaderElection
-from reconcilekit.runtime.events import EventRecorder
+from reconcilekit.runtime.events import EventRecorder, dry_run_events
 from reconcilekit.runtime.finalizers import Finalized, Finalizers
 from reconcilekit.runtime.flags import duration_flag
 from reconcilekit.runtime.handlers import LOW_PRIORITY, EnqueueObject, EnqueueOwner, Enqueuer, Handler
@@ -79,6 +79,7 @@ __all__ = [
     "annotations_changed",
     "any_of",
     "current_reconcile",
+    "dry_run_events",
     "duration_flag",
     "from_thread",
     "generation_changed",

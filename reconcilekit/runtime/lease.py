@@ -20,6 +20,7 @@ from reconcilekit.client import (
     TransportError,
 )
 from reconcilekit.clock import Clock
+from reconcilekit.errors import Error
 from reconcilekit.logs import get_logger
 from reconcilekit.model import MicroTime, Model, ObjectKey, ObjectMeta, Resource, field, model, resource
 
@@ -30,7 +31,7 @@ log = get_logger(__name__)
 PASSING_FAILURES = (ApiError, KindNotServedError, TransportError, TimeoutError)
 
 
-class LeadershipLostError(Exception):
+class LeadershipLostError(Error):
     """A Lease was not renewed in time, so another replica may have taken over. The Manager ends with this."""
 
 

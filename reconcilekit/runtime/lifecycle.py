@@ -3,6 +3,7 @@
 import asyncio
 from datetime import timedelta
 
+from reconcilekit.errors import Error
 from reconcilekit.logs import get_logger
 from reconcilekit.runtime.lease import LeadershipLostError
 from reconcilekit.runtime.stages import Stage
@@ -15,7 +16,7 @@ log = get_logger(__name__)
 _TIME_TO_UNWIND = 1
 
 
-class ShutdownTimeoutError(Exception):
+class ShutdownTimeoutError(Error):
     """Something was still running when the grace period of a stop ran out."""
 
 

@@ -8,6 +8,7 @@ from typing import Generic, Protocol, TypeAlias
 import attrs
 
 from reconcilekit.client import Client
+from reconcilekit.errors import Error
 from reconcilekit.model import ObjectKey
 from reconcilekit.model.kinds import R
 
@@ -43,7 +44,7 @@ class Result:
     """For the requeue; by default the key keeps its priority."""
 
 
-class TerminalError(Exception):
+class TerminalError(Error):
     """Retrying cannot help, so wait for the next event. It counts as the cause of another error too."""
 
 

@@ -12,6 +12,7 @@ import structlog
 
 from reconcilekit.cache import CacheSyncError, NotCachedError
 from reconcilekit.client import ApiError, ConflictError, KindNotServedError, TransportError
+from reconcilekit.errors import Error
 from reconcilekit.logs import get_logger
 from reconcilekit.metrics import Metrics
 from reconcilekit.model import AlreadyOwnedError, FieldError, GroupVersionKind, ObjectKey
@@ -32,7 +33,7 @@ _NO_RESULT = Result()
 _BUGS = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError, RecursionError, TypeError)
 
 
-class ReconcileTimeoutError(Exception):
+class ReconcileTimeoutError(Error):
     pass
 
 

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import attrs
 import msgspec
 
+from reconcilekit.errors import Error
 from reconcilekit.runtime.ratelimit import ExponentialBackoff, RateLimiter
 
 __all__ = ["QueueShutDownError", "Work", "WorkQueue"]
@@ -21,7 +22,7 @@ K = TypeVar("K", bound=Hashable)
 MOST_CAUSES = 4
 
 
-class QueueShutDownError(Exception):
+class QueueShutDownError(Error):
     """The queue hands out nothing more."""
 
 

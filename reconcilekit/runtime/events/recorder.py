@@ -1,5 +1,8 @@
 """What a reconciler records Events with."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Protocol
 
 from reconcilekit.clock import Clock
@@ -11,6 +14,18 @@ from reconcilekit.runtime.events.sink import EventSink
 __all__ = ["EventRecorder", "SinkRecorder"]
 
 log = get_logger(__name__)
+
+_DRY_RUN = ContextVar("dry_run_events", default=False)
+
+
+@contextmanager
+def dry_run_events() -> Iterator[None]:
+    """Within this block, recorders store no Event: it would tell of something that did not happen."""
+    token = _DRY_RUN.set(True)
+    try:
+        yield
+    finally:
+        _DRY_RUN.reset(token)
 
 
 class EventRecorder(Protocol):
@@ -77,6 +92,9 @@ class SinkRecorder:
     def _record(
         self, type_: str, obj: Resource, reason: str, message: str, action: str, related: Resource | None
     ) -> None:
+        if _DRY_RUN.get():
+            log.debug("a dry run stores no Event", reason=reason)
+            return
         try:
             occurrence = Occurrence(
                 reporter=self._reporter,
