@@ -66,12 +66,19 @@ option("--cluster-monitor-grace-period", period, "40s", "how long an agent may b
 option("--cluster-startup-grace-period", period, "60s", "the same, before its first report")
 option("--failover-eviction-timeout", timeout, "5m", "from a failure to the NoExecute taint")
 option("--hold-on-total-outage", boolean, "true", "no failover while no cluster is ready")
-option("--enable-taint-manager", boolean, "true", "evict from clusters with NoExecute taints")
 option("--resource-eviction-rate", rate, "0.5", "evictions a second, or 0 to suspend them")
 option("--concurrent-cluster-syncs", count, "5", "clusters that are reconciled at once")
 option("--concurrent-binding-eviction-syncs", count, "3", "eviction workers for each kind of binding")
 option("--cluster-taint-eviction-retry-frequency", period, "10s", "between two looks at a cluster's bindings")
 option("--execution-space-retry-frequency", period, "10s", "between two looks at a terminating namespace")
+parser.add_argument(
+    "--enable-taint-manager",
+    type=boolean,
+    nargs="?",
+    const=True,
+    metavar="BOOLEAN",
+    help="evict from clusters with NoExecute taints; default: as the gate Failover",
+)
 parser.add_argument(
     "--no-execute-taint-eviction-purge-mode",
     choices=["Gracefully", "Directly"],
@@ -91,9 +98,10 @@ parser.add_argument(
 def setup(manager: Manager) -> None:
     flags = manager.flags
     enabled = GATES | dict(flags.feature_gates)
+    evicts = enabled["Failover"] if flags.enable_taint_manager is None else flags.enable_taint_manager
     Controller(
         manager.client,
-        enable_taint_manager=flags.enable_taint_manager,
+        enable_taint_manager=evicts,
         cluster_monitor_period=flags.cluster_monitor_period,
         cluster_monitor_grace_period=flags.cluster_monitor_grace_period,
         cluster_startup_grace_period=flags.cluster_startup_grace_period,
@@ -104,7 +112,7 @@ def setup(manager: Manager) -> None:
         hold_on_total_outage=flags.hold_on_total_outage,
         workers=flags.concurrent_cluster_syncs,
     ).setup_with_manager(manager)
-    if flags.enable_taint_manager:
+    if evicts:
         NoExecuteTaintManager(
             manager.client,
             cluster_taint_eviction_retry_frequency=flags.cluster_taint_eviction_retry_frequency,

@@ -1,6 +1,7 @@
 """The example program as a process, against a real API server, with only its generated RBAC."""
 
 import runpy
+from datetime import timedelta
 
 import pytest
 
@@ -84,6 +85,31 @@ async def test_a_cluster_joins_goes_silent_is_evicted_from_recovers_and_leaves(c
         assert await operator.stop() == 0
         assert "forbidden" not in operator.output.lower()
         assert "Traceback" not in operator.output
+
+
+@pytest.mark.parametrize(
+    ("flags", "placed"),
+    [
+        ([], ["web"]),
+        (["--feature-gates=Failover=true"], []),
+        (["--enable-taint-manager=true"], []),
+        (["--feature-gates=Failover=true", "--enable-taint-manager=false"], ["web"]),
+    ],
+)
+@pytest.mark.cluster(kinds=k.kinds())
+async def test_it_evicts_only_when_asked_to(cluster, flags, placed):
+    program = runpy.run_path(str(EXAMPLES / "cluster_operator.py"))
+
+    def setup(manager):
+        manager.flags = program["parser"].parse_args(flags)
+        program["setup"](manager)
+
+    fleet = k.Fleet(cluster.client, cluster.clock)
+    await fleet.join("a", "Push", taints=[k.BROKEN])
+    await fleet.bind("web", "a")
+    await cluster.start(setup)
+    await cluster.advance(timedelta(minutes=1))
+    assert await fleet.placed_on("a") == placed
 
 
 def test_booleans_and_gates_are_written_as_in_go(parser):
