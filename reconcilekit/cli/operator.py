@@ -16,7 +16,7 @@ from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.loading import load_module
 from reconcilekit.client import Config, ConfigError
 from reconcilekit.runtime import Manager
-from reconcilekit.runtime.flags import add_common_flags, manager_arguments
+from reconcilekit.runtime.flags import manager_arguments, with_common_flags
 from reconcilekit.tasks import resolved
 from reconcilekit.webhook import WebhookServer
 from reconcilekit.webhook.registration import Registration
@@ -46,8 +46,7 @@ class Operator:
         return argparse.ArgumentParser(prog=f"{self.name}, after --", parents=parents, add_help=not parents)
 
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
-        add_common_flags(parser := self.new_parser())
-        return parser.parse_args(words)
+        return with_common_flags(self.new_parser()).parse_args(words)
 
     def new_manager(self, config: Config, words: Sequence[str], **options: Any) -> Manager:
         """From the module's own `manager_factory`, which may read the flags `words` from `sys.argv`."""
@@ -71,7 +70,7 @@ class Operator:
         """A Manager that has been set up with these flags, but has no cluster and will never run."""
         flags = self.parse(words)
         try:
-            options = manager_arguments(flags, name)[1]
+            options = manager_arguments(flags, default_lease=name)[1] | {"name": name}
             with redirect_stdout(sys.stderr):
                 manager = self.new_manager(Config(kubeconfig=os.devnull), words, **options)
         except ValueError as error:

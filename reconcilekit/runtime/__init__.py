@@ -22,7 +22,7 @@ from reconcilekit.runtime.predicates import (
     matches_labels,
     resource_version_changed,
 )
-from reconcilekit.runtime.program import run
+from reconcilekit.runtime.program import Operator, run
 from reconcilekit.runtime.ratelimit import (
     ExponentialBackoff,
     FastSlow,
@@ -61,6 +61,7 @@ __all__ = [
     "MaxOf",
     "MaxWait",
     "ObjectReconciler",
+    "Operator",
     "Predicate",
     "QueueShutDownError",
     "RateLimiter",

@@ -4,12 +4,15 @@ import argparse
 import re
 from datetime import timedelta
 from typing import Any
+from weakref import WeakSet
 
 from reconcilekit.client import Config
 from reconcilekit.model import parse_duration
 from reconcilekit.runtime.election import LeaderElection
 
-__all__ = ["add_common_flags", "duration_flag", "manager_arguments"]
+__all__ = ["duration_flag", "manager_arguments", "with_common_flags"]
+
+_extended: WeakSet[argparse.ArgumentParser] = WeakSet()
 
 
 def duration_flag(text: str, /) -> timedelta:
@@ -22,7 +25,16 @@ def duration_flag(text: str, /) -> timedelta:
         ) from None
 
 
-def add_common_flags(parser: argparse.ArgumentParser) -> None:
+def with_common_flags(parser: argparse.ArgumentParser | None) -> argparse.ArgumentParser:
+    """The program's own parser, which gains the flags only once. A copy would lose its class and settings."""
+    parser = parser or argparse.ArgumentParser()
+    if parser not in _extended:
+        _add_common_flags(parser)
+        _extended.add(parser)
+    return parser
+
+
+def _add_common_flags(parser: argparse.ArgumentParser) -> None:
     def duration(group: Any, flag: str, meaning: str) -> None:
         group.add_argument(flag, type=duration_flag, metavar="DURATION", help=meaning)
 
@@ -62,11 +74,13 @@ def add_common_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--log-format", choices=["text", "json"], default="text")
 
 
-def manager_arguments(flags: argparse.Namespace, name: str | None) -> tuple[Config, dict[str, Any]]:
+def manager_arguments(
+    flags: argparse.Namespace, *, default_lease: str | None
+) -> tuple[Config, dict[str, Any]]:
     """What the flags say of a Manager, and nothing of what they leave open. Raises `ValueError`."""
     election = None
     if flags.leader_elect or flags.shards is not None:
-        if not (lease := flags.leader_election_id or name):
+        if not (lease := flags.leader_election_id or default_lease):
             raise ValueError("--leader-elect needs --leader-election-id, the name of the Lease")
         timings = _given(
             lease_duration=flags.leader_elect_lease_duration,
@@ -83,7 +97,6 @@ def manager_arguments(flags: argparse.Namespace, name: str | None) -> tuple[Conf
         )
     )
     return config, _given(
-        name=name,
         namespaces=flags.namespace,
         leader_election=election,
         shards=flags.shards,

@@ -94,13 +94,14 @@ class Manager:
         shutdown_grace_period: timedelta | None = timedelta(seconds=30),
         clock: Clock | None = None,
         random: Random | None = None,
+        flags: argparse.Namespace | None = None,
     ) -> None:
         self.name = name
         self.clock: Clock = clock or SystemClock()
         self.random = random or Random()
         self.registry = CollectorRegistry()
         """What `/metrics` serves. Pass it as `registry=` to a prometheus-client metric of your own."""
-        self.flags = argparse.Namespace()
+        self.flags = flags or argparse.Namespace()
         """The command line, under `run()`."""
         self.elected = asyncio.Event()
         """Set once this replica leads. Without leader election, it does as soon as it has started."""

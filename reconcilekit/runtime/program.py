@@ -7,19 +7,26 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import redirect_stderr
+from functools import partial
+from io import StringIO
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import attrs
 
 from reconcilekit.cache import CacheSyncError
-from reconcilekit.client import ApiError, ConfigError, KindNotServedError, TransportError
+from reconcilekit.client import ApiError, ConfigError, Connection, KindNotServedError, TransportError
 from reconcilekit.logs import get_logger
-from reconcilekit.runtime.flags import add_common_flags, manager_arguments
+from reconcilekit.runtime.flags import manager_arguments, with_common_flags
 from reconcilekit.runtime.lease import LeadershipLostError
 from reconcilekit.runtime.lifecycle import ShutdownTimeoutError
 from reconcilekit.runtime.log_output import configure_logging
 from reconcilekit.runtime.manager import Manager
 from reconcilekit.tasks import resolved
 
-__all__ = ["run"]
+__all__ = ["Operator", "run"]
 
 log = get_logger(__name__)
 
@@ -34,37 +41,119 @@ _NEED_NO_TRACEBACK = (
 )
 
 
+Setup: TypeAlias = Callable[[Manager], Awaitable[object] | object]
+
+
+def _as_groups(groups: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(groups, str):
+        raise TypeError(f"groups is a list; write groups=[{groups!r}]")
+    return tuple(groups)
+
+
+@attrs.frozen
+class Operator:
+    """A whole program, as one value that `run`, the `reconcilekit` command and the test cluster all take."""
+
+    setup: Setup = attrs.field(validator=attrs.validators.is_callable())
+    """Registers everything with the Manager that it is given. It may be async."""
+    _name: str | None = attrs.field(default=None, kw_only=True)
+    groups: tuple[str, ...] = attrs.field(default=(), converter=_as_groups, kw_only=True)
+    """The API groups whose CRDs are this operator's to define."""
+    parser: argparse.ArgumentParser | None = attrs.field(default=None, kw_only=True)
+    """The program's own flags, which `setup` finds in `manager.flags`."""
+    manager_factory: Callable[..., Manager] = attrs.field(default=Manager, kw_only=True)
+    """Sets what flags do not, as `partial(Manager, warm_up=True)` does. It is called as `Manager` is."""
+
+    @property
+    def name(self) -> str:
+        """The field manager. By default it is that of the script, or the top package, that defines `setup`."""
+        in_factory = self.manager_factory.keywords if isinstance(self.manager_factory, partial) else {}
+        return self._name or in_factory.get("name") or _program_of(self.setup)
+
+    def run(self, args: Sequence[str] | None = None) -> None:
+        """Parse the command line, call `setup` with a new Manager, and run that until SIGINT or SIGTERM.
+
+        It returns after a clean stop, and exits with status 1 on a failure or a second signal.
+        """
+        parser = with_common_flags(self.parser)
+        flags = parser.parse_args(args)
+        try:
+            manager = self._new_manager(flags, None)
+        except ValueError as error:
+            parser.error(str(error))
+        configure_logging(flags.log_level, flags.log_format)
+        with asyncio.Runner(loop_factory=_new_loop) as runner:
+            succeeded = runner.run(_main(self, manager))
+        if not succeeded:
+            sys.exit(1)
+
+    def parse_flags(self, flags: Sequence[str], /) -> argparse.Namespace:
+        """The common flags and the program's own. Bad ones end the process, as argparse has it."""
+        if isinstance(flags, str):
+            raise TypeError(f"flags is a list of words, such as {flags.split()!r}")
+        return with_common_flags(self.parser).parse_args(flags)
+
+    def new_manager(
+        self, flags: Sequence[str] = (), /, *, connection: Connection = None, **options: Any
+    ) -> Manager:
+        """The Manager that `run` would make for these flags, before `set_up`. Bad flags raise `ValueError`.
+
+        `connection` and `options`, which are arguments of `Manager`, take the place of what the flags say.
+        """
+        try:
+            with redirect_stderr(complaint := StringIO()):
+                parsed = self.parse_flags(flags)
+        except SystemExit:
+            raise ValueError(complaint.getvalue().rpartition(": error: ")[2].strip()) from None
+        return self._new_manager(parsed, connection, **options)
+
+    async def set_up(self, manager: Manager, /) -> None:
+        """Call `setup`. If that fails, what it has opened is closed."""
+        try:
+            await resolved(self.setup(manager))
+        except BaseException:
+            await manager._close()
+            raise
+
+    def _new_manager(self, flags: argparse.Namespace, connection: Connection, **overrides: Any) -> Manager:
+        # Only a name that was chosen can name a Lease: renaming a file must not make a second leader.
+        config, options = manager_arguments(flags, default_lease=self._name)
+        options = {"name": self.name, "flags": flags} | options | overrides
+        manager = self.manager_factory(config if connection is None else connection, **options)
+        manager.flags = flags
+        manager.add_ready_check("caches", manager.check_synced)
+        return manager
+
+
 def run(
-    setup: Callable[[Manager], Awaitable[object] | object],
+    setup: Operator | Setup,
     /,
     *,
     name: str | None = None,
+    groups: Iterable[str] = (),
     parser: argparse.ArgumentParser | None = None,
     args: Sequence[str] | None = None,
     manager_factory: Callable[..., Manager] = Manager,
 ) -> None:
-    """Parse the command line, call `setup` with a new Manager, and run that until SIGINT or SIGTERM.
+    """Short for `Operator(setup, ...).run(args)`. It also takes an `Operator`."""
+    if not isinstance(setup, Operator):
+        setup = Operator(setup, name=name, groups=groups, parser=parser, manager_factory=manager_factory)
+    elif name or groups or parser or manager_factory is not Manager:
+        raise TypeError("give name, groups, parser and manager_factory to the Operator, and not to run()")
+    setup.run(args)
 
-    It returns after a clean stop, and exits with status 1 on a failure or a second signal. `name` is the
-    field manager and the default name of the Lease. `parser` holds the program's own flags, which `setup` finds
-    in `manager.flags`. `manager_factory`, such as `partial(Manager, warm_up=True)`, sets what flags do not. The
-    `reconcilekit` command finds both if they are variables of the module, under these names. The loop is uvloop.
-    """
-    parser = parser or argparse.ArgumentParser()
-    add_common_flags(parser)
-    flags = parser.parse_args(args)
-    try:
-        config, options = manager_arguments(flags, name)
-        manager = manager_factory(config, **options)
-    except ValueError as error:
-        parser.error(str(error))
-    manager.flags = flags
-    manager.add_ready_check("caches", manager.check_synced)
-    configure_logging(flags.log_level, flags.log_format)
-    with asyncio.Runner(loop_factory=_new_loop) as runner:
-        succeeded = runner.run(_main(manager, setup))
-    if not succeeded:
-        sys.exit(1)
+
+def _program_of(setup: Setup) -> str:
+    """By the file, since a module's name depends on how the program was started."""
+    while isinstance(setup, partial):
+        setup = setup.func
+    name = setup.__module__.partition(".")[0]
+    if file := getattr(sys.modules.get(setup.__module__), "__file__", None):
+        path = Path(file).absolute()
+        while (path.parent / "__init__.py").exists() or path.stem == "__main__":
+            path = path.parent
+        name = path.stem
+    return name.strip("_").replace("_", "-").lower()
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:
@@ -75,8 +164,8 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     return uvloop.new_event_loop()
 
 
-async def _main(manager: Manager, setup: Callable[[Manager], object]) -> bool:
-    task = asyncio.create_task(_operate(manager, setup))
+async def _main(operator: Operator, manager: Manager) -> bool:
+    task = asyncio.create_task(_operate(operator, manager))
 
     def stop(signal_number: signal.Signals) -> None:
         log.info("stopping", signal=signal_number.name)
@@ -109,11 +198,7 @@ async def _main(manager: Manager, setup: Callable[[Manager], object]) -> bool:
     return error is None
 
 
-async def _operate(manager: Manager, setup: Callable[[Manager], object]) -> None:
-    try:
-        await resolved(setup(manager))
-    except BaseException:
-        await manager._close()
-        raise
+async def _operate(operator: Operator, manager: Manager) -> None:
+    await operator.set_up(manager)
     gc.freeze()  # Modules and classes are here to stay, so no collection need walk them again.
     await manager.run()
