@@ -215,7 +215,7 @@ class _Operator:
 async def in_memory_cluster(
     *,
     kinds: Sequence[CRDSource] = (),
-    garbage_collection: bool = False,
+    garbage_collection: bool = True,
     clock: Clock | None = None,
     name: str = "memory",
 ) -> AsyncIterator[TestCluster]:

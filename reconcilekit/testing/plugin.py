@@ -42,7 +42,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        'cluster(*servers, kinds=(), garbage_collection=False): set up the cluster fixture on "memory", '
+        'cluster(*servers, kinds=(), garbage_collection=True): set up the cluster fixture on "memory", '
         '"real" or each in turn',
     )
 

@@ -81,6 +81,7 @@ def reference(name, *, kind="Gadget", api_version="test.reconcilekit.dev/v0", co
 
 
 @pytest.mark.parametrize(("every_owner", "others"), [(False, []), (True, ["other"])])
+@pytest.mark.cluster(garbage_collection=False)
 async def test_owns_follows_references_by_group_and_kind_in_old_and_new(cluster, seen, every_owner, others):
     await cluster.start(
         lambda m: m.controller(Gadget).owns(ConfigMap, every_owner=every_owner).complete(seen)

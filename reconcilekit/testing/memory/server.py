@@ -24,7 +24,7 @@ _NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 class MemoryServer:
     """A `Transport` that answers at once, in the caller's task. `name` makes its UIDs differ from another's."""
 
-    def __init__(self, clock: Clock, *, name: str = "memory", garbage_collection: bool = False) -> None:
+    def __init__(self, clock: Clock, *, name: str = "memory", garbage_collection: bool = True) -> None:
         self.host = name
         self.store = Store()
         self.writer = Writer(self.store, clock, name)

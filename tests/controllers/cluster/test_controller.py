@@ -20,7 +20,7 @@ from tests.controllers.cluster import karmada as k
 SPACE = "karmada-es-a"
 DENIED = ForbiddenError("no")
 
-pytestmark = pytest.mark.cluster(kinds=k.kinds())
+pytestmark = pytest.mark.cluster(kinds=k.kinds(), garbage_collection=False)
 
 
 def writes(cluster):

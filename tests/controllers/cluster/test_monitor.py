@@ -9,7 +9,7 @@ from reconcilekit import ForbiddenError, Manager, MergePatch, TransportError
 from reconcilekit.tasks import in_background
 from tests.controllers.cluster import karmada as k
 
-pytestmark = pytest.mark.cluster(kinds=k.kinds())
+pytestmark = pytest.mark.cluster(kinds=k.kinds(), garbage_collection=False)
 
 FAILOVER = k.controller(failover=True)
 DEAF = k.refusing(TransportError("no route"), resource="leases", verb="get")

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from prometheus_client import generate_latest
 
 from reconcilekit import ForbiddenError, MergePatch
@@ -39,6 +40,7 @@ async def pods_left(cluster):
     }
 
 
+@pytest.mark.cluster(garbage_collection=False)
 async def test_a_drain_stores_the_cordon_first_and_spares_what_would_come_back(cluster, spies):
     cordoned_when_evicting = []
 
@@ -88,6 +90,7 @@ async def test_force_deletes_an_overdue_pod_but_never_one_that_a_budget_guards(c
     assert await events(cluster, "ChangeMaintenanceStateFailed") == []
 
 
+@pytest.mark.cluster(garbage_collection=False)
 async def test_pods_are_counted_once_by_workload_before_they_are_drained(cluster, spies):
     def workload(kind, name, owner=None, **spec):
         metadata = {

@@ -203,7 +203,7 @@ def machine_for(run, real_transport, new_namespace, played: Counter):
             self.kind, self.namespace = kind, new_namespace()
             prefix = "/api" if kind == "ConfigMap" else "/apis"
             self.path = f"{prefix}/{API_VERSIONS[kind]}/namespaces/{self.namespace}/{kind.lower()}s"
-            memory = MemoryServer(SystemClock())
+            memory = MemoryServer(SystemClock(), garbage_collection=False)
             for each in CRDS:
                 memory.add_crd(each)
             body = json.dumps({"metadata": {"name": self.namespace}}).encode()

@@ -104,6 +104,7 @@ async def test_an_eviction_waits_for_an_unprocessed_budget_and_minds_the_uid(clu
 
 
 @on_both
+@pytest.mark.cluster(garbage_collection=False)
 async def test_objects_need_a_namespace_that_is_not_terminating(cluster):
     page = ConfigMap(metadata=ObjectMeta(name="page", namespace="passing"))
     with pytest.raises(NotFoundError):
@@ -267,7 +268,7 @@ async def garbage_is_collected(client):
 
 
 async def test_garbage_is_collected_in_memory():
-    async with in_memory_cluster(garbage_collection=True) as cluster:
+    async with in_memory_cluster() as cluster:
         await garbage_is_collected(cluster.client)
 
 
