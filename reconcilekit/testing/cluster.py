@@ -1,19 +1,20 @@
 """A cluster for one test: it runs the operator, and knows when the operator has nothing left to do."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from argparse import Namespace
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import timedelta
 from random import Random
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 
 from reconcilekit.client import Client
 from reconcilekit.client.transport import Transport
 from reconcilekit.clock import Clock, SystemClock
-from reconcilekit.runtime import Manager
-from reconcilekit.tasks import resolved
+from reconcilekit.runtime import Manager, Operator
+from reconcilekit.runtime.program import Setup
 from reconcilekit.testing.activity import Activity, activity_of
 from reconcilekit.testing.backends import Backend, MemoryBackend, RealBackend
 from reconcilekit.testing.calls import Call
@@ -22,10 +23,7 @@ from reconcilekit.testing.control_plane.crds import CRDSource
 from reconcilekit.testing.tap import Interceptor, Tap
 from reconcilekit.testing.timing import VirtualClock, run_until_blocked, virtual_time
 
-__all__ = ["NeverQuietError", "Setup", "TestCluster", "in_memory_cluster", "real_cluster"]
-
-Setup: TypeAlias = Callable[[Manager], Awaitable[object] | object]
-"""An operator's `setup(manager)`, as `run` takes it."""
+__all__ = ["NeverQuietError", "TestCluster", "in_memory_cluster", "real_cluster"]
 
 _RETRY_HORIZON = 1.0
 _TICK, _SHORTEST_POLL, _LONGEST_POLL = 1e-6, 0.001, 0.1
@@ -77,17 +75,28 @@ class TestCluster:
         """Serve custom kinds. Each is a resource class, a CRD as a dict, a file of CRDs or a folder of them."""
         self._backend.install(kinds)
 
-    async def start(self, setup: Setup, /, **manager_options: Any) -> Manager:
-        """Make a Manager, call `setup` with it and run it until the test ends. Several can run at once."""
+    async def start(
+        self, operator: Operator | Setup, /, *, flags: Sequence[str] | Namespace = (), **manager_options: Any
+    ) -> Manager:
+        """Run an `Operator`, or a bare `setup(manager)`, until the test ends. Several can run at once.
+
+        `flags` are the words of its command line. `manager_options` go to `Manager`, and override the flags.
+        """
         self._starts += 1
-        defaults: dict[str, Any] = {"clock": self.clock, "random": self._random()}
-        manager = Manager(self.transport, **(defaults | manager_options))
-        await resolved(setup(manager))
+        options: dict[str, Any] = {"clock": self.clock, "random": self._random()} | manager_options
+        program = operator if isinstance(operator, Operator) else Operator(operator)
+        if isinstance(flags, Namespace):
+            manager = program.manager_factory(self.transport, flags=flags, **options)
+        elif flags or program is operator:
+            manager = program.new_manager(flags, connection=self.transport, **options)
+        else:
+            manager = Manager(self.transport, **options)
+        await program.set_up(manager)
         if manager._webhooks:
             self._backend.install_webhooks(manager)
         task = asyncio.create_task(manager.run())
         task.add_done_callback(self._manager_ended)
-        self._operators.append(_Operator(manager, task, setup, manager_options))
+        self._operators.append(_Operator(manager, task, operator, {"flags": flags, **manager_options}))
         # Until then its client cannot read, and its webhooks would refuse the test's writes.
         usable = asyncio.create_task(manager._usable.wait())
         try:
@@ -105,7 +114,7 @@ class TestCluster:
         await asyncio.gather(*(operator.task for operator in stopping), return_exceptions=True)
 
     async def restart(self) -> None:
-        """Stop every Manager, and start a new one in its place with the same `setup`."""
+        """Stop every Manager, and start a new one in its place with the same operator and flags."""
         operators = self._operators
         await self.stop()
         for operator in operators:
@@ -207,7 +216,7 @@ class TestCluster:
 class _Operator:
     manager: Manager
     task: asyncio.Task[None]
-    setup: Setup
+    setup: Operator | Setup
     options: dict[str, Any]
 
 

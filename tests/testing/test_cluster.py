@@ -1,3 +1,4 @@
+import argparse
 import asyncio
 import json
 import os
@@ -5,6 +6,7 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -13,7 +15,9 @@ from reconcilekit import (
     ForbiddenError,
     InvalidError,
     LeaderElection,
+    Manager,
     ObjectMeta,
+    Operator,
     Result,
     StrategicMergePatch,
     in_thread,
@@ -272,3 +276,43 @@ def test_the_kit_imports_without_pytest_or_hypothesis():
         "import sys; from reconcilekit.testing import *; print({'pytest', 'hypothesis'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def greeter(seen):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--greeting", default="hello")
+
+    def setup(manager):
+        async def reconcile(request):
+            seen.append((manager.name, manager.flags.greeting, str(request.key)))
+
+        manager.controller(Poster).complete(reconcile)
+
+    return Operator(setup, name="greeter", parser=parser, manager_factory=partial(Manager, workers=2))
+
+
+@on_both
+async def test_an_operator_starts_and_restarts_with_its_own_flags_and_the_common_ones(cluster):
+    seen = []
+    await cluster.client.create(poster())
+    await cluster.client.create(Poster(metadata=ObjectMeta(name="other", namespace="kube-public")))
+    await cluster.start(greeter(seen), flags=["--greeting", "hi", "--namespace", "default"])
+    await cluster.settle()
+    await cluster.restart()
+    await cluster.settle()
+    assert seen == [("greeter", "hi", "default/sale")] * 2
+
+
+async def test_an_operator_without_flags_gets_their_defaults_and_a_bad_flag_is_named(cluster):
+    assert (await cluster.start(greeter([]))).flags.greeting == "hello"
+    assert (await cluster.start(print_posters, flags=argparse.Namespace(size=1))).flags.size == 1
+    with pytest.raises(ValueError, match="unrecognized arguments: --greting"):
+        await cluster.start(greeter([]), flags=["--greting"])
+
+
+async def test_the_chance_of_a_tests_managers_repeats_in_each_run():
+    draws = []
+    for _ in range(2):
+        async with in_memory_cluster(kinds=[Poster]) as cluster:
+            draws.append((await cluster.start(greeter([]))).random.random())
+    assert draws[0] == draws[1]

@@ -9,7 +9,8 @@ from typing import Any
 
 import attrs
 
-from reconcilekit.testing.cluster import NeverQuietError, Setup
+from reconcilekit.runtime.program import Operator, Setup
+from reconcilekit.testing.cluster import NeverQuietError
 from reconcilekit.testing.control_plane.crds import CRDSource
 from reconcilekit.testing.exploration.faults import (
     FAULT_TYPES,
@@ -40,7 +41,7 @@ class Exploration:
 
 
 def explore(
-    setup: Setup,
+    setup: Operator | Setup,
     scenario: Scenario,
     /,
     *,
@@ -65,7 +66,7 @@ def explore(
     Call it from an ordinary, synchronous test.
 
     Args:
-        setup: The operator's own `setup(manager)`. It is called again after each crash.
+        setup: An `Operator`, or a bare `setup(manager)`. It is started again after each crash.
         scenario: Plays the user, through `cluster.client`, `cluster.settle()` and `cluster.advance()`.
         kinds: The custom kinds, as `TestCluster.install` takes them.
         invariants: Called with a `ClusterState` after every write. Each asserts, or returns False when broken.
@@ -82,7 +83,7 @@ def explore(
             slowest poll, if it relies on that to repair things.
         max_writes: A clean run with more writes than this counts as a hot loop.
         garbage_collection: Delete the dependents of deleted owners, and the contents of deleted namespaces.
-        manager_options: Keyword arguments for each `Manager`.
+        manager_options: Keyword arguments for `TestCluster.start`: `flags`, and those of `Manager`.
     """
     __tracebackhide__ = True
     _check_arguments(faults, kinds=kinds, masks=masks, ignore=ignore)

@@ -12,9 +12,10 @@ import attrs
 from reconcilekit.client import Client
 from reconcilekit.client.transport import Transport
 from reconcilekit.model.merge_patch import changed_paths
+from reconcilekit.runtime.program import Operator, Setup
 from reconcilekit.testing.activity import Activity
 from reconcilekit.testing.backends import Backend, MemoryBackend
-from reconcilekit.testing.cluster import Setup, TestCluster
+from reconcilekit.testing.cluster import TestCluster
 from reconcilekit.testing.control_plane.crds import CRDSource
 from reconcilekit.testing.exploration.comparison import EndState, Masker, end_state, without
 from reconcilekit.testing.exploration.faults import Fault, Schedule
@@ -40,7 +41,7 @@ _LONGEST_STALL = timedelta(days=1).total_seconds()
 class Plan:
     """The arguments of `explore` that every run needs."""
 
-    setup: Setup
+    setup: Operator | Setup
     scenario: Scenario
     kinds: Sequence[CRDSource]
     invariants: Sequence[Invariant]
