@@ -16,12 +16,12 @@ from reconcilekit import (
     Manager,
     Model,
     ObjectReconciler,
+    Operator,
     Resource,
     Result,
     field,
     model,
     resource,
-    run,
 )
 
 
@@ -104,6 +104,7 @@ def setup(manager: Manager) -> None:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--root", type=Path, required=True, help="the folder that holds the buckets")
+operator = Operator(setup, name="bucket-operator", groups=["examples.reconcilekit.dev"], parser=parser)
 
 if __name__ == "__main__":
-    run(setup, name="bucket-operator", parser=parser)
+    operator.run()

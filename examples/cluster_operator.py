@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from datetime import timedelta
 
-from reconcilekit import Manager, duration_flag, run
+from reconcilekit import Manager, Operator, duration_flag
 from reconcilekit.controllers.cluster import Controller, NoExecuteTaintManager
 
 GATES = {"Failover": False, "GracefulEviction": True}
@@ -124,5 +124,7 @@ def setup(manager: Manager) -> None:
         ).setup_with_manager(manager)
 
 
+operator = Operator(setup, name="cluster-operator", parser=parser)
+
 if __name__ == "__main__":
-    run(setup, name="cluster-operator", parser=parser)
+    operator.run()

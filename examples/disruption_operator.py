@@ -3,7 +3,7 @@
 import argparse
 from datetime import timedelta
 
-from reconcilekit import Manager, duration_flag, run
+from reconcilekit import Manager, Operator, duration_flag
 from reconcilekit.controllers.disruption import Controller, HashController, StaticCloudProvider
 
 
@@ -55,5 +55,7 @@ def setup(manager: Manager) -> None:
         HashController(manager.client, flags.instance_types).setup_with_manager(manager)
 
 
+operator = Operator(setup, name="disruption-operator", parser=parser)
+
 if __name__ == "__main__":
-    run(setup, name="disruption-operator", parser=parser)
+    operator.run()

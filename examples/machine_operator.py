@@ -2,7 +2,7 @@
 
 import argparse
 
-from reconcilekit import Manager, duration_flag, run
+from reconcilekit import Manager, Operator, duration_flag
 from reconcilekit.controllers import machine
 from reconcilekit.controllers.machine import topology
 from reconcilekit.controllers.machine.remote import ClusterCacheReconciler, ClusterCacheTracker
@@ -75,5 +75,7 @@ def setup(manager: Manager) -> None:
         topology.MachineSetReconciler(client, **settings).setup_with_manager(manager)
 
 
+operator = Operator(setup, name="machine-operator", parser=parser)
+
 if __name__ == "__main__":
-    run(setup, name="machine-operator", parser=parser)
+    operator.run()

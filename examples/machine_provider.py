@@ -17,13 +17,13 @@ from reconcilekit import (
     Model,
     ObjectKey,
     ObjectReconciler,
+    Operator,
     Resource,
     Result,
     controller_of,
     field,
     model,
     resource,
-    run,
 )
 from reconcilekit.api.core.v1 import Node, NodeCondition, Secret
 from reconcilekit.codegen import crd_from_model
@@ -221,9 +221,10 @@ def setup(manager: Manager) -> None:
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--contract", choices=["v1beta2", "v1beta1"], default="v1beta2")
 parser.add_argument("--print-crds", action="store_true", help="print the CRDs, and exit")
+operator = Operator(setup, name="toy-provider", parser=parser)
 
 if __name__ == "__main__":
     if "--print-crds" in sys.argv:
         yaml.safe_dump_all(crds(parser.parse_known_args()[0].contract), sys.stdout)
     else:
-        run(setup, name="toy-provider", parser=parser)
+        operator.run()

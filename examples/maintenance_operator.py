@@ -10,7 +10,8 @@ from typing import Any
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from reconcilekit import Config, Manager, duration_flag, get_logger, run
+from reconcilekit import Manager, Operator, duration_flag, get_logger
+from reconcilekit.client import Connection
 from reconcilekit.controllers.maintenance import ConfigError, ConfigFile, NodeReconciler, Registry
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -65,15 +66,14 @@ def config_file(flags: argparse.Namespace) -> ConfigFile:
     return ConfigFile(flags.config, Registry.default(slack_api_url=flags.slack_api_url))
 
 
-def manager_factory(connection: Config, **options: Any) -> Manager:
-    """`reconcilekit manifests` finds it by this name, and gives the Pod as long to stop."""
-    last_scrape = parser.parse_known_args()[0].metrics_timeout
-    return Manager(connection, shutdown_grace_period=last_scrape + timedelta(seconds=30), **options)
+def new_manager(connection: Connection, *, flags: argparse.Namespace, **options: Any) -> Manager:
+    """A stop must outlast the wait for the last scrape."""
+    grace = flags.metrics_timeout + timedelta(seconds=30)
+    return Manager(connection, flags=flags, shutdown_grace_period=grace, **options)
 
 
-def checked_manager(connection: Config, **options: Any) -> Manager:
+def check(flags: argparse.Namespace) -> None:
     """Ends the program if the file is invalid, or is only to be checked, before anything is connected."""
-    flags = parser.parse_args()
     try:
         config = config_file(flags).load()
     except ConfigError as error:
@@ -82,7 +82,6 @@ def checked_manager(connection: Config, **options: Any) -> Manager:
     if flags.check:
         print(*config.warnings, f"ok: {flags.config} is valid", sep="\n")
         sys.exit(0)
-    return manager_factory(connection, **options)
 
 
 def setup(manager: Manager) -> None:
@@ -93,5 +92,8 @@ def setup(manager: Manager) -> None:
         manager.add(last_scrape)
 
 
+operator = Operator(setup, name="maintenance-controller", parser=parser, manager_factory=new_manager)
+
 if __name__ == "__main__":
-    run(setup, name="maintenance-controller", parser=parser, manager_factory=checked_manager)
+    check(operator.parse_flags(sys.argv[1:]))
+    operator.run()

@@ -2,7 +2,7 @@
 
 import argparse
 
-from reconcilekit import Client, Config, Manager, Request, run
+from reconcilekit import Client, Config, Manager, Operator, Request
 from reconcilekit.api.core.v1 import ConfigMap
 
 LABEL = "example.com/mirror"
@@ -16,7 +16,7 @@ class Mirror:
         if original := await self.home.find(ConfigMap, request.key):
             async with self.remote.create_or_patch(ConfigMap, request.key) as copy:
                 copy.metadata.labels[LABEL] = "copy"
-                copy.data = original.data
+                copy.data, copy.binary_data = original.data, original.binary_data
         elif orphan := await self.remote.find(ConfigMap, request.key):
             await self.remote.delete(orphan, missing_ok=True)
 
@@ -34,6 +34,7 @@ def setup(manager: Manager) -> None:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--to", required=True, metavar="KUBECONFIG", help="the second cluster")
+operator = Operator(setup, name="mirror-operator", parser=parser)
 
 if __name__ == "__main__":
-    run(setup, name="mirror-operator", parser=parser)
+    operator.run()

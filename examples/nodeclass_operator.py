@@ -4,7 +4,7 @@ import argparse
 import os
 from datetime import timedelta
 
-from reconcilekit import Manager, duration_flag, run
+from reconcilekit import Manager, Operator, duration_flag
 from reconcilekit.controllers import disruption, nodeclass
 
 
@@ -64,5 +64,7 @@ async def setup(manager: Manager) -> None:
         disruption.Controller(manager.client, cloud).setup_with_manager(manager)
 
 
+operator = Operator(setup, name="nodeclass-operator", parser=parser)
+
 if __name__ == "__main__":
-    run(setup, name="nodeclass-operator", parser=parser)
+    operator.run()

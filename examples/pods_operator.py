@@ -2,7 +2,7 @@
 
 import argparse
 
-from reconcilekit import Client, Manager, ObjectKey, ObjectReconciler, run
+from reconcilekit import Client, Manager, ObjectKey, ObjectReconciler, Operator
 from reconcilekit.api.core.v1 import Pod
 
 
@@ -26,6 +26,7 @@ def setup(manager: Manager) -> None:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--pods", type=int, required=True, metavar="N", help="how many running Pods to wait for")
+operator = Operator(setup, name="pods-operator", parser=parser)
 
 if __name__ == "__main__":
-    run(setup, name="pods-operator", parser=parser)
+    operator.run()

@@ -1,6 +1,6 @@
 """Keeps a ConfigMap for each Widget. It expects the CRD to be installed: `crd_from_model(Widget)` gives it."""
 
-from reconcilekit import Manager, Model, ObjectReconciler, Resource, field, model, resource, run
+from reconcilekit import Manager, Model, ObjectReconciler, Operator, Resource, field, model, resource
 from reconcilekit.api.core.v1 import ConfigMap
 
 
@@ -38,5 +38,7 @@ def setup(manager: Manager) -> None:
     manager.controller(Widget).owns(ConfigMap).complete(reconciler, workers=16, sharded=True)
 
 
+operator = Operator(setup, name="widget-operator", groups=["bench.reconcilekit.dev"])
+
 if __name__ == "__main__":
-    run(setup, name="widget-operator")
+    operator.run()

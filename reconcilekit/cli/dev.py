@@ -18,6 +18,7 @@ import watchfiles
 
 from reconcilekit.cli.control_plane import until_interrupted
 from reconcilekit.cli.errors import CommandError
+from reconcilekit.cli.kinds import check_conversion
 from reconcilekit.codegen import read_crds
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.testing.control_plane import ControlPlane, ControlPlaneError
@@ -87,10 +88,16 @@ def _install(plane: ControlPlane, pipe: Connection, given: dict[str, Json], webh
     with suppress(EOFError, ConnectionError):  # The operator has ended, and has said why.
         crds, registration = pipe.recv()
         try:
-            plane.install(*(crd for crd in crds if crd["metadata"]["name"] not in given))
             wiring = plane._servers.new_wiring()
+            made = [crd for crd in crds if crd["metadata"]["name"] not in given]
+            for crd in made:
+                # Part of the CRD itself, so that between two runs a conversion fails, and is not skipped.
+                if crd["metadata"]["name"] in registration.conversions:
+                    crd["spec"]["conversion"] = registration.conversion_for(crd, wiring._client_config)
+                check_conversion(crd)
+            plane.install(*made)
             wiring.install(registration)
-        except (ControlPlaneError, ValueError) as error:
+        except (CommandError, ControlPlaneError, ValueError) as error:
             _say(str(error))
             pipe.send(None)
         else:

@@ -11,27 +11,27 @@ import attrs
 
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import crds_of, used_kinds
-from reconcilekit.cli.operator import Operator, webhooks_of
+from reconcilekit.cli.operator import check_connection, load_operator, webhooks_of
 from reconcilekit.client import Config, ConfigError
-from reconcilekit.runtime import Manager, run
+from reconcilekit.runtime import Manager
 from reconcilekit.tasks import resolved
 from reconcilekit.webhook import WebhookServer
 
 
 def main(pipe: Connection, target: str, flags: list[str]) -> None:
     kubeconfig = os.environ["KUBECONFIG"]  # Before the user's module can change it.
-    operator = Operator.load(target)
+    operator, module = load_operator(target, takes_a_function=True)
 
     def local_manager(config: Config, **options: Any) -> Manager:
         """Neither an abbreviated flag nor a default of the user's parser may lead to another cluster."""
-        return operator.new_manager(
-            attrs.evolve(config, kubeconfig=kubeconfig, context=None), flags, **options
-        )
+        config = attrs.evolve(config, kubeconfig=kubeconfig, context=None)
+        check_connection(manager := operator.manager_factory(config, **options), config)
+        return manager
 
     async def setup(manager: Manager) -> None:
         await resolved(operator.setup(manager))
         webhooks = webhooks_of(manager)
-        pipe.send((crds_of(used_kinds(manager, operator.module)), webhooks))
+        pipe.send((crds_of(used_kinds(manager, module)), webhooks))
         await _readable(pipe)
         if (answer := pipe.recv()) is None:
             raise ConfigError("its CRDs or webhooks could not be installed")
@@ -43,7 +43,7 @@ def main(pipe: Connection, target: str, flags: list[str]) -> None:
         await _readable(pipe)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    run(setup, name=operator.name, parser=operator.new_parser(), args=flags, manager_factory=local_manager)
+    attrs.evolve(operator, setup=setup, name=operator.name, manager_factory=local_manager).run(flags)
 
 
 async def _readable(pipe: Connection) -> None:

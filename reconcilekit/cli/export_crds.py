@@ -1,6 +1,7 @@
 """`reconcilekit crd`."""
 
 import argparse
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,14 @@ import yaml
 
 from reconcilekit.cli.documents import as_yaml, check_replaceable, write
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.kinds import crds_of, is_hand_written
+from reconcilekit.cli.kinds import check_conversion, crds_of, groups_of, in_groups, is_hand_written
 from reconcilekit.cli.loading import load_module, without_a_cluster
 from reconcilekit.codegen import read_crds
+from reconcilekit.codegen.versions import unconverted_difference
 from reconcilekit.model import Resource, definition_of
-from reconcilekit.model.merge_patch import changed_paths
+from reconcilekit.model.merge_patch import Json, changed_paths
 from reconcilekit.runtime.known_kinds import declared_kinds, is_built_in
+from reconcilekit.webhook.registration import CONVERSION_PATH
 
 
 @without_a_cluster()
@@ -23,13 +26,32 @@ def run(options: argparse.Namespace) -> None:
         raise CommandError("--check needs the file to compare with; name it with --output")
     if options.output and options.output.suffix not in (".yaml", ".yml"):
         raise CommandError(f"CRDs are written as YAML, so {options.output} must end in .yaml")
-    crds = crds_of(cls for name in options.modules for cls in _kinds_in(name))
+    kinds = [cls for name in options.modules for cls in _kinds_in(name)]
+    if len(groups := groups_of(kinds)) > 1 and not options.group:
+        raise CommandError(
+            f"the models are in the groups {', '.join(groups)}; name each that is yours with --group, "
+            "so that nobody else's CRD is replaced"
+        )
+    crds = crds_of(in_groups(kinds, options.group or groups))
+    for crd in crds:
+        if options.conversion_service and unconverted_difference(crd):
+            crd["spec"]["conversion"] = _conversion_by(options.conversion_service)
+        check_conversion(crd, "use `reconcilekit manifests`, or pass --conversion-service NAMESPACE/NAME")
     if not options.check:
         check_replaceable(options.output, _holds_only_crds)
         write(as_yaml(crds), options.output)
     elif difference := _difference(crds, options.output):
-        remedy = shlex.join(["reconcilekit", "crd", *options.modules, "-o", str(options.output)])
+        flags = [f"--group={group}" for group in options.group]
+        flags += [f"--conversion-service={options.conversion_service}"] if options.conversion_service else []
+        remedy = shlex.join(["reconcilekit", "crd", *options.modules, *flags, "-o", str(options.output)])
         raise CommandError(f"{options.output} is out of date ({difference}); run: {remedy}")
+
+
+def _conversion_by(service: str) -> Json:
+    if not (match := re.fullmatch(r"(?P<namespace>[a-z0-9-]+)/(?P<name>[a-z0-9-]+)", service)):
+        raise CommandError(f"--conversion-service {service} is not NAMESPACE/NAME")
+    config = {"service": match.groupdict() | {"path": CONVERSION_PATH}}
+    return {"strategy": "Webhook", "webhook": {"clientConfig": config, "conversionReviewVersions": ["v1"]}}
 
 
 def _holds_only_crds(content: bytes) -> bool:

@@ -1,7 +1,7 @@
 """Decides which classes become CRDs. A model of somebody else's kind must never replace its real CRD."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.operator import webhooks_of
 from reconcilekit.codegen import crd_from_model
+from reconcilekit.codegen.versions import unconverted_difference
 from reconcilekit.model import Resource, definition_of
 from reconcilekit.runtime import Manager
 from reconcilekit.runtime.known_kinds import declared_kinds, is_built_in
@@ -27,21 +28,25 @@ def is_hand_written(cls: type[Resource], module: ModuleType) -> bool:
     return is_beside(cls, module) and "__crd__" not in vars(cls)
 
 
-def own_kinds(kinds: Iterable[type[Resource]], module: ModuleType, groups: list[str]) -> list[type[Resource]]:
-    """Those in the operator's own API groups. Its code cannot tell which these are, if there are several."""
-    written = {cls: definition_of(cls).gvk.group for cls in kinds if is_hand_written(cls, module)}
-    found = sorted(set(written.values()))
+def own_kinds(kinds: Iterable[type[Resource]], groups: Sequence[str]) -> list[type[Resource]]:
+    """Those in the Operator's groups, but for imported models and this library's, which are not whole."""
+    written = [
+        cls for cls in kinds if "__crd__" not in vars(cls) and not cls.__module__.startswith("reconcilekit.")
+    ]
+    return in_groups(written, groups)
+
+
+def in_groups(kinds: Sequence[type[Resource]], groups: Sequence[str]) -> list[type[Resource]]:
+    found = groups_of(kinds)
     if unknown := [group for group in groups if group not in found]:
-        choice = ", ".join(found) or "none"
         raise CommandError(
-            f"the operator defines no kind in the group {unknown[0]}; its groups are: {choice}"
+            f"there is no model of your own in the group {unknown[0]}; there are some in: {', '.join(found) or 'none'}"
         )
-    if len(found) > 1 and not groups:
-        raise CommandError(
-            f"its models are in the groups {', '.join(found)}; name each that is yours with --group, "
-            "so that nobody else's CRD is replaced"
-        )
-    return [cls for cls, group in written.items() if group in (groups or found)]
+    return [cls for cls in kinds if definition_of(cls).gvk.group in groups]
+
+
+def groups_of(kinds: Iterable[type[Resource]]) -> list[str]:
+    return sorted({definition_of(cls).gvk.group for cls in kinds})
 
 
 def used_kinds(manager: Manager, module: ModuleType) -> list[type[Resource]]:
@@ -67,6 +72,13 @@ def crds_of(classes: Iterable[type[Resource]]) -> list[dict[str, Any]]:
         return [crd_from_model(*each) for each in versions.values()]
     except (TypeError, ValueError) as error:
         raise CommandError(str(error)) from None
+
+
+def check_conversion(
+    crd: dict[str, Any], remedy: str = "register a Spoke for it with WebhookServer.of(manager).convert(...)"
+) -> None:
+    if difference := unconverted_difference(crd):
+        raise CommandError(f"{difference}, and with no conversion the server would lose data; {remedy}")
 
 
 def _precedence(cls: type[Resource]) -> tuple[str, bool]:

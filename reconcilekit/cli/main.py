@@ -12,12 +12,10 @@ from reconcilekit.cli.errors import CommandError
 _OVERVIEW = """From a model to a deployed Kubernetes operator.
 
   reconcilekit init shop && cd shop
-  reconcilekit dev shop.operator:setup
-  reconcilekit manifests shop.operator:setup --image registry.example.com/shop:1 | kubectl apply -f -"""
-_SETUP = "the operator's setup(manager), such as shop.operator:setup or my_operator.py:setup"
-_FLAGS = (
-    "Flags after `--` are the operator's own. Its module's `parser` and `manager_factory` are used, if any."
-)
+  reconcilekit dev shop.operator:operator
+  reconcilekit manifests shop.operator:operator --image registry.example.com/shop:1 | kubectl apply -f -"""
+_OPERATOR = "an Operator, such as shop.operator:operator or my_operator.py:operator"
+_FLAGS = "Flags after `--` are the operator's own."
 _EXTRA = {"cryptography", "filelock", "platformdirs", "rattler", "watchfiles"}
 
 
@@ -116,6 +114,17 @@ def _parser() -> argparse.ArgumentParser:
         "shop.api -o config/crds.yaml --check",
     )
     one.add_argument("modules", nargs="+", metavar="MODULE", help="such as shop.api, or api.py")
+    one.add_argument(
+        "--group",
+        action="append",
+        default=[],
+        help="an API group whose CRDs are yours; may be repeated; default: the only one of the models",
+    )
+    one.add_argument(
+        "--conversion-service",
+        metavar="NAMESPACE/NAME",
+        help="the Service of the webhook that converts between versions that differ",
+    )
     output(one)
     one.add_argument("--check", action="store_true", help="write nothing, and fail if FILE is out of date")
 
@@ -144,23 +153,17 @@ def _parser() -> argparse.ArgumentParser:
         "manifests",
         "write all that deploys an operator",
         "CRDs, a ServiceAccount, its RBAC, a Deployment and webhook configurations. setup is called,\n"
-        f"but no cluster is asked. Declare what cannot be derived with manager.permit().\n{_FLAGS}",
-        "shop.operator:setup --image registry.example.com/shop:1 | kubectl apply -f -",
-        "shop.operator:setup --image shop:1 -- --namespace team-a --shards 8",
+        "but no cluster or outside system is asked. Declare what cannot be derived with\n"
+        f"manager.permit(). {_FLAGS}",
+        "shop.operator:operator --image registry.example.com/shop:1 | kubectl apply -f -",
+        "shop.operator:operator --image shop:1 -- --namespace team-a --shards 8",
     )
-    one.add_argument("target", metavar="MODULE:setup", help=_SETUP)
+    one.add_argument("target", metavar="MODULE:operator", help=_OPERATOR)
     one.add_argument("--image", required=True, help="an image whose entry point runs the operator")
-    one.add_argument("--name", help="of everything made; default: the module's package")
+    one.add_argument("--name", help="of everything made; default: the Operator's name")
     one.add_argument("--namespace", help="an existing one to deploy to; default: a new NAME-system")
     one.add_argument("--replicas", type=int, default=2, metavar="N", help="default: %(default)s")
-    crds = one.add_mutually_exclusive_group()
-    crds.add_argument(
-        "--group",
-        action="append",
-        default=[],
-        help="an API group whose CRDs are yours; may be repeated; default: the only one of its models",
-    )
-    crds.add_argument("--no-crds", action="store_true", help="leave out the CRDs")
+    one.add_argument("--no-crds", action="store_true", help="leave out the CRDs")
     one.add_argument(
         "--ca-bundle",
         type=Path,
@@ -175,10 +178,10 @@ def _parser() -> argparse.ArgumentParser:
         "run an operator on a local control plane, and restart it on each edit",
         "Installs its CRDs and webhooks, and prints a kubectl command. Your own cluster is never used.\n"
         f"Ctrl-C removes everything.\n{_FLAGS}",
-        "shop.operator:setup",
-        "shop.operator:setup --crd third-party/ -- --log-level debug",
+        "shop.operator:operator",
+        "shop.operator:operator --crd third-party/ -- --log-level debug",
     )
-    one.add_argument("target", metavar="MODULE:setup", help=_SETUP)
+    one.add_argument("target", metavar="MODULE:operator", help=f"{_OPERATOR}; or a setup function")
     plane(one)
 
     one = command(

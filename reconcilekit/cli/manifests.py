@@ -4,17 +4,20 @@ import argparse
 import re
 import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 from reconcilekit.cli.documents import as_yaml, check_replaceable, write
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.kinds import crds_of, own_kinds, used_kinds
+from reconcilekit.cli.kinds import check_conversion, crds_of, own_kinds, used_kinds
 from reconcilekit.cli.loading import without_a_cluster
-from reconcilekit.cli.operator import Operator, webhooks_of
+from reconcilekit.cli.operator import load_operator, webhooks_of
 from reconcilekit.cli.rbac import rbac
+from reconcilekit.cli.rehearsal import check_known, rehearse
 from reconcilekit.cli.webhook_service import WebhookService
 from reconcilekit.cli.workload import Installation, deployment
 from reconcilekit.model import definition_of
+from reconcilekit.runtime import Operator
 from reconcilekit.runtime.permissions import permissions_of
 
 _HEADING = "# Made by `reconcilekit manifests`."
@@ -25,25 +28,30 @@ def run(options: argparse.Namespace) -> None:
     if options.replicas < 0 or not re.fullmatch(r"\S+", options.image):
         raise CommandError("--replicas cannot be negative, and --image cannot be empty or hold a space")
     check_replaceable(options.output, lambda old: _HEADING.encode() in old)
-    operator = Operator.load(options.target)
+    operator, module = load_operator(options.target)
     name = _label("--name", options.name or operator.name, longest=55)  # Room for the suffix -webhook.
     namespace = _label("--namespace", options.namespace or f"{name}-system", longest=63)
-    text = as_yaml(_documents(operator, Installation(name, namespace), options))
+    text = as_yaml(_documents(operator, module, Installation(name, namespace), options))
+    check_known(text)
     write(f"{_HEADING}\n{text}", options.output)
 
 
-def _documents(operator: Operator, where: Installation, options: argparse.Namespace) -> Iterator[Any]:
+def _documents(
+    operator: Operator, module: ModuleType, where: Installation, options: argparse.Namespace
+) -> Iterator[Any]:
     arguments = _arguments(operator, where.name, options.operator_flags)
-    manager = operator.rehearse(where.name, arguments)
-    kinds, webhooks = used_kinds(manager, operator.module), webhooks_of(manager)
-    own = [] if options.no_crds else own_kinds(kinds, operator.module, options.group)
-    if (crds := crds_of(own)) and not options.group:
-        _note(f"the output has the CRDs of {crds[0]['spec']['group']}; if they are not yours, pass --no-crds")
+    manager = rehearse(operator, arguments)
+    kinds, webhooks = used_kinds(manager, module), webhooks_of(manager)
+    own = [] if options.no_crds else own_kinds(kinds, operator.groups)
     if others := sorted({definition_of(cls).gvk.group_kind for cls in kinds if cls not in own}):
-        _note(f"install the CRDs of {', '.join(others)} yourself; they are not in the output")
-    service = WebhookService(where, webhooks, options.ca_bundle)
+        _note(
+            f"install the CRDs of {', '.join(others)} yourself; "
+            "the output has only those of your own models in the Operator's groups"
+        )
+    crds, service = crds_of(own), WebhookService(where, webhooks, options.ca_bundle)
     for crd in crds:
         service.add_conversion(crd)
+        check_conversion(crd)
     for name in sorted(webhooks.conversions.keys() - {crd["metadata"]["name"] for crd in crds}):
         _note(f"point the conversion of {name} at /convert of the Service {where.namespace}/{service.name}")
 
@@ -58,7 +66,7 @@ def _documents(operator: Operator, where: Installation, options: argparse.Namesp
 
 def _arguments(operator: Operator, name: str, given: list[str]) -> list[str]:
     """The operator's flags, after those of ours that they leave open."""
-    flags = operator.parse(given)
+    flags = operator.parse_flags(given)
     if flags.kubeconfig or flags.context:
         raise CommandError("a Pod uses its ServiceAccount; leave out --kubeconfig and --context")
     ours = {

@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(Template(text).substitute(values), "utf-8")
     print(f"Made {name}/. Next:\n  cd {name}\n  pip install -e '.[dev]'\n  pytest")
-    print(f"  reconcilekit dev {package}.operator:setup")
+    print(f"  reconcilekit dev {package}.operator:operator")
 
 
 def _origin() -> str:

@@ -20,7 +20,7 @@ print("noise")
 
 @resource("cli.example.com/v1beta1", kind="Point")
 class PointV1beta1(Resource):
-    pass
+    y: Literal["on", "y", "n", "1e3", "08", "0o7"] = "n"
 
 @resource("cli.example.com/v1")
 class Point(Resource):
@@ -43,6 +43,43 @@ def test_crds_are_made_of_a_modules_own_kinds_and_kubectl_reads_them_as_meant(co
         "0o7",
         "on",
     ]
+
+
+def test_of_several_groups_only_those_that_are_named_are_written(command):
+    Path("points.py").write_text(
+        f'{MODELS}\n@resource("cert-manager.io/v1")\nclass Certificate(Resource): ...'
+    )
+    status, out, err = command("crd", "points")
+    assert (status, out, "cert-manager.io, cli.example.com; name each" in err) == (1, "", True)
+    crd = yaml.safe_load(command("crd", "points", "--group=cli.example.com").out)
+    assert crd["metadata"]["name"] == "points.cli.example.com"
+    assert "in the group example.com" in command("crd", "points", "--group=example.com").err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place"),
+    [
+        ("gib: int = 1", "size_gib: int = 1", ".sizeGib"),
+        ("size: int", "size: str", ".size"),
+        ("size: int = 1", "size: int = 2", ".size"),
+        ("sizes: list[int]", "sizes: list[str]", ".sizes[*]"),
+        ("sizes: dict[str, int]", "sizes: dict[str, str]", ".sizes[*]"),
+        ("size: int | None = None", "size: int", "its root"),
+        ("size: int", "size: int = field(minimum=1)", None),
+    ],
+)
+def test_versions_that_differ_are_not_served_without_conversion(command, old, new, place):
+    Path("disks.py").write_text(
+        "from reconcilekit import Resource, field, resource\n"
+        f'@resource("cli.example.com/v1")\nclass Disk(Resource):\n    {new}\n'
+        f'@resource("cli.example.com/v1beta1", kind="Disk")\nclass Old(Resource):\n    {old}\n'
+    )
+    status, _, err = command("crd", "disks")
+    assert (status, f"differs from v1 at {place}," in err) == ((1, True) if place else (0, False))
+    spec = yaml.safe_load(command("crd", "disks", "--conversion-service=disks/hook").out)["spec"]
+    if place:
+        service = {"namespace": "disks", "name": "hook", "path": "/convert"}
+        assert spec["conversion"]["webhook"]["clientConfig"] == {"service": service}
 
 
 def test_check_fails_only_when_the_content_is_stale(command):
@@ -121,7 +158,7 @@ def test_crds_are_imported_from_a_cluster_by_name_or_group(command, control_plan
         ("import quoted.json", "list.maxItems is '9'; write a whole number"),
         ("import quoted.json -o plain.py", "not made by this command"),
         ("import --from-cluster --kubeconfig absent", "absent"),
-        ("manifests plain:setup --image x", "has no function setup"),
+        ("manifests plain --image x", "has no Operator called operator"),
         ("control-plane --crd absent.yaml", "absent.yaml"),
         ("dev plain -- --kubeconfig=mine", "its own control plane only"),
         ("init My_Shop", "like shop or shop-operator"),

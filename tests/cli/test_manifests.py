@@ -32,6 +32,8 @@ class Certificate(Resource):
 """
 OPERATOR = """
 import argparse
+from contextlib import asynccontextmanager
+from reconcilekit import Operator
 from reconcilekit.api.core.v1 import ConfigMap, Pod, Secret
 from reconcilekit.controllers.disruption import NodePool
 from reconcilekit.webhook import Spoke, WebhookServer
@@ -68,8 +70,36 @@ async def headstrong(manager):
     async with Client(Config()) as client:
         await client.list(Pod)
 
-def forgetful(manager):
-    manager.flags.region
+@asynccontextmanager
+async def database():
+    raise ConnectionError("the database was reached")
+    yield
+
+async def with_a_database(manager):
+    pool = await manager.enter_async_context(database())
+    async with pool.acquire() as connection:
+        await connection.execute("select 1")
+    print(f"connected to {{pool.host}}")
+    if pool.replica:
+        manager.permit(Secret, "get")
+
+async def curious(manager):
+    pool = await manager.enter_async_context(database())
+    if await pool.fetchval("select 1"):
+        manager.permit(Secret, "get")
+
+async def naming(manager):
+    pool = await manager.enter_async_context(database())
+    manager.permit(Secret, "get", namespace=f"tenant-{{pool.tenant}}")
+
+groups = ["{0}.example.com"]
+operator = Operator(setup, groups=groups, parser=parser)
+modest = Operator(setup, name="modest", parser=parser)
+greedy = Operator(setup, groups=["karpenter.sh"], parser=parser)
+with_webhooks = Operator(with_webhooks, groups=groups, parser=parser)
+with_certificates = Operator(with_certificates, groups=groups, parser=parser)
+impatient, headstrong, curious, naming = map(Operator, (impatient, headstrong, curious, naming))
+with_a_database = Operator(with_a_database)
 """
 FACTORY = """
 from reconcilekit import Manager, duration_flag
@@ -78,8 +108,10 @@ parser.add_argument("--patience", type=duration_flag)
 
 def manager_factory(config, **options):
     print("noise")
-    patience = parser.parse_known_args()[0].patience
+    patience = options["flags"].patience
     return Manager(config, namespaces=["shops"], shutdown_grace_period=patience, **options)
+
+operator = Operator(setup, parser=parser, manager_factory=manager_factory)
 """
 
 
@@ -128,7 +160,7 @@ def test_the_server_accepts_it_all_under_the_restricted_pod_security_standard(
 
 def test_only_its_own_crds_are_written_and_its_flags_reach_setup_and_the_pod(command, project):
     _, out, err = command(
-        "manifests", f"{project}/operator.py:setup", "--image=i", "--", "--vault", "$(HOME)"
+        "manifests", f"{project}/operator.py:operator", "--image=i", "--", "--vault", "$(HOME)"
     )
     documents = list(yaml.safe_load_all(out))
     assert [(one["kind"], one["metadata"].get("namespace")) for one in documents] == [
@@ -152,7 +184,7 @@ def test_only_its_own_crds_are_written_and_its_flags_reach_setup_and_the_pod(com
 
 
 def test_a_hand_written_model_of_another_group_gets_no_crd(command, project):
-    words = [f"{project}.operator:with_certificates", "--image=i", f"--group={project}.example.com"]
+    words = [f"{project}.operator:with_certificates", "--image=i"]
     _, out, err = command("manifests", *words)
     crds = [one for one in yaml.safe_load_all(out) if one["kind"] == "CustomResourceDefinition"]
     assert [crd["metadata"]["name"] for crd in crds] == [f"shops.{project}.example.com"]
@@ -179,17 +211,38 @@ def test_the_programs_own_manager_sets_the_pods_grace_and_rights(
     assert role["metadata"].get("namespace") == account_reads_in
 
 
-@pytest.mark.parametrize(
-    ("code", "status", "remark"),
-    [
-        ("if __name__ == '__main__': run(setup, manager_factory=mine)", 0, "in a variable of that name"),
-        (FACTORY.replace("Manager(config,", "Manager(None,"), 1, "must pass the Config"),
-    ],
-    ids=["out of sight", "another cluster"],
-)
-def test_a_factory_that_cannot_be_used_is_pointed_out(command, project, code, status, remark):
-    outcome = with_code(command, project, code)
-    assert (outcome.status, remark in outcome.err) == (status, True)
+def test_a_factory_that_would_reach_another_cluster_is_refused(command, project):
+    status, _, err = with_code(command, project, FACTORY.replace("Manager(config,", "Manager(None,"))
+    assert (status, "must pass the Config" in err) == (1, True)
+
+
+def test_an_operator_that_claims_no_group_gets_no_crd_and_names_what_is_made(command, project):
+    _, out, err = command("manifests", f"{project}.operator:modest", "--image=i")
+    made = by_kind(out)
+    assert ("CustomResourceDefinition" in made, made["Deployment"]["metadata"]["name"]) == (False, "modest")
+    assert f"Shop.{project}.example.com yourself" in err
+
+
+def test_a_bare_function_is_refused_with_the_lines_to_add(command, project):
+    status, out, err = command("manifests", f"{project}.operator:setup", "--image=i")
+    assert (status, out) == (1, "")
+    assert "\n    operator = Operator(setup, groups=[" in err
+    assert f"pass --name {project}," in err
+
+
+def test_the_resources_of_setup_are_not_entered(command, project):
+    made = by_kind(command("manifests", f"{project}.operator:with_a_database", "--image=i").out)
+    assert made["ClusterRole"]["rules"] == [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]
+
+
+def test_versions_that_differ_need_a_conversion(command, project):
+    api = Path(project, "api.py")
+    api.write_text(api.read_text().replace("ShopV2(Resource):\n    pass", "ShopV2(Resource):\n    size: int"))
+    status, out, err = command("manifests", f"{project}.operator", "--image=i")
+    assert (status, out) == (1, "")
+    assert f"version v2 of shops.{project}.example.com differs from v1 at .size" in err
+    made = by_kind(command("manifests", f"{project}.operator:with_webhooks", "--image=i").out)
+    assert made["CustomResourceDefinition"]["spec"]["conversion"]["strategy"] == "Webhook"
 
 
 def test_by_default_cert_manager_supplies_the_webhooks_certificate(command, project):
@@ -209,14 +262,14 @@ def test_by_default_cert_manager_supplies_the_webhooks_certificate(command, proj
     ("function", "words", "complaint"),
     [
         ("impatient", "", "setup must work without a cluster"),
-        ("forgetful", "", "in a variable called `parser`"),
-        ("with_certificates", "", "name each that is yours with --group"),
-        ("setup", "--group karpenter.sh", "defines no kind in the group karpenter.sh"),
-        ("setup", "--vault x", "flags go after --"),
-        ("setup", "-- --unheard", "unrecognized arguments: --unheard"),
-        ("setup", "-- --kubeconfig mine", "uses its ServiceAccount"),
-        ("setup", "-- --shards 0", "shards must be from 1"),
-        ("setup", "--name My_Shop", "pass --name with"),
+        ("curious", "", "setup decides something by what enter_async_context gives"),
+        ("naming", "", "setup decides something by what enter_async_context gives"),
+        ("greedy", "", "no model of your own in the group karpenter.sh"),
+        ("operator", "--vault x", "flags go after --"),
+        ("operator", "-- --unheard", "unrecognized arguments: --unheard"),
+        ("operator", "-- --kubeconfig mine", "uses its ServiceAccount"),
+        ("operator", "-- --shards 0", "shards must be from 1"),
+        ("operator", "--name My_Shop", "pass --name with"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(command, project, function, words, complaint):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from reconcilekit import Client, Config, ForbiddenError, ObjectMeta, Unstructured
+from reconcilekit import ApiError, Client, Config, ForbiddenError, ObjectMeta, Unstructured
 from reconcilekit.api.core.v1 import ConfigMap
 from tests.support.accounts import output_of
 from tests.support.operator import Operator, eventually
@@ -24,6 +24,8 @@ os.environ["KUBECONFIG"] = "never-read"
 
 def manager_factory(config, **options):
     return Manager(config, **options | {"name": "own-factory"})
+
+operator = Operator(setup, parser=parser, manager_factory=manager_factory)
 """
 WEBHOOK = """
     from reconcilekit.webhook import WebhookServer
@@ -32,6 +34,27 @@ WEBHOOK = """
         raise ValueError("closed")
 
     WebhookServer.of(manager).validate(Greeting, refuse)
+"""
+DISKS = """
+from reconcilekit import Resource, resource
+from reconcilekit.webhook import Spoke, WebhookServer
+
+@resource("disks.example.com/v1")
+class Disk(Resource):
+    size_gib: int
+
+@resource("disks.example.com/v1beta1", kind="Disk")
+class Old(Resource):
+    gib: int
+
+async def idle(request): ...
+
+def setup(manager):
+    manager.controller(Disk).complete(idle)
+"""
+CONVERSION = """
+    up, down = lambda old: Disk(size_gib=old.gib), lambda disk: Old(gib=disk.size_gib)
+    WebhookServer.of(manager).convert(Disk, Spoke(Old, to_hub=up, from_hub=down))
 """
 
 
@@ -93,7 +116,7 @@ async def test_dev_runs_a_new_project_and_follows_its_edits(command, tmp_path, m
     greeting = Unstructured.from_dict(data)
     greeting.metadata = ObjectMeta(name="demo", namespace="default")
     with Operator(
-        SCRIPT, tmp_path / "never-read", "dev", "shop.operator:setup", "--", "--log-format=json"
+        SCRIPT, tmp_path / "never-read", "dev", "shop.operator:operator", "--", "--log-format=json"
     ) as dev:
         await dev.says('"starting workers"')
         async with Client(Config(kubeconfig=kubeconfig_of(dev))) as client:
@@ -109,13 +132,38 @@ async def test_dev_runs_a_new_project_and_follows_its_edits(command, tmp_path, m
             assert "(re)initializing" not in dev.output
             source.write_text("half an edit")
             await dev.says("waiting for an edit")
-            source.write_text(original.replace("spec.message", "spec.message.upper()") + WEBHOOK)
+            edited = original.replace("spec.message", "spec.message.upper()")
+            source.write_text(edited.replace("\noperator =", f"{WEBHOOK}\noperator ="))
             await eventually(lambda: says("HELLO"))
             greeting["spec"]["message"] = "again"
             with pytest.raises(ForbiddenError, match="closed"):
                 await client.patch(greeting)
         assert (await dev.stop(), kubeconfig_of(dev).exists()) == (0, False)
         assert '"stopping"' in dev.output
+
+
+async def test_dev_never_serves_versions_that_differ_without_conversion(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (source := Path("disks.py")).write_text(DISKS)
+
+    def disk(name):
+        metadata = {"name": name, "namespace": "default"}
+        return Unstructured.from_dict(
+            {"apiVersion": "disks.example.com/v1beta1", "kind": "Disk", "metadata": metadata, "gib": 5}
+        )
+
+    with Operator(SCRIPT, tmp_path / "never-read", "dev", "disks:setup") as dev:
+        await dev.says("differs from v1 at .sizeGib")
+        await dev.says("waiting for an edit")
+        source.write_text(DISKS + CONVERSION)
+        await dev.says("starting workers")
+        async with Client(Config(kubeconfig=kubeconfig_of(dev))) as client:
+            assert (await client.create(disk("a")))["gib"] == 5
+            source.write_text("half an edit")
+            await eventually(lambda: dev.output.count("waiting for an edit") == 2)
+            with pytest.raises(ApiError, match="conversion webhook"):
+                await client.create(disk("b"))
+        assert await dev.stop() == 0
 
 
 async def test_the_control_plane_runs_alone_until_interrupted(tmp_path):

@@ -72,7 +72,9 @@ async def test_beside_a_second_manager(plane, account, widgets):
 
 
 async def test_across_two_clusters(plane, widgets, control_plane, client):
-    original = await widgets.client.create(config_map("shared", labels={"example.com/mirror": "yes"}, k="v"))
+    original = config_map("shared", labels={"example.com/mirror": "yes"}, k="v")
+    original.binary_data = {"logo.png": b"\x89PNG"}
+    await widgets.client.create(original)
 
     async def copy_is(data):
         copy = await client.find(ConfigMap, original.key)
@@ -83,6 +85,7 @@ async def test_across_two_clusters(plane, widgets, control_plane, client):
         "mirror_operator.py", generated_account(plane, "mirror_operator.py", *flags), *flags
     ) as operator:
         await eventually(lambda: copy_is({"k": "v"}))
+        assert (await client.get(ConfigMap, original.key)).binary_data == {"logo.png": b"\x89PNG"}
         await client.delete(config_map("shared"))
         await eventually(lambda: copy_is({"k": "v"}))
         await widgets.client.delete(original)
