@@ -22,6 +22,7 @@ from reconcilekit.cli.kinds import check_conversion
 from reconcilekit.codegen import read_crds
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.testing.control_plane import ControlPlane, ControlPlaneError
+from reconcilekit.testing.control_plane.webhooks import Wiring
 
 _SECONDS_TO_STOP = 10
 _SECONDS_FOR_STORAGE = 5
@@ -44,13 +45,15 @@ def run(options: argparse.Namespace) -> None:
             ignore_permission_denied=True,
         )
         next(edits)  # Watching begins here, so that no edit during the first start is missed.
+        wiring = plane._servers.new_wiring()
         while True:
             with _operator(plane, options) as (process, pipe), ExitStack() as webhooks:
                 is_starting, has_ended = True, False
                 while not (changes := next(edits)):
                     if is_starting and pipe.poll():
                         is_starting = False
-                        _install(plane, pipe, given, webhooks)
+                        _install(plane, wiring, pipe, given)
+                        webhooks.callback(wiring.remove)
                     if not has_ended and process.poll() is not None:
                         has_ended = True
                         _say(f"the operator ended with status {process.returncode}; waiting for an edit")
@@ -84,16 +87,16 @@ def _operator(
                 process.wait()
 
 
-def _install(plane: ControlPlane, pipe: Connection, given: dict[str, Json], webhooks: ExitStack) -> None:
+def _install(plane: ControlPlane, wiring: Wiring, pipe: Connection, given: dict[str, Json]) -> None:
     with suppress(EOFError, ConnectionError):  # The operator has ended, and has said why.
         crds, registration = pipe.recv()
         try:
-            wiring = plane._servers.new_wiring()
             made = [crd for crd in crds if crd["metadata"]["name"] not in given]
             for crd in made:
                 # Part of the CRD itself, so that between two runs a conversion fails, and is not skipped.
                 if crd["metadata"]["name"] in registration.conversions:
                     crd["spec"]["conversion"] = registration.conversion_for(crd, wiring._client_config)
+                    del registration.conversions[crd["metadata"]["name"]]
                 check_conversion(crd)
             plane.install(*made)
             wiring.install(registration)
@@ -101,7 +104,6 @@ def _install(plane: ControlPlane, pipe: Connection, given: dict[str, Json], webh
             _say(str(error))
             pipe.send(None)
         else:
-            webhooks.callback(wiring.remove)
             _wait_for_storage(plane, (given.get(crd["metadata"]["name"], crd) for crd in crds))
             pipe.send((wiring.address, wiring.cert_dir))
             _say("the operator is running")
