@@ -19,7 +19,6 @@ from reconcilekit.controllers.maintenance.document import read_document
 from reconcilekit.controllers.maintenance.expressions import Expression
 from reconcilekit.controllers.maintenance.options import Options, ReportedError
 from reconcilekit.controllers.maintenance.plugins.cluster import MaxMaintenance
-from reconcilekit.controllers.maintenance.plugins.eviction import Eviction
 from reconcilekit.controllers.maintenance.problems import ConfigError, Problem, Report, Substituted
 from reconcilekit.controllers.maintenance.profiles import Chains, Instance, Notification, Profile, Transition
 from reconcilekit.controllers.maintenance.registry import Registry
@@ -109,7 +108,7 @@ class _Loader:
             for path, one in _numbered(f"instances.{kind}", getattr(self._file.instances, kind)):
                 plugin = self._build(path, kind, one.type, one.config)
                 if isinstance(plugin, MaxMaintenance):
-                    self._doubt_limit(f"{path}.config", plugin)
+                    self._check_limit(f"{path}.config", plugin)
                 if kind == "notify":
                     when = one.schedule
                     schedule = when and self._build(f"{path}.schedule", "schedule", when.type, when.config)
@@ -117,18 +116,14 @@ class _Loader:
                 else:
                     self._define(defined, path, one.name, Instance(str(one.name), str(one.type), plugin))
 
-    def _doubt_limit(self, path: str, limit: MaxMaintenance) -> None:
+    def _check_limit(self, path: str, limit: MaxMaintenance) -> None:
         """A limit that counts no Node always passes, and nothing else would show it."""
         report, names = self._report, [one.name for one in self._file.profiles if one and one.name]
         if limit.skip_after < timedelta(0):
-            report.warn(f"{path}.skipAfter", "is negative, so the limit counts no Node")
-        if limit.profile == DEFAULT_PROFILE:
-            report.warn(f"{path}.profile", "Nodes without a profile label are not counted; label them")
-        elif limit.profile and limit.profile not in names:
+            report.error(f"{path}.skipAfter", "is negative, so the limit would count no Node")
+        if limit.profile not in ("", DEFAULT_PROFILE, *names):
             hint = report.suggestion(limit.profile, names)
-            report.warn(
-                f"{path}.profile", f"is no profile of this file, so the limit may count no Node{hint}"
-            )
+            report.error(f"{path}.profile", f"is no profile of this file, so the limit would not hold{hint}")
 
     def _build(self, path: str, kind: str, type_name: str, config: Any) -> Any:
         if not type_name:
@@ -168,9 +163,8 @@ class _Loader:
             if transition := self._transition(here, state, one):
                 transitions.append(transition)
                 if first_triggers.setdefault(transition.next, transition.triggers) != transition.triggers:
-                    self._report.warn(
-                        f"{here}.trigger",
-                        "is never used: the first transition with the same next supplies the triggers",
+                    self._report.differs_from_sap(
+                        f"{here}.trigger", "would run the triggers of the first transition with this next"
                     )
         return Chains(enter=enter, notify=notify, transitions=tuple(transitions))
 
@@ -182,13 +176,6 @@ class _Loader:
         if state is not State.MAINTENANCE_REQUIRED and any(check.type == "affinity" for check in checks):
             self._report.warn(f"{path}.check", "affinity fails in every state but maintenance-required")
         triggers = self._chain(f"{path}.trigger", "trigger", described.trigger)
-        if described.next == State.IN_MAINTENANCE and any(
-            isinstance(one.plugin, Eviction) and one.plugin.action == "drain" for one in triggers
-        ):
-            self._report.warn(
-                f"{path}.trigger",
-                "maxMaintenance does not count a Node that drains here; a drain belongs in in-maintenance.enter",
-            )
         if described.next not in list(State):
             if described.next:
                 self._report.unknown(

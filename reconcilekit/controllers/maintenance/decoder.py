@@ -6,12 +6,12 @@ import math
 import re
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, NamedTuple
 
-from reconcilekit.controllers.maintenance.document import parse_number
-from reconcilekit.controllers.maintenance.problems import Report, Substituted
+from reconcilekit.controllers.maintenance.document import Bare, parse_number
+from reconcilekit.controllers.maintenance.problems import Report, Substituted, nearest
 from reconcilekit.controllers.maintenance.substitution import Expansion, Variables, scalar_text
 from reconcilekit.model import parse_duration
 
@@ -41,11 +41,7 @@ class Decoder:
             )
             return None
         fields, prefix, before = _fields_of(struct), f"{path}." if path else "", len(self.report.errors)
-        for key in (_without_a_value(str(key)) for key in raw if key not in fields):
-            if exact:
-                self.report.unknown(prefix + key, "key", key, fields)
-            else:
-                self.report.warn(prefix + key, "unknown key, ignored" + self.report.suggestion(key, fields))
+        self._check_keys(raw, fields, path, exact)
         values = {}
         for key, field in fields.items():
             known = len(self.report.errors)
@@ -60,6 +56,25 @@ class Decoder:
                 values[field.name] = value
         return struct(**values) if self._lenient or len(self.report.errors) == before else None
 
+    def _check_keys(self, raw: Mapping[str, Any], fields: Collection[str], path: str, exact: bool) -> None:
+        """Files hold keys that nothing reads. But one that looks like a slip may have been meant as a guard."""
+        report, prefix, parent = self.report, f"{path}." if path else "", path.rpartition(".")[0]
+        absent = [key for key in fields if key not in raw]
+        for key in absent:
+            if parent and f"{parent}.{key}" in report.ignored:
+                report.ignored.remove(f"{parent}.{key}")
+                report.error(f"{parent}.{key}", f"belongs under {path.rpartition('.')[2]}; indent it")
+        for key in (_without_a_value(str(key)) for key in raw if key not in fields):
+            if path:
+                meant = nearest(key, fields, likeness=0.8) or nearest(key, absent, likeness=0.65)
+            else:  # The top level also holds the file's variables.
+                meant = nearest(key, absent, likeness=0.8)
+            if exact or meant:
+                report.unknown(prefix + key, "key", key, [meant] if meant else fields)
+            else:
+                report.ignored.add(prefix + key)
+                report.warn(prefix + key, "unknown key, ignored" + report.suggestion(key, fields))
+
     def _value(self, kind: Any, raw: Any, path: str, exact: bool = False) -> Any:
         """None if it is absent, or has been reported."""
         if kind is Any or raw is None:
@@ -67,17 +82,19 @@ class Decoder:
         if typing.get_origin(kind) in (typing.Union, types.UnionType):
             kind = next(one for one in typing.get_args(kind) if one is not type(None))
         try:
-            if isinstance(raw, str) and not isinstance(raw, Substituted):
+            if isinstance(raw, Bare):
+                raw = self._as_written(raw, path) if _is_text(_item_kind(kind)) and not exact else raw.value
+            elif isinstance(raw, str) and not isinstance(raw, Substituted):
                 raw = self._variables.substitute(raw)
             if isinstance(raw, Expansion):
-                raw = self._retyped(kind, raw, path, exact)
+                raw = self._retyped(kind, raw, path)
             return None if raw is None else self._convert(kind, raw, path, exact)
         except ValueError as error:
             self.report.error(path, str(error))
             return None
 
-    def _retyped(self, kind: Any, expansion: Expansion, path: str, exact: bool) -> Any:
-        wants_text = kind is str or typing.get_origin(kind) is Annotated
+    def _retyped(self, kind: Any, expansion: Expansion, path: str) -> Any:
+        wants_text = _is_text(kind)
         try:
             value = expansion.typed()
         except ValueError:
@@ -88,10 +105,21 @@ class Decoder:
             self.report.blocks_switching_back(path, "after substitution this reads as a list or a mapping")
             return Substituted(expansion.text)
         if isinstance(value, list):
-            return [None if item is None else Substituted(scalar_text(item)) for item in value]
-        if value is None or ((exact or kind in (int, float, bool)) and not isinstance(value, str)):
-            return value
-        return Substituted(scalar_text(value))
+            return [self._substituted(_item_kind(kind), item, path) for item in value]
+        return self._substituted(_item_kind(kind), value, path)
+
+    def _substituted(self, kind: Any, value: str | None, path: str) -> Any:
+        if isinstance(value, Bare):
+            if _is_text(kind):
+                return Substituted(self._as_written(value, path))
+            if kind is not timedelta or value.value is None:
+                return value.value
+        return None if value is None else Substituted(value)
+
+    def _as_written(self, scalar: Bare, path: str) -> str:
+        if scalar.value is None or scalar_text(scalar.value) != scalar:
+            self.report.differs_from_sap(path, "would not take this text as it is written; put it in quotes")
+        return str(scalar)
 
     def _convert(self, kind: Any, raw: Any, path: str, exact: bool) -> Any:
         origin, arguments = typing.get_origin(kind), typing.get_args(kind)
@@ -99,9 +127,8 @@ class Decoder:
             return _parsed(arguments[1], _string(raw))
         if origin in (list, tuple):
             if isinstance(raw, Mapping):
-                self.report.warn(
-                    path, "is a mapping, which counts as an empty list; start each item with '- '"
-                )
+                if raw:
+                    raise ValueError("is a mapping, but must be a list; start each item with '- '")
                 raw = []
             if not isinstance(raw, list | tuple):
                 return origin([] if raw == "" else [self._convert(arguments[0], raw, f"{path}[0]", exact)])
@@ -129,6 +156,14 @@ def _fields_of(struct: Any) -> dict[str, _Field]:
             kind, key = typing.get_args(kind)
         fields[key] = _Field(name, kind, parameter.default is parameter.empty)
     return fields
+
+
+def _is_text(kind: Any) -> bool:
+    return kind is str or typing.get_origin(kind) is Annotated
+
+
+def _item_kind(kind: Any) -> Any:
+    return typing.get_args(kind)[0] if typing.get_origin(kind) in (list, tuple) else kind
 
 
 def _without_a_value(key: str) -> str:

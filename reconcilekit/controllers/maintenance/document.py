@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -13,15 +13,28 @@ _CHARACTERS_PER_VALUE = 64
 _DEEPEST = 100
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
-_WORDS: dict[str, Any] = {
+WORDS: dict[str, Any] = {
     spelling: value
     for words, value in [("y yes on true", True), ("n no off false", False), ("~ null", None)]
     for word in words.split()
     for spelling in (word, word.capitalize(), word.upper())
 } | {"": None, ".nan": math.nan, ".NaN": math.nan, ".NAN": math.nan}
-_WORDS |= {sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in (".inf", ".Inf", ".INF")}
+WORDS |= {sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in (".inf", ".Inf", ".INF")}
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(?P<octal>0[0-7]*)|[1-9][0-9]*)")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+
+class Bare(str):
+    """An unquoted scalar that reads as a number, a boolean or null. An option for text takes it as it was written."""
+
+    value: Any
+
+
+def bare(text: str, words: Mapping[str, Any] = WORDS) -> str:
+    """`text` itself, if it can only be text."""
+    scalar = Bare(text)
+    scalar.value = words[text] if text in words else parse_number(text)
+    return scalar if text in words or scalar.value is not None else text
 
 
 def parse_number(text: str) -> int | float | None:
@@ -119,7 +132,4 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
     is_text = event.tag == f"{_STANDARD_TAG}str" if event.tag else bool(event.style)
     if is_text:
         return event.value
-    if event.value in _WORDS:
-        return _WORDS[event.value]
-    number = parse_number(event.value)
-    return event.value if number is None else number
+    return None if WORDS.get(event.value, True) is None else bare(event.value)

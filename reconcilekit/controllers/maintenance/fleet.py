@@ -5,7 +5,7 @@ from typing import Any
 
 from reconcilekit import Cache, Client, Resource
 from reconcilekit.api.core.v1 import Node, Pod
-from reconcilekit.controllers.maintenance.state import State, data_of, labelled_profiles
+from reconcilekit.controllers.maintenance.state import ENTERING_LABEL, State, data_of, labelled_profiles
 
 # The server's own name for the field, so that one query works with and without a cache.
 _NODE_NAME = "spec.nodeName"
@@ -82,14 +82,18 @@ class Fleet:
         self._indexed(Pod, name, lambda pod: pod.spec.node_name if test(pod) else None)
         return bool(self._cache.informer(Pod).keys(fields={name: node_name}))
 
+    async def _entering(self, *, labels: Mapping[str, str], profile: str) -> list[Node]:
+        """The Nodes on their way into maintenance, among those that `names` would give."""
+        if self._cache:
+            index = self._indexed(Node, "maintenance.entering", _entering)
+            nodes = await self._client.list(Node, fields={index: _ANY})
+        else:
+            nodes = await self._client.list(Node, labels=ENTERING_LABEL)
+        return [node for node in nodes if _matches(node, labels, profile)]
+
     def _perhaps(self, *, labels: Mapping[str, str], profile: str) -> dict[str, Node]:
         """The Nodes that `names` would also give if the writes that are in doubt had landed."""
-        return {
-            name: node
-            for name, node in self._in_doubt.items()
-            if labels.items() <= node.metadata.labels.items()
-            and (not profile or profile in labelled_profiles(node))
-        }
+        return {name: node for name, node in self._in_doubt.items() if _matches(node, labels, profile)}
 
     async def _any(self, fields: Mapping[str, str]) -> bool:
         return bool(await self._client.list(Node, fields=fields, limit=1))
@@ -114,6 +118,14 @@ class Fleet:
         if self._cache and not self._cache.informer(kind).has_index(name):
             self._cache.index(kind, name, values)
         return name
+
+
+def _entering(node: Node) -> str | None:
+    return _ANY if ENTERING_LABEL in node.metadata.labels else None
+
+
+def _matches(node: Node, labels: Mapping[str, str], profile: str) -> bool:
+    return labels.items() <= node.metadata.labels.items() and profile in ("", *labelled_profiles(node))
 
 
 def _states(node: Node) -> list[str]:

@@ -6,13 +6,14 @@ from typing import TypeAlias
 
 import attrs
 
+from reconcilekit import public_message
 from reconcilekit.controllers.maintenance.config import Config
 from reconcilekit.controllers.maintenance.info import NodeInfo, NodeInfoCache, ProfileInfo
 from reconcilekit.controllers.maintenance.metrics import Counters
 from reconcilekit.controllers.maintenance.plugin import Parameters, PluginError, RetryError, Surroundings
 from reconcilekit.controllers.maintenance.state import (
     DATA_ANNOTATION,
-    DEFAULT_PROFILE,
+    ENTERING_LABEL,
     LOG_DETAILS_LABEL,
     STATE_LABEL,
     Data,
@@ -46,7 +47,7 @@ async def ensure_label_map(params: ReconcileParameters, data: Data, /) -> None:
 
 async def maintain_profile_states(params: ReconcileParameters, data: Data, /) -> None:
     """Drop the entries that the profile label does not name, and start its new profiles as operational."""
-    named = labelled_profiles(params.node) or [DEFAULT_PROFILE]
+    named = labelled_profiles(params.node)
     data.profiles = {name: entry for name, entry in data.profiles.items() if name in named}
     for name in named:
         if name in params.config.profiles and name not in data.profiles:
@@ -60,7 +61,7 @@ async def apply_profiles(params: ReconcileParameters, data: Data, /) -> None:
         data.notifications[name] = max(time, data.notifications.get(name, time))
     await _count_pods(params, data, states)
     in_maintenance = State.IN_MAINTENANCE in states.values()
-    results, failures = [], []
+    results, failures, is_entering = [], [], False
     for name, state in states.items():
         p = Parameters(
             node=node,
@@ -87,10 +88,14 @@ async def apply_profiles(params: ReconcileParameters, data: Data, /) -> None:
                 p.log.warning("a profile failed", step=step.stage, error=describe(error))
                 failures.append(error)
             if not (unfinished and step.stage == "enter"):
-                step.applied.error = describe(error)
+                step.applied.error = public_message(error)
                 _report_failure(params, p, step.stage)
         in_maintenance = in_maintenance or step.applied.next == State.IN_MAINTENANCE
+        is_entering = is_entering or step.is_entering
         results.append(ProfileInfo(name, state, step.applied))
+    # A Node that was left half drained keeps counting until it is uncordoned.
+    if in_maintenance or not (is_entering or node.spec.unschedulable):
+        node.metadata.labels.pop(ENTERING_LABEL, None)
     shown = {
         key: node.metadata.labels[key] for key in params.config.label_filter if key in node.metadata.labels
     }
@@ -130,7 +135,7 @@ async def handle_node(
 def _active_states(params: ReconcileParameters, data: Data) -> dict[str, State]:
     """Of the profiles that both the label and the file name, in the label's order."""
     states = {}
-    for name in labelled_profiles(params.node) or [DEFAULT_PROFILE]:
+    for name in labelled_profiles(params.node):
         if name in params.config.profiles and name in data.profiles:
             current = data.profiles[name].current
             if current not in list(State):

@@ -3,7 +3,7 @@
 from aiohttp.web import Request, Response, json_response
 from yarl import URL
 
-from reconcilekit import ApiError, Manager, ObjectKey, TransportError
+from reconcilekit import ApiError, Manager, ObjectKey, TransportError, public_message
 from reconcilekit.api.coordination.v1 import Lease
 from reconcilekit.api.core.v1 import Pod
 from reconcilekit.controllers.maintenance import web
@@ -25,7 +25,7 @@ def add_info_route(manager: Manager, cache: NodeInfoCache) -> None:
                 raise PluginError("the replica that the Lease names does not lead")
             return Response(body=await _ask_leader(manager, lease), content_type="application/json")
         except (ApiError, PluginError, TransportError) as error:
-            return json_response({"error": str(error)})
+            return json_response({"error": public_message(error)})
 
     manager.add_route(_PATH, answer)
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import attrs
 from structlog.stdlib import BoundLogger
 
-from reconcilekit import Client, Clock, EventRecorder, Reader, SystemClock, get_logger
+from reconcilekit import Client, Clock, Error, EventRecorder, Reader, SystemClock, get_logger
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.maintenance.fleet import Fleet
 from reconcilekit.controllers.maintenance.state import NEVER, ProfileData, State
@@ -55,11 +55,11 @@ class CheckResult:
     info: Mapping[str, Any] = attrs.field(factory=dict)
 
 
-class PluginError(Exception):
-    """A plugin cannot do its work. Any exception fails the pass; this one is logged without a traceback."""
+class PluginError(Error):
+    """A plugin cannot do its work. It is logged without a traceback, and its message is shown on the info route."""
 
 
-class RetryError(Exception):
+class RetryError(Error):
     """A trigger has not finished yet. The Node is written as it stands, and the chain runs again next pass."""
 
 

@@ -6,6 +6,8 @@ from typing import Literal
 
 import attrs
 
+from reconcilekit import Error
+
 # Looking for a near name takes time in proportion to the number of names.
 _MOST_SUGGESTIONS = 100
 
@@ -22,7 +24,7 @@ class Problem:
         return " ".join(f"{self.severity}: {self.path}: {self.message}".splitlines())
 
 
-class ConfigError(ValueError):
+class ConfigError(Error, ValueError):
     """The configuration cannot be used, because of `problems`. Its text has a line for each, and for `warnings`."""
 
     def __init__(self, problems: Iterable[Problem], warnings: Iterable[Problem] = ()) -> None:
@@ -41,6 +43,8 @@ class Report:
     def __init__(self) -> None:
         self.errors: list[Problem] = []
         self.warnings: list[Problem] = []
+        self.ignored: set[str] = set()
+        """The paths of the unknown keys so far."""
         self._suggestions = 0
 
     def error(self, path: str, message: str) -> None:
@@ -52,6 +56,9 @@ class Report:
     def blocks_switching_back(self, path: str, message: str) -> None:
         self.warn(path, f"{message}; SAP's controller would refuse this file")
 
+    def differs_from_sap(self, path: str, message: str) -> None:
+        self.warn(path, f"SAP's controller {message}")
+
     def unknown(self, path: str, what: str, name: str, known: Collection[str], *, remedy: str = "") -> None:
         if isinstance(name, Substituted):
             self.error(path, f"the substituted value names an unknown {what}")
@@ -61,8 +68,11 @@ class Report:
 
     def suggestion(self, name: str, known: Iterable[str]) -> str:
         self._suggestions += 1
-        if self._suggestions > _MOST_SUGGESTIONS:
-            return ""
-        by_lower = {one[:80].lower(): one for one in known if not isinstance(one, Substituted)}
-        near = difflib.get_close_matches(name[:80].lower(), by_lower, n=1)
-        return f"; did you mean {by_lower[near[0]]!r}?" if near else ""
+        near = self._suggestions <= _MOST_SUGGESTIONS and nearest(name, known, likeness=0.6)
+        return f"; did you mean {near!r}?" if near else ""
+
+
+def nearest(name: str, known: Iterable[str], *, likeness: float) -> str | None:
+    by_lower = {one[:80].lower(): one for one in known if not isinstance(one, Substituted)}
+    near = difflib.get_close_matches(name[:80].lower(), by_lower, n=1, cutoff=likeness)
+    return by_lower[near[0]] if near else None

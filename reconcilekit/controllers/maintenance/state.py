@@ -14,6 +14,8 @@ from reconcilekit.api.core.v1 import Node
 PROFILE_LABEL = "cloud.sap/maintenance-profile"
 STATE_LABEL = "cloud.sap/maintenance-state"
 LOG_DETAILS_LABEL = "cloud.sap/maintenance-log-details"
+ENTERING_LABEL = "maintenance.reconcilekit.dev/entering-since"
+"""On a Node whose triggers on the way into maintenance have begun, such as a drain. Its value is a Unix time."""
 DATA_ANNOTATION = "cloud.sap/maintenance-data"
 DEFAULT_PROFILE = "default"
 
@@ -93,9 +95,9 @@ def data_of(node: Node) -> Data:
 
 
 def labelled_profiles(node: Node) -> list[str]:
-    """What the label names, each once and in its order."""
+    """What the label names, each once and in its order. Without the label, that is the default profile."""
     label = node.metadata.labels.get(PROFILE_LABEL)
-    return list(dict.fromkeys(label.split("--"))) if label else []
+    return list(dict.fromkeys(label.split("--"))) if label else [DEFAULT_PROFILE]
 
 
 def _entries(raw: Any) -> dict[str, Any]:

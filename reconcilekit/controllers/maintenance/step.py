@@ -5,7 +5,7 @@ from datetime import datetime
 
 import attrs
 
-from reconcilekit import ApiError, KindNotServedError, TransportError
+from reconcilekit import ApiError, KindNotServedError, TransportError, public_message
 from reconcilekit.controllers.gotemplate import TemplateError
 from reconcilekit.controllers.maintenance.info import Applied, ChainInfo, CheckInfo, TransitionInfo
 from reconcilekit.controllers.maintenance.plugin import (
@@ -16,7 +16,7 @@ from reconcilekit.controllers.maintenance.plugin import (
     Trigger,
 )
 from reconcilekit.controllers.maintenance.profiles import Chains, Instance, Transition
-from reconcilekit.controllers.maintenance.state import NEVER, Data, State
+from reconcilekit.controllers.maintenance.state import ENTERING_LABEL, NEVER, Data, State
 
 ROUTINE_ERRORS = (
     ApiError,
@@ -54,6 +54,8 @@ class Step:
         self._entry = data.profiles[p.profile]
         self.applied = Applied(next=p.state)
         self.stage = "enter"
+        self.is_entering = False
+        """Whether a transition into maintenance has won."""
 
     async def run(self) -> None:
         p, entry = self._p, self._entry
@@ -62,11 +64,12 @@ class Step:
         self.stage = "notify"
         await self._notify()
         self.stage = "check"
-        target = await self._choose()
-        if target != p.state:
-            self.stage = "trigger"
-            # Not necessarily the winner's: files are written for SAP's controller, which takes these.
-            await self._trigger(next(one for one in self._chains.transitions if one.next == target).triggers)
+        winner = await self._choose()
+        if winner and (target := winner.next) != p.state:
+            self.stage, self.is_entering = "trigger", target is State.IN_MAINTENANCE
+            if self.is_entering:
+                p.node.metadata.labels.setdefault(ENTERING_LABEL, f"{p.clock.now().timestamp():.0f}")
+            await self._trigger(winner.triggers)
             entry.current, entry.transition, self.applied.next = target, p.clock.now(), target
         entry.previous = p.state
 
@@ -91,7 +94,7 @@ class Step:
                 memory.announced[p.profile, one.name] = entry.transition
                 p.log.info("sent a notification", instance=one.name)
 
-    async def _choose(self) -> State:
+    async def _choose(self) -> Transition | None:
         errors: list[Exception] = []
         transitions = self._chains.transitions
         self.applied.transitions = [await self._evaluate(one, errors) for one in transitions]
@@ -102,8 +105,8 @@ class Step:
                 for instance in transition.checks:
                     if on_transition := getattr(instance.plugin, "on_transition", None):
                         await on_transition(self._p)
-                return transition.next
-        return self._p.state
+                return transition
+        return None
 
     async def _evaluate(self, transition: Transition, errors: list[Exception]) -> TransitionInfo:
         p, checks, complaints = self._p, {}, []
@@ -111,9 +114,11 @@ class Step:
             try:
                 result = await instance.plugin.check(p)
             except Exception as error:
+                if errors:  # Only the first is raised, and logged then.
+                    p.log.warning("a check failed", instance=instance.name, error=describe(error))
                 errors.append(error)
-                complaints.append(f"{instance.name}: {describe(error)}")
-                result = CheckResult(False, {"error": describe(error)})
+                complaints.append(f"{instance.name}: {public_message(error)}")
+                result = CheckResult(False, {"error": public_message(error)})
             checks[instance.name] = CheckInfo(instance.type, bool(result.passed), dict(result.info or {}))
             if p.log_details:
                 p.log.info("check decided", instance=instance.name, passed=result.passed, info=result.info)

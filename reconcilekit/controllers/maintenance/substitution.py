@@ -8,15 +8,12 @@ from typing import Any, TypeAlias
 import attrs
 import msgspec
 
-from reconcilekit.controllers.maintenance.document import LARGEST_FILE, parse_number
+from reconcilekit.controllers.maintenance.document import LARGEST_FILE, WORDS, bare
 
 _TOKEN = re.compile(r"\$[${}]|:[+?]?|[^$:}]+|.", re.DOTALL)
 _ITEM = re.compile(r"""\s*+("(?:[^"\\]|\\.)*+"|'[^']*+'|(?![\[{"'])[^,]*+)\s*+(,|\Z)""", re.DOTALL)
-_WORDS: dict[str, bool | None] = {
-    **dict.fromkeys(["t", "T", "true", "True", "TRUE", "on", "ON"], True),
-    **dict.fromkeys(["f", "F", "false", "False", "FALSE", "off", "OFF"], False),
-    **dict.fromkeys(["null", ""]),
-}
+_WORDS = {word: value for word, value in WORDS.items() if isinstance(value, bool) or word == "null"}
+_WORDS |= {"t": True, "T": True, "f": False, "F": False}
 _DEEPEST = 50
 _COST_OF_A_PIECE = 100
 
@@ -145,7 +142,4 @@ def _primitive(text: str) -> Any:
             return msgspec.json.decode(text, type=str)
         except ValueError:
             raise ValueError("the substituted value has a bad escape between its quotes") from None
-    if text in _WORDS:
-        return _WORDS[text]
-    number = parse_number(text)
-    return text if number is None else number
+    return bare(text, _WORDS) if text else None

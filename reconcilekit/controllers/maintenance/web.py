@@ -1,19 +1,25 @@
 """One HTTP request to an outside service. A URL can be a secret, so no error shows it."""
 
 import ipaddress
+import urllib.request
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
 import msgspec
 from yarl import URL
 
+from reconcilekit import Clock
 from reconcilekit.controllers.maintenance.plugin import PluginError
 
 T = TypeVar("T")
 
 TIME_LIMIT = 30
 _LARGEST_REPLY = 64 * 2**20
+_LONGEST_PAUSE = timedelta(days=1)
 
 
 class Reply(NamedTuple):
@@ -52,13 +58,15 @@ def is_web_address(url: str) -> bool:
 async def call(
     service: str, method: str, url: str, *, seconds: float = TIME_LIMIT, proxy: bool = True, **content: Any
 ) -> Reply:
-    """Raises `PluginError` unless there is a reply. As in Go, the environment's proxy is not for loopback."""
+    """Raises `PluginError` unless there is a reply."""
     if not is_web_address(url):
         raise PluginError(f"the address of {service} is not an http or https URL")
-    proxy = proxy and not is_loopback(URL(url).host or "")
     try:
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=seconds), trust_env=proxy) as session,
+            # Not `trust_env`, which would also send the passwords of ~/.netrc.
+            aiohttp.ClientSession(
+                timeout=aiohttp.ClientTimeout(total=seconds), proxy=_proxy_for(URL(url)) if proxy else None
+            ) as session,
             # Headers carry tokens, which must not follow a redirect.
             session.request(method, url, allow_redirects="headers" not in content, **content) as response,
         ):
@@ -72,3 +80,33 @@ async def call(
         raise PluginError(f"{service} did not answer within {seconds} s") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise PluginError(f"{service} cannot be reached: {type(error).__name__}") from None
+
+
+def _proxy_for(url: URL) -> str | None:
+    """As in Go, the environment's proxy is not for loopback."""
+    if is_loopback(url.host or "") or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    return urllib.request.getproxies().get(url.scheme)
+
+
+class Service:
+    """An outside service that is left alone for as long as its `Retry-After` asks."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._paused_until: datetime | None = None
+
+    async def call(self, clock: Clock, method: str, url: str, **content: Any) -> Reply:
+        if self._paused_until and clock.now() < self._paused_until:
+            raise PluginError(f"{self._name} asked for a pause until {self._paused_until:%F %T %Z}")
+        reply = await call(self._name, method, url, **content)
+        if reply.status in (429, 503) and (asked := reply.headers.get("Retry-After")):
+            with suppress(ValueError, OverflowError):
+                self._paused_until = min(_retry_time(asked, clock.now()), clock.now() + _LONGEST_PAUSE)
+        return reply
+
+
+def _retry_time(header: str, now: datetime) -> datetime:
+    if header.isdecimal():
+        return now + timedelta(seconds=int(header))
+    return parsedate_to_datetime(header).replace(tzinfo=UTC)

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from reconcilekit import ApiError, Client, MergePatch, NotFoundError, Reader
 from reconcilekit.api.core.v1 import Node
-from reconcilekit.controllers.maintenance.state import DATA_ANNOTATION, STATE_LABEL, State
+from reconcilekit.controllers.maintenance.state import DATA_ANNOTATION, ENTERING_LABEL, STATE_LABEL, State
 
 # The API server gives a request up after a minute, so it may land until then.
 _SECONDS_IN_FLIGHT = 60
@@ -51,8 +51,9 @@ class NodeWriter:
                     self._lands_by[sent.metadata.name] = self._in_doubt_until or now
             self._unconfirmed = None
         if self._in_doubt_until is not None and self._client is not self._api_reader:
-            for node in await self._api_reader.list(Node, labels={STATE_LABEL: State.IN_MAINTENANCE.value}):
-                await self._show(node)
+            for selector in (f"{STATE_LABEL}={State.IN_MAINTENANCE}", ENTERING_LABEL):
+                for node in await self._api_reader.list(Node, labels=selector):
+                    await self._show(node)
             if now >= self._in_doubt_until:
                 self._in_doubt_until = None
         for name in [name for name, deadline in self._lands_by.items() if now >= deadline]:

@@ -84,6 +84,40 @@ async def test_a_condition_must_have_exactly_that_status():
     assert not await passes(check("condition", type="Other", status="False"), p)
 
 
+@pytest.mark.parametrize("status", [True, "True", "true"])
+async def test_a_status_matches_in_any_case(status):
+    p = parameters(node(status={"conditions": [{"type": "Ready", "status": "True"}]}))
+    assert await passes(check("condition", type="Ready", status=status), p)
+
+
+async def test_a_limit_for_the_default_profile_counts_the_nodes_without_a_label(among):
+    p = await among(node("self"), node("a", {STATE: MAINTAINED}), node("b", profile="p", state=MAINTAINED))
+    assert (await check("maxMaintenance", max=1, profile="default").check(p)).info["maintained"] == 1
+
+
+@pytest.mark.parametrize(
+    ("since", "config", "maintained"),
+    [
+        (None, {}, 2),
+        (None, {"groupBy": "zone"}, 1),
+        (None, {"profile": "os"}, 1),
+        (None, {"skipAfter": "1h"}, 1),
+        (MONDAY - HOUR, {}, 1),
+        (MONDAY - 3 * HOUR, {}, 0),
+    ],
+)
+async def test_a_limit_counts_those_that_began_to_enter_before_this_node(among, since, config, maintained):
+    def entering(time):
+        return {"maintenance.reconcilekit.dev/entering-since": f"{time.timestamp():.0f}"} if time else {}
+
+    p = await among(
+        node("self", entering(since) | {"zone": "a"}),
+        node("early", entering(MONDAY - 2 * HOUR) | {"zone": "a"}),
+        node("late", entering(MONDAY), profile="os"),
+    )
+    assert (await check("maxMaintenance", max=1, **config).check(p)).info["maintained"] == maintained
+
+
 async def test_nodes_are_counted(among):
     p = await among(node("a"), node("b"))
     assert await check("nodeCount", count=2).check(p) == CheckResult(True, {"current": 2, "expected": 2})

@@ -11,15 +11,18 @@ from reconcilekit.api.core.v1 import Node, Pod
 from reconcilekit.api.policy.v1 import PodDisruptionBudget
 from reconcilekit.controllers.maintenance import (
     NodeReconciler,
+    load_config,
 )
-from tests.controllers.maintenance.passes import events, profile, sample
+from tests.controllers.maintenance.passes import CHECKS, TRIGGERS, events, profile, sample
 from tests.controllers.maintenance.world import (
     INTERVAL,
     MAINTAINED,
     OPERATIONAL,
     REQUIRED,
     STATE,
+    document,
     go,
+    instance,
     labels_of,
     node,
     owned_by,
@@ -153,3 +156,51 @@ async def test_workloads_that_may_not_be_read_do_not_stop_the_maintenance(cluste
         )
         await cluster.advance(INTERVAL)
     assert (await labels_of(cluster))[STATE] == REQUIRED
+
+
+@pytest.mark.cluster(garbage_collection=False)
+async def test_a_node_that_drains_in_a_transition_counts_for_the_limit_until_it_is_uncordoned(cluster):
+    async def cordoned():
+        return [one.metadata.name for one in await cluster.client.list(Node) if one.spec.unschedulable]
+
+    checks = [*CHECKS, instance("maxMaintenance", "room", max=1)]
+    source = document(profile("p", go("room && !b", MAINTAINED, "drain")), check=checks, trigger=TRIGGERS)
+    objects = [one for name in "abc" for one in (pod(name, name), node(name, profile="p"))]
+    await run(cluster, load_config(source), *objects)
+    await relabel(cluster, "a", b="")
+    await cluster.advance(3 * INTERVAL)
+    assert await cordoned() == ["a"]
+    await cluster.client.patch(node("a"), MergePatch({"spec": {"unschedulable": None}}))
+    await cluster.advance(3 * INTERVAL)
+    [second] = await cordoned()
+    await cluster.client.delete(pod(second), grace_period=timedelta(0))
+    await cluster.advance(3 * INTERVAL)
+    assert await cordoned() == [second] != ["a"]
+    assert await labels_of(cluster, second) == {"cloud.sap/maintenance-profile": "p", STATE: MAINTAINED}
+
+
+@pytest.mark.cluster(garbage_collection=False)
+async def test_a_pod_that_arrives_just_before_the_cordon_is_drained_too(cluster, spies):
+    async def is_due():
+        return (await labels_of(cluster)).get(STATE) == MAINTAINED
+
+    async def schedule(call):
+        if (
+            call.is_write
+            and call.resource == "nodes"
+            and not await cluster.client.list(Pod)
+            and await is_due()
+        ):
+            await cluster.client.create(pod("late"))
+
+    await run(cluster, draining(spies, "drain && set_x"), node(profile="p"))
+    with cluster.intercept(schedule):
+        await relabel(cluster, a="")
+    assert (await pods_left(cluster), "x" in await labels_of(cluster)) == ({"late": True}, False)
+
+
+async def test_an_empty_node_can_be_drained_and_uncordoned_in_one_chain(cluster, spies):
+    await run(cluster, draining(spies, "drain && set_x && uncordon"), node("n", {"a": ""}, profile="p"))
+    await cluster.advance(INTERVAL)
+    stored = await cluster.client.get(Node, "n")
+    assert (bool(stored.spec.unschedulable), "x" in stored.metadata.labels) == (False, True)

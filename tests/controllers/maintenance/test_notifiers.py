@@ -114,11 +114,13 @@ async def test_messages_share_a_thread_until_its_lease_runs_out(cluster, namespa
 
 class Mailbox:
     def __init__(self):
-        self.received, self.logins = [], []
+        self.received, self.logins, self.greylist = [], [], set()
 
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         if address.startswith("nobody"):
             return "550 no such user"
+        if address in self.greylist:
+            return "451 try again later"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
@@ -182,7 +184,7 @@ async def test_a_mail_goes_to_everyone_and_the_nodes_text_stays_in_the_body():
         await mail(address, to=to, subject="Größe {{ .State }}\nCc: c@example.com\n", message=message).notify(
             P
         )
-        with pytest.raises(PluginError, match="no such user"):
+        with pytest.raises(PluginError, match="every recipient, with code 550"):
             await mail(address, to="nobody@example.com").notify(P)
     [(envelope, _)] = box.received
     assert (envelope.mail_from, envelope.rcpt_tos) == ("ops@example.com", ["a@example.com", "b@example.com"])
@@ -193,15 +195,17 @@ async def test_a_mail_goes_to_everyone_and_the_nodes_text_stays_in_the_body():
         None,
         None,
     )
+    assert parsed["Message-ID"].endswith("@example.com>")
     assert parsed.get_content().splitlines() == ["<!channel> & co", "Bcc: x@example.com", ".", "é"]
 
 
-async def test_starttls_is_used_if_offered_and_must_verify(certificate, monkeypatch):
+async def test_starttls_is_used_if_offered_and_must_verify(certificate, monkeypatch, caplog):
     box, login = Mailbox(), {"auth": True, "user": "me", "identity": "me"}
     monkeypatch.setattr("reconcilekit.controllers.maintenance.web.is_loopback", lambda host: False)
     async with box.serving(certificate[1]) as address:
-        with pytest.raises(PluginError, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(PluginError, match="was not sent"):
             await mail(address, password="right", **login).notify(P)
+        assert "CERTIFICATE_VERIFY_FAILED" in caplog.text
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate[0]))
         await mail(address, password="right", **login).notify(P)
         with pytest.raises(PluginError, match="refused the login with code 535"):
@@ -219,3 +223,60 @@ async def test_a_password_goes_unencrypted_only_to_loopback(monkeypatch):
         with pytest.raises(PluginError, match="no STARTTLS"):
             await plugin.notify(P)
     assert len(box.logins) == len(box.received) == 1
+
+
+async def test_a_deferred_recipient_is_tried_again_and_the_others_get_one_mail():
+    box = Mailbox()
+    box.greylist.add("b@example.com")
+    async with box.serving() as address:
+        plugin = mail(address, to='"A, Dr" <a@example.com>, b@example.com')
+        for _ in range(2):
+            with pytest.raises(PluginError, match="deferred 1"):
+                await plugin.notify(P)
+        box.greylist.clear()
+        await plugin.notify(P)
+        await plugin.notify(P)
+    a, b = "a@example.com", "b@example.com"
+    assert [envelope.rcpt_tos for envelope, _ in box.received] == [[a], [b], [a, b]]
+
+
+@pytest.mark.parametrize("asked", ["600", "Mon, 07 Jan 2030 00:10:00 GMT"])
+@pytest.mark.parametrize("type_name", ["slack", "slackThread"])
+async def test_slack_is_left_alone_for_as_long_as_it_asks(cluster, type_name, asked):
+    posts = []
+
+    async def slack(request):
+        posts.append(seconds)
+        return web.json_response({"ok": False}, status=429, headers={"Retry-After": asked})
+
+    async with serving(slack) as url:
+        thread = {"token": "t", "title": "t", "leaseName": "l", "leaseNamespace": "default", "period": "1h"}
+        own = {"hook": url} if type_name == "slack" else thread
+        plugin = sender(type_name, Registry.default(slack_api_url=url), channel="c", message="m", **own)
+        for seconds in (0, 599, 600):
+            with pytest.raises(PluginError):
+                await plugin.notify(
+                    parameters(client=cluster.client, now=MONDAY + timedelta(seconds=seconds))
+                )
+    assert posts == [0, 600]
+
+
+async def test_the_environment_gives_a_proxy_but_no_password(monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login me password hunter2")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setattr("reconcilekit.controllers.maintenance.web.is_loopback", lambda host: False)
+    received = []
+
+    def server(name):
+        async def answer(request):
+            received.append((name, request.headers.get("Authorization")))
+            return web.Response(text="ok")
+
+        return serving(answer)
+
+    async with server("hook") as url, server("proxy") as proxy:
+        monkeypatch.setenv("http_proxy", proxy)
+        for exceptions in ("other.example", "127.0.0.1"):
+            monkeypatch.setenv("no_proxy", exceptions)
+            await sender("slack", hook=f"{url}/hook", channel="c", message="m").notify(P)
+    assert received == [("proxy", None), ("hook", None)]

@@ -13,6 +13,7 @@ from reconcilekit.controllers.maintenance import (
     Data,
     NodeInfoCache,
     NodeReconciler,
+    PluginError,
     ReconcileParameters,
     RetryError,
     handle_node,
@@ -77,9 +78,7 @@ async def test_a_pass_takes_one_step_and_the_next_enters_the_state(cluster, spie
     assert entry(await one_pass(cluster, reconciler)) == (MAINTAINED, MAINTAINED)
 
 
-async def test_every_check_runs_once_and_the_first_transition_with_that_target_gives_the_triggers(
-    cluster, spies
-):
+async def test_every_check_runs_once_and_the_winner_gives_the_triggers(cluster, spies):
     transitions = [
         go("fails && passes && fails", REQUIRED, "set_x"),
         go("passes_too || fails", REQUIRED, "set_y"),
@@ -89,7 +88,7 @@ async def test_every_check_runs_once_and_the_first_transition_with_that_target_g
         cluster, alone(cluster, spies.config(profile("p", *transitions))), node(profile="p")
     )
     assert spies.calls == ["fails", "passes", "passes_too", "fails", "passes", "won passes_too", "won fails"]
-    assert stored.metadata.labels == {PROFILE: "p", STATE: REQUIRED, "x": "set"}
+    assert stored.metadata.labels == {PROFILE: "p", STATE: REQUIRED, "y": "set"}
 
 
 @pytest.mark.parametrize(
@@ -271,8 +270,16 @@ async def test_the_file_is_followed_through_a_broken_edit_and_a_new_link(cluster
     assert [(await labels_of(cluster, name))[STATE] for name in ("n", "new")] == [REQUIRED, OPERATIONAL]
 
 
+async def test_the_info_cache_quotes_no_foreign_exception(cluster, spies):
+    spies.faults["fails"] = OSError("curl -u me:hunter2 failed")
+    reconciler = alone(cluster, spies.config(profile("p", go("fails", REQUIRED))))
+    await one_pass(cluster, reconciler, node(profile="p"))
+    shown = reconciler.node_info_cache.json()
+    assert (shown.count(b"OSError; see the operator's log"), b"hunter2" in shown) == (3, False)
+
+
 async def test_the_info_cache_explains_the_last_pass_even_a_failed_one(cluster, spies):
-    spies.faults["fails"] = OSError("down")
+    spies.faults["fails"] = PluginError("down")
     config = spies.config(
         profile("p", go("passes || fails", REQUIRED)), dashboard={"labelFilter": ["a", "absent"]}
     )

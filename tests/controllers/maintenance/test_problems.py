@@ -110,12 +110,12 @@ def test_doubtful_things_load_with_a_warning():
         A,
         A,
         B,
-        instance("condition", "c", type="Ready", status=True),
+        instance("condition", "c", type="Ready", status="Yes"),
         {"type": "affinity", "name": "f"},
     ]
     checks += [
         instance("prometheusInstant", "q", url="nowhere"),
-        instance("hasLabel", "d", key="${PAIR}", valu="x"),
+        instance("hasLabel", "d", key="${PAIR}", comment="x"),
     ]
     triggers = [instance("alterLabel", "set-it", key="k")]
     chat = notifier("slack", "chat", {"type": "OneShot"}, hook="h", channel="c", message="m")
@@ -126,18 +126,18 @@ def test_doubtful_things_load_with_a_warning():
     )
     expected = {
         "instances.check[1].name": "later one wins",
-        "instances.check[3].config.status": "never matches",
+        "instances.check[3].config.status": "none of True",
         "instances.check[5].config.url": "will fail",
         "instances.check[5].config.query": "will fail",
         "instances.check[5].config.expr": "will fail",
         "instances.check[6].config.key": "would refuse",
-        "instances.check[6].config.valu": "did you mean 'value'?",
+        "instances.check[6].config.comment": "ignored",
         "instances.notify[0].schedule.config": "would refuse",
         "profiles[1].name": "later one wins",
         "profiles[1].operational.enter": "would refuse",
         "profiles[1].operational.transitions[0].check": "would refuse",
         "profiles[1].operational.transitions[1].check": "would refuse",
-        "profiles[1].operational.transitions[1].trigger": "never used",
+        "profiles[1].operational.transitions[1].trigger": "of the first transition",
         "profiles[1].operational.transitions[2].check": "affinity",
     }
     found = {one.path: one.message for one in config.warnings}
@@ -148,23 +148,33 @@ def test_doubtful_things_load_with_a_warning():
 
 
 @pytest.mark.parametrize(
-    ("limit", "triggers", "words"),
+    ("limit", "words"), [({"profile": "pp"}, "did you mean 'p'?"), ({"skipAfter": "-1h"}, "count no Node")]
+)
+def test_a_limit_that_would_not_hold_is_refused(limit, words):
+    room = instance("maxMaintenance", "room", max=1, **limit)
+    [(path, message)] = problems(document({"name": "p"}, check=[room]))
+    assert (path, words in message) == (f"{CONFIG}.{next(iter(limit))}", True)
+
+
+@pytest.mark.parametrize(
+    ("inside", "beside", "path", "words"),
     [
-        ({"profile": "p"}, None, None),
-        ({}, "drain", "a drain belongs in"),
-        ({"profile": "pp"}, None, "did you mean 'p'?"),
-        ({"profile": "default"}, None, "without a profile label"),
-        ({"skipAfter": "-1h"}, None, "counts no Node"),
+        ({"excludes": ["Jan 7"]}, {}, "config.excludes", "did you mean 'exclude'?"),
+        ({"excludedDays": ["Jan 7"]}, {}, "config.excludedDays", "did you mean 'exclude'?"),
+        ({"exclude": ["Jan 6"], "Exclude": ["Jan 7"]}, {}, "config.Exclude", "did you mean 'exclude'?"),
+        ({"exclude": {"Jan 7": None}}, {}, "config.exclude", "must be a list"),
+        ({}, {"exclude": ["Jan 7"]}, "exclude", "belongs under config"),
     ],
 )
-def test_a_limit_that_would_not_hold_gets_a_warning(limit, triggers, words):
-    profile = {"name": "p", "operational": {"transitions": [go("room", MAINTAINED, triggers)]}}
-    room, drain = (
-        instance("maxMaintenance", "room", max=1, **limit),
-        instance("eviction", "drain", action="drain"),
-    )
-    warnings = load_config(document(profile, check=[room], trigger=[drain])).warnings
-    assert [words in one.message for one in warnings] == ([True] if words else [])
+def test_a_slip_that_would_lose_a_freeze_day_is_refused(inside, beside, path, words):
+    window = instance("timeWindow", start="0:00", end="23:59", weekdays="mon", **inside) | beside
+    [(found, message)] = problems(document(check=[window]))
+    assert (found, words in message) == (f"instances.check[0].{path}", True)
+
+
+def test_a_variable_may_be_named_much_like_a_section():
+    config = load_config({"interval": "5m", "intervals": {"requeue": "${interval}"}})
+    assert config.requeue_interval.total_seconds() == 300
 
 
 @pytest.mark.parametrize("slip", ["password:hunter2", "password hunter2", "password=hunter2"])

@@ -1,5 +1,7 @@
 """The checks that ask Prometheus and Kubernikus, against servers on loopback."""
 
+from datetime import timedelta
+
 import pytest
 from aiohttp import web
 
@@ -7,7 +9,7 @@ from reconcilekit import ObjectMeta
 from reconcilekit.api.core.v1 import Secret
 from reconcilekit.controllers.maintenance import PluginError, Registry
 from tests.controllers.maintenance.awkward_node import P
-from tests.controllers.maintenance.world import check, parameters, serving
+from tests.controllers.maintenance.world import MONDAY, check, parameters, serving
 
 
 def vector(*values):
@@ -85,7 +87,6 @@ async def test_an_expr_follows_ieee_arithmetic_and_its_own_precedence():
         for value, text, expected in [
             *cases,
             ("+Inf", "value > 1e308", True),
-            ("NaN", "value == value", False),
         ]:
             assert (
                 await check("prometheusInstant", url=url, query=value, expr=text).check(P)
@@ -96,6 +97,8 @@ async def test_an_expr_follows_ieee_arithmetic_and_its_own_precedence():
     ("status", "body", "complaint"),
     [
         (200, vector(), "gave 0"),
+        (200, vector("NaN"), "gave NaN"),
+        (200, vector("0") | {"warnings": ["PromQL info: x", "a store is down"]}, "partial: a store is down"),
         (200, vector("1", "2"), "gave 2"),
         (200, {"status": "success", "data": {"resultType": "scalar", "result": [1, "1"]}}, "instant vector"),
         (400, {"status": "error", "errorType": "bad_data", "error": "parse error"}, "parse error"),
@@ -157,3 +160,37 @@ async def test_kubernikus_is_asked_with_a_keystone_token_from_a_secret_or_a_file
         "identity": {"methods": ["password"], "password": {"user": user}},
         "scope": {"project": {"id": "t"}},
     }
+
+
+async def test_one_login_serves_until_it_ends_and_a_refused_password_rests(cluster, tmp_path, monkeypatch):
+    logins, valid = [], set()
+
+    async def cloud(request):
+        if request.path != "/v3/auth/tokens":
+            known = request.headers["X-Auth-Token"] in valid
+            return web.json_response({"spec": {}}, status=200 if known else 401)
+        logins.append((await request.json())["auth"]["identity"]["password"]["user"]["password"])
+        valid.add(token := str(len(logins)))
+        return web.Response(status=401 if logins[-1] == "wrong" else 201, headers={"X-Subject-Token": token})
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "provider").mkdir()
+    async with serving(cloud) as url:
+        plugin = check("kubernikusCount", Registry.default(kubernikus_url=url), cluster="c")
+
+        async def ask(password, minutes=0):
+            ini = f"[Global]\nauth-url = {url} ; ours\npassword = {password}\n"
+            ini += "username = me\ndomain-name = d\ntenant-id = t\nregion = r\n"
+            (tmp_path / "provider/cloudprovider.conf").write_text(ini)
+            await plugin.check(parameters(client=cluster.client, now=MONDAY + timedelta(minutes=minutes)))
+
+        await ask("a#b # rotated in May")
+        await ask("a#b")
+        assert logins == ["a#b"]
+        valid.clear()
+        await ask("a#b")
+        for minutes in (0, 14, 15):
+            with pytest.raises(PluginError, match="Keystone refused"):
+                await ask("wrong", minutes)
+        await ask('"c ;d" ; the "new" one', 16)
+    assert logins == ["a#b", "a#b", "wrong", "wrong", "c ;d"]

@@ -60,7 +60,8 @@ def problems(source, **options):
 
 
 def _chains(state, registry=None, **instances):
-    config = load_config(document({"name": "p", "operational": state}, **instances), registry=registry)
+    profiles = {"name": "p", "operational": state}, {"name": "os"}, {"name": "o"}
+    config = load_config(document(*profiles, **instances), registry=registry)
     return config.profiles["p"].states[OPERATIONAL]
 
 

@@ -1,5 +1,6 @@
 """Checks that weigh one Node against all the others."""
 
+import math
 from datetime import datetime, timedelta
 
 import attrs
@@ -7,7 +8,7 @@ from semver import Version
 
 from reconcilekit.api.core.v1 import Node, Pod
 from reconcilekit.controllers.maintenance.plugin import CheckResult, Parameters, PluginError
-from reconcilekit.controllers.maintenance.state import STATE_LABEL, State, data_of
+from reconcilekit.controllers.maintenance.state import ENTERING_LABEL, STATE_LABEL, State, data_of
 
 _LOWEST_MAXIMUM = Version(0, 1, 0)
 
@@ -51,8 +52,20 @@ class MaxMaintenance:
                 not self.skip_after or self._is_recent(node, p.clock.now())
             ):
                 names.append(name)
+        for node in await p.fleet._entering(labels=group, profile=self.profile):
+            if node.metadata.name not in names and self._is_ahead(node, p):
+                names.append(node.metadata.name)
         scope = ",".join(f"{key}={value}" for key, value in group.items()) or "all Nodes"
         return CheckResult(len(names) < self.max, {"maintained": len(names), "max": self.max, "scope": scope})
+
+    def _is_ahead(self, node: Node, p: Parameters) -> bool:
+        """Nodes that are entering maintenance are in an order, so that two never wait for each other."""
+        since = _entering_since(node)
+        if self.skip_after and p.clock.now().timestamp() - since >= self.skip_after.total_seconds():
+            return False
+        if ENTERING_LABEL not in p.node.metadata.labels:
+            return node.metadata.name != p.node.metadata.name
+        return (since, node.metadata.name) < (_entering_since(p.node), p.node.metadata.name)
 
     def _is_recent(self, node: Node | None, now: datetime) -> bool:
         try:
@@ -99,6 +112,11 @@ class Affinity:
             if not await p.fleet._has_pod(name, _prefers_operational):
                 return CheckResult(False, {"reason": f"{name} has no such Pod, and goes first"})
         return CheckResult(True)
+
+
+def _entering_since(node: Node) -> float:
+    text = node.metadata.labels[ENTERING_LABEL]
+    return int(text) if text.isdecimal() else math.inf
 
 
 def _prefers_operational(pod: Pod) -> bool:

@@ -6,8 +6,9 @@ from typing import Annotated
 import attrs
 
 from reconcilekit.api.core.v1 import Node, Pod
-from reconcilekit.controllers.drain import cordon, evict_pods, is_mirror_pod, is_terminating_for
+from reconcilekit.controllers.drain import evict_pods, is_mirror_pod, is_terminating_for
 from reconcilekit.controllers.maintenance.plugin import Parameters, RetryError
+from reconcilekit.controllers.maintenance.state import ENTERING_LABEL
 
 
 def _action(text: str) -> str:
@@ -25,18 +26,25 @@ class Eviction:
     eviction_timeout: timedelta = timedelta(minutes=10)
 
     async def trigger(self, p: Parameters) -> None:
-        p.node.spec.unschedulable = None if self.action == "uncordon" else True
+        if self.action != "uncordon":
+            p.node.spec.unschedulable = True
+        elif p.node.spec.unschedulable:
+            p.node.spec.unschedulable = False  # Unlike None, it also undoes a drain of this very pass.
         if self.action == "drain":
             await self._drain(p)
 
     async def _drain(self, p: Parameters) -> None:
         name = p.node.metadata.name
+        # The scheduler may add Pods until the cordon is stored. A fresh copy keeps the pass's other edits unsent.
+        stored = await p.api_reader.get(Node, name)
+        stored.spec.unschedulable = True
+        if since := p.node.metadata.labels.get(ENTERING_LABEL):
+            stored.metadata.labels[ENTERING_LABEL] = since
+        await p.client.patch(stored)
         # Live: a cache that lags, or holds only some namespaces, would declare a Node empty that is not.
         pods = [pod for pod in await p.api_reader.list(Pod, fields={"spec.nodeName": name}) if _must_go(pod)]
         if not pods:
             return
-        # On a fresh copy, since the pass's own one is cordoned only in memory so far.
-        await cordon(p.client, await p.api_reader.get(Node, name))
         for pod in pods:
             grace = timedelta(seconds=pod.metadata.deletion_grace_period_seconds or 0)
             if pod.metadata.deletion_timestamp is None:

@@ -6,12 +6,13 @@ import email.policy
 import re
 from contextlib import suppress
 from email.message import EmailMessage
-from email.utils import format_datetime, parseaddr
+from email.utils import format_datetime, getaddresses, make_msgid, parseaddr
 from typing import Annotated
 
 import aiosmtplib
 import attrs
 
+from reconcilekit import public_message
 from reconcilekit.controllers.maintenance import web
 from reconcilekit.controllers.maintenance.messages import Message
 from reconcilekit.controllers.maintenance.plugin import Parameters, PluginError
@@ -46,23 +47,46 @@ class Mail:
     identity: str = ""
     user: str = ""
     password: str = attrs.field(default="", repr=False)
+    _deferred: dict[tuple[str, str], tuple[str, list[str]]] = attrs.field(
+        factory=dict, init=False, eq=False, repr=False
+    )
+    """By Node and profile: the state that a mail told of, and those who are still to get it."""
 
     async def notify(self, p: Parameters) -> None:
         mail = EmailMessage(_POLICY)
         mail["From"], mail["To"], mail["Subject"] = self.from_, ", ".join(self.to), self.subject
         mail["Date"] = format_datetime(p.clock.now())
+        mail["Message-ID"] = make_msgid(domain=parseaddr(self.from_)[1].partition("@")[2] or "localhost")
         mail.set_content(self.message.render(p))
+        key = p.node.metadata.name, p.profile
+        state, waiting = self._deferred.get(key, ("", []))
+        is_retry = state == p.state
+        recipients = (
+            waiting if is_retry else [one for text in self.to for _, one in getaddresses([text]) if one]
+        )
+        if not recipients:
+            raise PluginError("the option `to` holds no mail address")
         try:
             async with asyncio.timeout(web.TIME_LIMIT):
-                refused = await self._send(mail)
+                refused = await self._send(mail, recipients)
         except TimeoutError:
             raise PluginError(f"the mail server did not answer within {web.TIME_LIMIT} s") from None
         except (aiosmtplib.SMTPException, OSError) as error:
-            raise PluginError(f"the mail was not sent: {error}") from None
-        if refused:  # The others have it, and a failure would send it to them again.
-            p.log.warning("the mail server refused some recipients", recipients=refused)
+            p.log.warning("the mail was not sent", error=str(error))
+            raise PluginError(f"the mail was not sent: {public_message(error)}") from None
+        if refused:
+            p.log.warning("the mail server refused recipients", codes=refused)
+        if refused.keys() >= set(recipients) and not is_retry:
+            raise PluginError(f"the mail server refused every recipient, with code {max(refused.values())}")
+        if deferred := [recipient for recipient, code in refused.items() if code < 500]:
+            self._deferred[key] = p.state, deferred
+            raise PluginError(
+                f"the mail server deferred {len(deferred)} recipient(s), who will be tried again"
+            )
+        self._deferred.pop(key, None)
 
-    async def _send(self, mail: EmailMessage) -> list[str]:
+    async def _send(self, mail: EmailMessage, recipients: list[str]) -> dict[str, int]:
+        """The server's code for each recipient whom it refused."""
         host, port = self.address
         # By default it upgrades to verified TLS if the server offers that.
         smtp = aiosmtplib.SMTP(hostname=host, port=port, local_hostname="localhost")
@@ -70,11 +94,12 @@ class Mail:
             await smtp.connect()
             if self.auth:
                 await self._log_in(smtp, host)
-            recipients = [parseaddr(one)[1] for one in self.to]
             refused, _ = await smtp.sendmail(parseaddr(self.from_)[1], recipients, mail.as_bytes())
             with suppress(aiosmtplib.SMTPException):
                 await smtp.quit()
-            return list(refused)
+            return {recipient: reply.code for recipient, reply in refused.items()}
+        except aiosmtplib.SMTPRecipientsRefused as error:
+            return {one.recipient: one.code for one in error.recipients}
         finally:
             smtp.close()
 

@@ -37,8 +37,10 @@ class HasCondition:
     @classmethod
     def from_options(cls, options: Options) -> Self:
         check = options.decode(cls)
-        if check.status not in ("True", "False", "Unknown"):
-            options.warn("status", 'never matches; write "True", "False" or "Unknown", with the quotes')
+        if check.status.lower() not in ("true", "false", "unknown"):
+            options.warn(
+                "status", "is none of True, False and Unknown, which are all that a condition should have"
+            )
         return check
 
     async def check(self, p: Parameters) -> CheckResult:
@@ -46,7 +48,9 @@ class HasCondition:
 
     def _find(self, conditions: Sequence[NodeCondition | Condition]) -> CheckResult:
         current = next((one.status for one in conditions if one.type == self.type), "")
-        return CheckResult(current == self.status, {"current": current, "expected": self.status})
+        return CheckResult(
+            current.lower() == self.status.lower(), {"current": current, "expected": self.status}
+        )
 
 
 @attrs.frozen

@@ -23,10 +23,13 @@ class SlackWebhook:
     hook: str = attrs.field(repr=False)
     channel: str
     message: Annotated[Message, Message]
+    _slack: web.Service = attrs.field(
+        factory=lambda: web.Service("Slack's webhook"), init=False, eq=False, repr=False
+    )
 
     async def notify(self, p: Parameters) -> None:
         body = {"text": self.message.render(p, escape_data=True), "channel": self.channel}
-        reply = await web.call("Slack's webhook", "POST", self.hook, json=body)
+        reply = await self._slack.call(p.clock, "POST", self.hook, json=body)
         if reply.body != b"ok":
             # Slack explains itself in one word. A longer body is somebody else's page, and may repeat the URL.
             word = reply.body[:80].decode(errors="replace")
@@ -57,6 +60,7 @@ class SlackThread:
 
     settings: _ThreadSettings
     api_url: str
+    _slack: web.Service = attrs.field(factory=lambda: web.Service("Slack"), init=False, eq=False, repr=False)
 
     @classmethod
     def from_options(cls, options: Options, *, api_url: str) -> Self:
@@ -69,14 +73,14 @@ class SlackThread:
         lease = await p.api_reader.find(Lease, key) or new_lease(key)
         thread = lease.spec.holder_identity
         if not thread or time_left(lease, p.clock.now()) is None:
-            thread = await self._post(settings.title.render(p))
+            thread = await self._post(p, settings.title.render(p))
             # Before the message, so that a failure of that does not open a second thread.
             await hold(p.client, lease, holder=thread, since=p.clock.now(), duration=settings.period)
-        await self._post(text, thread_ts=thread)
+        await self._post(p, text, thread_ts=thread)
 
-    async def _post(self, text: str, **fields: str) -> str:
-        reply = await web.call(
-            "Slack",
+    async def _post(self, p: Parameters, text: str, **fields: str) -> str:
+        reply = await self._slack.call(
+            p.clock,
             "POST",
             f"{self.api_url.rstrip('/')}/chat.postMessage",
             headers={"Authorization": f"Bearer {self.settings.token.strip()}"},
