@@ -93,6 +93,6 @@ def installed(session: nox.Session, source: str, dependencies: str) -> None:
 
 @nox.session
 def api(session: nox.Session) -> None:
-    """Compare the public API with that of a commit: nox -s api -- COMMIT."""
+    """Fail on a break of the public API that CHANGELOG.md does not name: nox -s api -- COMMIT."""
     session.install("griffe")
     session.run("python", "tools/public_api.py", *(session.posargs or ["HEAD"]))

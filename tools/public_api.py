@@ -1,9 +1,10 @@
-"""Says which modules are public, and compares their API with that of an earlier commit.
+"""Says which modules are public, and fails on a break of their API that CHANGELOG.md does not name.
 
 Usage: python tools/public_api.py COMMIT
 """
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -41,13 +42,30 @@ def is_public(module: str) -> bool:
     return module == "reconcilekit" or is_built_in_kinds or module in documented_modules()
 
 
-def breaking_changes(old: Any, new: Any) -> list[str]:
+def breaking_changes(old: Any, new: Any, changelog: str = "") -> list[str]:
+    """Those that the changelog does not name in backticks."""
     for package in (old, new):
         _hide_private_modules(package)
         _tighten(package)
+    named = {word for code in re.findall(r"`([^`]+)`", changelog) for word in re.findall(r"\w+", code)}
     found = griffe.find_breaking_changes(old, new)
     # For an instance attribute, the "value" is only the expression that first sets it.
-    return [one.explain() for one in found if one.kind is not griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE]
+    breaks = [one for one in found if one.kind is not griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE]
+    return [one.explain() for one in breaks if _name_of(one) not in named]
+
+
+def _name_of(breakage: Any) -> str:
+    """Of the parameter that changed, or else of the class, function or attribute."""
+    for value in (breakage.old_value, breakage.new_value):
+        if isinstance(value, griffe.Parameter):
+            return value.name
+    return str(breakage.obj.parent.name if breakage.obj.name == "__init__" else breakage.obj.name)
+
+
+def news(changelog: str, earlier: str) -> str:
+    """Without the paragraphs and bullets that the earlier commit had, which excuse no later break."""
+    old, new = (re.split(r"\n\s*\n|\n(?=[-*#] )", text.strip()) for text in (earlier, changelog))
+    return "\n".join(entry for entry in new if entry not in old)
 
 
 def _tighten(parent: Any) -> None:
@@ -73,9 +91,15 @@ def _hide_private_modules(module: Any) -> bool:
 
 if __name__ == "__main__":
     (commit,) = sys.argv[1:]
+    # A commit without the file gives no output.
+    earlier = subprocess.run(
+        ["git", "show", f"{commit}:CHANGELOG.md"], cwd=ROOT, capture_output=True, check=False
+    )
+    changelog = file.read_text("utf-8") if (file := ROOT / "CHANGELOG.md").exists() else ""
     changes = breaking_changes(
         griffe.load_git("reconcilekit", ref=commit, repo=ROOT, resolve_aliases=True),
         griffe.load("reconcilekit", search_paths=[ROOT], resolve_aliases=True),
+        news(changelog, earlier.stdout.decode()),
     )
-    print("\n".join(changes) or f"Nothing that worked at {commit} has been broken.")
+    print("\n".join(changes) or f"CHANGELOG.md names every break since {commit}.")
     sys.exit(bool(changes))
