@@ -13,6 +13,7 @@ import yaml
 
 from reconcilekit import (
     Client,
+    Error,
     Manager,
     Model,
     ObjectKey,
@@ -173,6 +174,8 @@ class Servers(ToyReconciler[ToyMachine]):
         with suppress(ClusterNotConnectedError):  # The tracker wakes us when it has connected.
             workload = await self.tracker.get_client(cluster_of(machine))
             async with workload.create_or_patch(Node, ObjectKey(name=toy.metadata.name)) as node:
+                if node.metadata.uid and node.spec.provider_id != toy.spec.provider_id:
+                    raise Error(f"the Node {node.metadata.name} is another server's")
                 node.spec.provider_id = toy.spec.provider_id
             node.status.node_info.kubelet_version = machine.spec.version
             await self.set_ready(workload, node, "True")
@@ -186,7 +189,8 @@ class Servers(ToyReconciler[ToyMachine]):
                 workload = await self.tracker.get_client(cluster_of(machine))
             except ClusterNotConnectedError:  # Right after a start it may yet connect.
                 return Result(requeue=True) if self.tracker.health(cluster_of(machine)).is_untried else None
-            if node := await workload.find(Node, toy.metadata.name):
+            node = await workload.find(Node, toy.metadata.name)
+            if node and node.spec.provider_id == toy.spec.provider_id:
                 await self.set_ready(workload, node, "Unknown")
         return None
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from reconcilekit import Client, Config, Manager, Operator, Request
+from reconcilekit import Client, Config, Error, Manager, Operator, Request
 from reconcilekit.api.core.v1 import ConfigMap
 
 LABEL = "example.com/mirror"
@@ -15,6 +15,8 @@ class Mirror:
     async def reconcile(self, request: Request) -> None:
         if original := await self.home.find(ConfigMap, request.key):
             async with self.remote.create_or_patch(ConfigMap, request.key) as copy:
+                if copy.metadata.uid and copy.metadata.labels.get(LABEL) != "copy":
+                    raise Error(f"the second cluster has a ConfigMap {copy.key} of its own")
                 copy.metadata.labels[LABEL] = "copy"
                 copy.data, copy.binary_data = original.data, original.binary_data
         elif orphan := await self.remote.find(ConfigMap, request.key):

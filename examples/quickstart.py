@@ -13,6 +13,7 @@ from reconcilekit import (
     Client,
     Column,
     Condition,
+    Error,
     Manager,
     Model,
     ObjectMeta,
@@ -74,7 +75,7 @@ class WidgetReconciler(ObjectReconciler[Widget]):
             print(
                 f"   operator: try {len(failed_at)} fails at {(failed_at[-1] - failed_at[0]) * 1000:.0f} ms"
             )
-            raise ConnectionError("the service is down")
+            raise Error("the service is down")  # Its message appears in the condition.
 
 
 async def play_the_user(client: Client) -> None:

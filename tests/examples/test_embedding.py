@@ -80,6 +80,8 @@ async def test_across_two_clusters(plane, widgets, control_plane, client):
         copy = await client.find(ConfigMap, original.key)
         return (copy and copy.data) == data
 
+    stranger = await client.create(config_map("taken", k="theirs"))
+    await widgets.client.create(config_map("taken", labels={"example.com/mirror": "yes"}, k="ours"))
     flags = ["--to", control_plane.kubeconfig]
     with Operator(
         "mirror_operator.py", generated_account(plane, "mirror_operator.py", *flags), *flags
@@ -90,6 +92,8 @@ async def test_across_two_clusters(plane, widgets, control_plane, client):
         await eventually(lambda: copy_is({"k": "v"}))
         await widgets.client.delete(original)
         await eventually(lambda: copy_is(None))
+        await operator.says("taken")
+        assert await client.get(ConfigMap, stranger.key) == stranger
         assert await operator.stop() == 0
 
 
