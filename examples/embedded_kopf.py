@@ -6,7 +6,7 @@ from typing import Any
 import kopf
 import widget_operator
 
-from reconcilekit import Manager
+from reconcilekit import Manager, Operator
 
 
 @kopf.on.event("configmaps")
@@ -19,6 +19,9 @@ def setup(manager: Manager) -> None:
     # For kopf, which shares the ServiceAccount.
     manager.permit("customresourcedefinitions.apiextensions.k8s.io", "list", "watch")
     manager.permit("events", "create")
+
+
+operator = Operator(setup, groups=widget_operator.operator.groups)  # For `reconcilekit manifests`.
 
 
 async def main() -> None:

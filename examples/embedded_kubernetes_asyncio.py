@@ -6,12 +6,15 @@ import signal
 import widget_operator
 from kubernetes_asyncio import client, config
 
-from reconcilekit import Config, Manager
+from reconcilekit import Config, Manager, Operator
 
 
 def setup(manager: Manager) -> None:
     widget_operator.setup(manager)
     manager.permit("namespaces", "list")  # For the existing code, which shares the ServiceAccount.
+
+
+operator = Operator(setup, groups=widget_operator.operator.groups)  # For `reconcilekit manifests`.
 
 
 async def main() -> None:

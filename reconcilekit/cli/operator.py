@@ -12,8 +12,8 @@ from reconcilekit.webhook import WebhookServer
 from reconcilekit.webhook.registration import Registration
 
 _LINES_TO_ADD = """\
-{module}:{function} is a bare function, which does not tell what run() is given. Add these lines to {module}, with
-your own API groups and all that you pass to run(). Call operator.run() in its place, and name {module}:operator here.
+{module}:{function} is a bare function, which does not tell what run() is given. Add these lines beside it,
+with your own API groups and all that you pass to run(). Call operator.run() in its place, and name :operator here.
 
     from reconcilekit import Operator
 
