@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-__all__ = ["needing_extra"]
-
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        message = f"{error}. Install reconcilekit with its `{extra}` extra."
+        message = f"No module named {error.name!r}. Install reconcilekit with its `{extra}` extra."
         raise ModuleNotFoundError(message, name=error.name) from None

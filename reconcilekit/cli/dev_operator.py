@@ -1,4 +1,4 @@
-"""The operator's process under `reconcilekit dev`; see `dev.py`."""
+"""The operator's process under `reconcilekit dev`; see `commands/dev.py`."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ import attrs
 
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import crds_of, used_kinds
-from reconcilekit.cli.operator import check_connection, load_operator, webhooks_of
+from reconcilekit.cli.loading import check_connection, load_operator, webhooks_of
 from reconcilekit.client import Config, ConfigError
 from reconcilekit.runtime import Manager
 from reconcilekit.tasks import resolved

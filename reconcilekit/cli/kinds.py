@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.operator import webhooks_of
+from reconcilekit.cli.loading import webhooks_of
 from reconcilekit.codegen import crd_from_model
 from reconcilekit.codegen.versions import unconverted_difference
 from reconcilekit.model import Resource, definition_of
@@ -52,7 +52,7 @@ def groups_of(kinds: Iterable[type[Resource]]) -> list[str]:
 def used_kinds(manager: Manager, module: ModuleType) -> list[type[Resource]]:
     """A class for each version of each custom kind that the Manager deals with."""
     hooks = webhooks_of(manager)
-    views = [need.target for need in needs_of(manager) if not isinstance(need.target, str)]
+    views = [one.target for one in needs_of(manager) if not isinstance(one.target, str)]
     gvks = [view.gvk for view in views] + [hook.gvk for hook in hooks.admission]
     used, named = {gvk.group_kind for gvk in gvks}, {view.cls for view in views}
     chosen: dict[str, dict[str, type[Resource]]] = {}

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from reconcilekit.cli.errors import CommandError
+from reconcilekit.extras import needing_extra
 
 _OVERVIEW = """From a model to a deployed Kubernetes operator.
 
@@ -16,7 +17,6 @@ _OVERVIEW = """From a model to a deployed Kubernetes operator.
   reconcilekit manifests shop.operator:operator --image registry.example.com/shop:1 | kubectl apply -f -"""
 _OPERATOR = "an Operator, such as shop.operator:operator or my_operator.py:operator"
 _FLAGS = "Flags after `--` are the operator's own."
-_EXTRA = {"cryptography", "filelock", "platformdirs", "rattler", "watchfiles"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -41,12 +41,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> None:
+    name = {"import": "import_crds", "control-plane": "control_plane"}.get(options.command, options.command)
     try:
-        module = importlib.import_module(f"reconcilekit.cli.{options.module}")
+        with needing_extra("cli"):
+            module = importlib.import_module(f"reconcilekit.cli.commands.{name}")
     except ModuleNotFoundError as error:
-        if error.name not in _EXTRA:
-            raise
-        raise CommandError(f"{error}; install reconcilekit with its `cli` extra") from None
+        raise CommandError(str(error)) from None
     module.run(options)
 
 
@@ -56,10 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=version("reconcilekit"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(
-        name: str, module: str, summary: str, details: str, *examples: str
-    ) -> argparse.ArgumentParser:
-        one = commands.add_parser(
+    def command(name: str, summary: str, details: str, *examples: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
             name,
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.\n\n{details}",
@@ -67,8 +65,6 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=as_written,
             allow_abbrev=False,
         )
-        one.set_defaults(module=module)
-        return one
 
     def output(one: argparse.ArgumentParser) -> None:
         one.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
@@ -89,7 +85,6 @@ def _parser() -> argparse.ArgumentParser:
 
     one = command(
         "init",
-        "scaffold",
         "start a project",
         "Makes the folder NAME, with a kind, a reconciler, tests, a Dockerfile and a README.",
         "shop",
@@ -106,7 +101,6 @@ def _parser() -> argparse.ArgumentParser:
 
     one = command(
         "crd",
-        "export_crds",
         "write CRDs for the models of a module",
         "Classes of one group and kind become the versions of one CRD. It is stored as the class\n"
         "that has the kind's name, or else as the first.",
@@ -130,7 +124,6 @@ def _parser() -> argparse.ArgumentParser:
 
     one = command(
         "import",
-        "import_crds",
         "write typed models for anybody's CRDs",
         "A file is YAML or JSON, with one document, several, or a List.",
         "cert-manager.crds.yaml -o shop/cert_manager.py",
@@ -149,7 +142,6 @@ def _parser() -> argparse.ArgumentParser:
     output(one)
 
     one = command(
-        "manifests",
         "manifests",
         "write all that deploys an operator",
         "CRDs, a ServiceAccount, its RBAC, a Deployment and webhook configurations. setup is called,\n"
@@ -174,7 +166,6 @@ def _parser() -> argparse.ArgumentParser:
 
     one = command(
         "dev",
-        "dev",
         "run an operator on a local control plane, and restart it on each edit",
         "Installs its CRDs and webhooks, and prints a kubectl command. Your own cluster is never used.\n"
         f"Ctrl-C removes everything.\n{_FLAGS}",
@@ -186,7 +177,6 @@ def _parser() -> argparse.ArgumentParser:
 
     one = command(
         "control-plane",
-        "control_plane",
         "run a local Kubernetes API server until Ctrl-C",
         "A real kube-apiserver and etcd on 127.0.0.1, with no Docker and no nodes. The first start\n"
         "installs them from conda-forge into your cache folder.",

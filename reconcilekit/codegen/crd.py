@@ -11,8 +11,6 @@ from reconcilekit.model.codecs import copy_json
 from reconcilekit.model.fields import camel_case
 from reconcilekit.model.resource import ResourceDefinition
 
-__all__ = ["crd_from_model"]
-
 
 def crd_from_model(stored: type[Resource], /, *others: type[Resource]) -> dict[str, Any]:
     """The CRD of a kind, given one class for each version. Objects are stored as the first.

@@ -10,8 +10,6 @@ from reconcilekit.codegen.schema import RULES, Schema
 from reconcilekit.codegen.source import call, module_source
 from reconcilekit.codegen.translator import Translator
 
-__all__ = ["SUMMARY", "models_from_crds"]
-
 SUMMARY = "Models generated from CustomResourceDefinitions."
 _SAID_BY_THE_CLASS = ("type", "description", "properties", "required", RULES)
 _NUMBERS = ("minimum", "maximum", "multipleOf")

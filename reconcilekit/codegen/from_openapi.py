@@ -11,8 +11,6 @@ from reconcilekit.codegen.source import Code, module_source
 from reconcilekit.codegen.translator import Translator, Type, optional
 from reconcilekit.model import GroupVersionKind
 
-__all__ = ["models_from_openapi"]
-
 _GVK = "x-kubernetes-group-version-kind"
 _META = "io.k8s.apimachinery.pkg.apis.meta.v1"
 _SHARED_MODELS = (

@@ -8,8 +8,6 @@ from typing import Any
 
 import yaml
 
-__all__ = ["read_crds"]
-
 
 class _Loader(yaml.CSafeLoader):
     """Keeps as text the scalars that JSON has no type for, as kubectl does."""

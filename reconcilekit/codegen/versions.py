@@ -5,8 +5,6 @@ from typing import Any
 
 from reconcilekit.codegen.schema import Schema
 
-__all__ = ["unconverted_difference"]
-
 # What decides which values are kept and how they are read. Descriptions, limits and rules may differ.
 _SHAPE = (
     "type",

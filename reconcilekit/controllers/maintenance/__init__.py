@@ -1,10 +1,10 @@
 """Takes Nodes through maintenance as a YAML file directs. A drop-in for SAP's maintenance controller, v2.1.0."""
 
-try:
+from reconcilekit.extras import needing_extra
+
+with needing_extra("maintenance"):
     import aiosmtplib as _aiosmtplib  # noqa: F401
     import semver as _semver  # noqa: F401
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}. Install reconcilekit with its `maintenance` extra.") from None
 
 from reconcilekit.controllers.maintenance.config import Config, load_config
 from reconcilekit.controllers.maintenance.config_file import ConfigFile

@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from reconcilekit.cli.documents import as_yaml, check_replaceable, write
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import check_conversion, crds_of, own_kinds, used_kinds
-from reconcilekit.cli.loading import without_a_cluster
-from reconcilekit.cli.operator import load_operator, webhooks_of
-from reconcilekit.cli.rbac import rbac
-from reconcilekit.cli.rehearsal import check_known, rehearse
-from reconcilekit.cli.webhook_service import WebhookService
-from reconcilekit.cli.workload import Installation, deployment
+from reconcilekit.cli.loading import load_operator, webhooks_of, without_a_cluster
+from reconcilekit.cli.manifests.dry_run import check_no_stub, dry_run
+from reconcilekit.cli.manifests.rbac import rbac
+from reconcilekit.cli.manifests.webhook_service import WebhookService
+from reconcilekit.cli.manifests.workload import Installation, deployment
+from reconcilekit.cli.output import as_yaml, check_replaceable, write
 from reconcilekit.model import definition_of
 from reconcilekit.runtime import Operator
 from reconcilekit.runtime.permissions import permissions_of
@@ -32,7 +31,7 @@ def run(options: argparse.Namespace) -> None:
     name = _label("--name", options.name or operator.name, longest=55)  # Room for the suffix -webhook.
     namespace = _label("--namespace", options.namespace or f"{name}-system", longest=63)
     text = as_yaml(_documents(operator, module, Installation(name, namespace), options))
-    check_known(text)
+    check_no_stub(text)
     write(f"{_HEADING}\n{text}", options.output)
 
 
@@ -40,7 +39,7 @@ def _documents(
     operator: Operator, module: ModuleType, where: Installation, options: argparse.Namespace
 ) -> Iterator[Any]:
     arguments = _arguments(operator, where.name, options.operator_flags)
-    manager = rehearse(operator, arguments)
+    manager = dry_run(operator, arguments)
     kinds, webhooks = used_kinds(manager, module), webhooks_of(manager)
     own = [] if options.no_crds else own_kinds(kinds, operator.groups)
     if others := sorted({definition_of(cls).gvk.group_kind for cls in kinds if cls not in own}):

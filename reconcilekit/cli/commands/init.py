@@ -1,4 +1,4 @@
-"""`reconcilekit init`. The project's files are in `template/`."""
+"""`reconcilekit init`. The project's files are in `../template/`."""
 
 import argparse
 import json

@@ -8,14 +8,14 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, redirect_std
 from typing import Any, NoReturn, Self
 
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.operator import check_connection
+from reconcilekit.cli.loading import check_connection
 from reconcilekit.client import Config, ConfigError
 from reconcilekit.runtime import Manager, Operator
 
 _UNKNOWN = "<what enter_async_context gives>"
 
 
-def rehearse(operator: Operator, flags: Sequence[str]) -> Manager:
+def dry_run(operator: Operator, flags: Sequence[str]) -> Manager:
     """A Manager that has been set up with these flags, and will never run."""
 
     async def set_up() -> None:
@@ -38,8 +38,8 @@ def rehearse(operator: Operator, flags: Sequence[str]) -> Manager:
     return manager
 
 
-def check_known(text: str) -> None:
-    """A name that was made of a stand-in must not reach a cluster."""
+def check_no_stub(text: str) -> None:
+    """A name that was made of a stub must not reach a cluster."""
     if _UNKNOWN in text:
         _refuse()
 
@@ -53,24 +53,24 @@ def _refuse(*_: object) -> NoReturn:
 
 class _NeverEntered(AsyncExitStack):
     async def enter_async_context(self, cm: AbstractAsyncContextManager[Any, Any]) -> Any:
-        return _StandIn()
+        return _Stub()
 
 
-class _StandIn:
+class _Stub:
     """Takes the place of a resource, and of each part of it. It can be handed on and called, to no effect."""
 
-    def __getattr__(self, name: str) -> "_StandIn":
+    def __getattr__(self, name: str) -> "_Stub":
         if name.startswith("__"):
             raise AttributeError(name)
         return type(self)()
 
-    def __getitem__(self, key: object) -> "_StandIn":
+    def __getitem__(self, key: object) -> "_Stub":
         return type(self)()
 
-    def __call__(self, *args: object, **keywords: object) -> "_StandIn":
+    def __call__(self, *args: object, **keywords: object) -> "_Stub":
         return _Answer()
 
-    def __await__(self) -> Generator[None, None, "_StandIn"]:
+    def __await__(self) -> Generator[None, None, "_Stub"]:
         yield
         return _Answer()
 
@@ -86,7 +86,7 @@ class _StandIn:
     __iter__ = __aiter__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
 
 
-class _Answer(_StandIn):
+class _Answer(_Stub):
     """What the outside system would have said. A guess at it could leave out a permission."""
 
     __bool__ = __eq__ = _refuse

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import watchfiles
 
-from reconcilekit.cli.control_plane import until_interrupted
+from reconcilekit.cli.commands.control_plane import until_interrupted
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import check_conversion
 from reconcilekit.codegen import read_crds

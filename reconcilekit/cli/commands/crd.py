@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from reconcilekit.cli.documents import as_yaml, check_replaceable, write
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import check_conversion, crds_of, groups_of, in_groups, is_hand_written
 from reconcilekit.cli.loading import load_module, without_a_cluster
+from reconcilekit.cli.output import as_yaml, check_replaceable, write
 from reconcilekit.codegen import read_crds
 from reconcilekit.codegen.versions import unconverted_difference
 from reconcilekit.model import Resource, definition_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.workload import Installation
+from reconcilekit.cli.manifests.workload import Installation
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.webhook.registration import Registration
 

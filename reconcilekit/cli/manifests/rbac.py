@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from reconcilekit.cli.workload import Installation
+from reconcilekit.cli.manifests.workload import Installation
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.runtime.permissions import Permission
 

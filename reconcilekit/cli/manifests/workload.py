@@ -7,7 +7,7 @@ from datetime import timedelta
 import attrs
 
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.cli.operator import webhooks_of
+from reconcilekit.cli.loading import webhooks_of
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.runtime import Manager
 from reconcilekit.webhook import WebhookServer

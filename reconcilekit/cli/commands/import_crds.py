@@ -4,8 +4,8 @@ import argparse
 import asyncio
 from typing import Any
 
-from reconcilekit.cli.documents import check_replaceable, write
 from reconcilekit.cli.errors import CommandError
+from reconcilekit.cli.output import check_replaceable, write
 from reconcilekit.client import ApiError, Config, ConfigError, Reader, TransportError
 from reconcilekit.codegen import models_from_crds, read_crds
 from reconcilekit.codegen.from_crds import SUMMARY

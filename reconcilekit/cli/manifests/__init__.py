@@ -1,0 +1,1 @@
+"""What `reconcilekit manifests` writes, and the dry run of `setup` from which it learns that."""
