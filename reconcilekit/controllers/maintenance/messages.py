@@ -12,7 +12,7 @@ import attrs
 from reconcilekit import FieldError, Model, ObjectMeta
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.gotemplate import BUILTINS, Template, TemplateError, to_text
-from reconcilekit.controllers.maintenance.plugin import Parameters
+from reconcilekit.controllers.maintenance.plugin import Parameters, PluginError
 from reconcilekit.controllers.maintenance.state import NEVER, plain_utc
 
 # Go holds these by pointer, so an unset one is nil and not the zero time.
@@ -51,7 +51,14 @@ class Message:
             "lasttransition": p.last_transition,
             "logdetails": p.log_details,
         }
-        return self._template.render(_Struct(root, escape_data), field=_field)
+        try:
+            return self._template.render(_Struct(root, escape_data), field=_field)
+        except TemplateError as error:
+            raise _RenderError(*error.args) from None
+
+
+class _RenderError(PluginError, TemplateError):
+    """It is about the file's own template, so the info route may show it."""
 
 
 class _Escaped(str):

@@ -6,7 +6,6 @@ from datetime import datetime
 import attrs
 
 from reconcilekit import ApiError, KindNotServedError, TransportError, public_message
-from reconcilekit.controllers.gotemplate import TemplateError
 from reconcilekit.controllers.maintenance.info import Applied, ChainInfo, CheckInfo, TransitionInfo
 from reconcilekit.controllers.maintenance.plugin import (
     CheckResult,
@@ -23,7 +22,6 @@ ROUTINE_ERRORS = (
     KindNotServedError,
     PluginError,
     RetryError,
-    TemplateError,
     TransportError,
     OSError,
 )

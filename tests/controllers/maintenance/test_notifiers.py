@@ -280,3 +280,8 @@ async def test_the_environment_gives_a_proxy_but_no_password(monkeypatch, tmp_pa
             monkeypatch.setenv("no_proxy", exceptions)
             await sender("slack", hook=f"{url}/hook", channel="c", message="m").notify(P)
     assert received == [("proxy", None), ("hook", None)]
+
+
+async def test_a_template_that_fails_says_why_in_public():
+    with pytest.raises(PluginError, match="no field Nmae"):
+        await sender("slack", hook="h", channel="c", message="{{ .Node.Nmae }}").notify(P)
