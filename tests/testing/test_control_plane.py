@@ -1,9 +1,14 @@
+import base64
+import http.client
 import json
 import os
+import re
 import signal
+import ssl
 import subprocess
 import sys
 import time
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -255,3 +260,26 @@ def test_use_outside_the_block_and_a_string_for_a_list_are_explained():
         _ = ControlPlane().url
     with pytest.raises(TypeError, match=r"write kinds=\['config/crd'\]"):
         ControlPlane(kinds="config/crd")
+
+
+@pytest.mark.parametrize("listener", ["client", "peer"])
+def test_etcd_answers_only_callers_with_its_own_certificate(control_plane, listener, tmp_path):
+    folder = control_plane.kubeconfig.parent
+    (command,) = (line for line in processes_using(folder.parent) if f"--data-dir={folder}/" in line)
+    port = int(re.search(rf"--listen-{listener}-urls=https://127.0.0.1:(\d+)", command)[1])
+    user = yaml.safe_load(control_plane.add_user("guest").read_text())["users"][0]["user"]
+    (tmp_path / "guest.pem").write_bytes(b"".join(map(base64.b64decode, user.values())))
+
+    def status_with(*certificate):
+        tls = ssl.create_default_context(cafile=folder / "etcd-ca.crt")
+        if certificate:
+            tls.load_cert_chain(*certificate)
+        with closing(http.client.HTTPSConnection("127.0.0.1", port, context=tls, timeout=30)) as connection:
+            connection.request("GET", "/version")
+            return connection.getresponse().status
+
+    assert status_with(folder / "etcd.crt", folder / "etcd.key") == 200
+    for certificate in ([], [tmp_path / "guest.pem"]):
+        with pytest.raises((ssl.SSLError, ConnectionError)):
+            status_with(*certificate)
+    assert folder.stat().st_mode & 0o077 == 0

@@ -49,13 +49,12 @@ class CertificateAuthority:
             self._name, self._key, x509.BasicConstraints(ca=True, path_length=0), signs_certificates
         )
 
-    def issue_server(self) -> KeyPair:
+    def issue_server(self, *, also_client: bool = False) -> KeyPair:
         """A serving certificate for 127.0.0.1 and localhost."""
+        uses = [ExtendedKeyUsageOID.SERVER_AUTH, *([ExtendedKeyUsageOID.CLIENT_AUTH] if also_client else [])]
         hosts = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]
         return self._issue(
-            _subject("localhost"),
-            x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
-            x509.SubjectAlternativeName(hosts),
+            _subject("localhost"), x509.ExtendedKeyUsage(uses), x509.SubjectAlternativeName(hosts)
         )
 
     def issue_client(self, user: str, groups: Iterable[str]) -> KeyPair:

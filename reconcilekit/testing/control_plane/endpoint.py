@@ -22,11 +22,11 @@ class RefusedError(ControlPlaneError):
 @attrs.frozen
 class Endpoint:
     port: int
-    tls: ssl.SSLContext | None = None
+    tls: ssl.SSLContext
 
     @property
     def url(self) -> str:
-        return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}"
+        return f"https://127.0.0.1:{self.port}"
 
     def request(self, method: str, path: str, body: object = None) -> Any:
         try:
@@ -45,11 +45,7 @@ class Endpoint:
             return False
 
     def _exchange(self, method: str, path: str, body: object, *, timeout: float) -> tuple[int, bytes]:
-        connection = (
-            http.client.HTTPSConnection("127.0.0.1", self.port, timeout=timeout, context=self.tls)
-            if self.tls
-            else http.client.HTTPConnection("127.0.0.1", self.port, timeout=timeout)
-        )
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=timeout, context=self.tls)
         with closing(connection):
             content = None if body is None else json.dumps(body)
             connection.request(method, path, content, {"Content-Type": "application/json"})

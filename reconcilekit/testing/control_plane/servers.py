@@ -36,7 +36,13 @@ class Servers:
         _, self._token_key = authority.issue_server().write(folder, "service-accounts")
         tls = ssl.create_default_context(cafile=self._ca_file)
         tls.load_cert_chain(*authority.issue_client("admin", ["system:masters"]).write(folder, "admin"))
-        self.etcd = Endpoint(sandbox.reserve_port())
+        # An authority of its own, or a certificate from `add_user` would get past RBAC by way of etcd.
+        etcd_authority, self._etcd_ca_file = CertificateAuthority(), folder / "etcd-ca.crt"
+        self._etcd_ca_file.write_bytes(etcd_authority.certificate)
+        self._etcd_pair = etcd_authority.issue_server(also_client=True).write(folder, "etcd")
+        etcd_tls = ssl.create_default_context(cafile=self._etcd_ca_file)
+        etcd_tls.load_cert_chain(*self._etcd_pair)
+        self.etcd = Endpoint(sandbox.reserve_port(), etcd_tls)
         self.api = Endpoint(sandbox.reserve_port(), tls)
         self.kubeconfig = self.write_kubeconfig("admin", ["system:masters"])
 
@@ -61,8 +67,16 @@ class Servers:
         return Wiring(self.api, self._authority, folder, self._sandbox.reserve_port(), self._start_timeout)
 
     def start_etcd(self) -> Process:
-        peer = Endpoint(self._sandbox.reserve_port()).url
+        peer = Endpoint(self._sandbox.reserve_port(), self.etcd.tls).url
+        tls = {
+            "cert-file": self._etcd_pair[0],
+            "key-file": self._etcd_pair[1],
+            "trusted-ca-file": self._etcd_ca_file,
+            "client-cert-auth": "true",
+        }
         defaults = {
+            **tls,
+            **{f"peer-{flag}": value for flag, value in tls.items()},
             "data-dir": self._folder / "etcd",
             "listen-client-urls": self.etcd.url,
             "advertise-client-urls": self.etcd.url,
@@ -83,6 +97,9 @@ class Servers:
             "advertise-address": "127.0.0.1",
             "endpoint-reconciler-type": "none",  # Endpoints may not hold a loopback address
             "etcd-servers": self.etcd.url,
+            "etcd-cafile": self._etcd_ca_file,
+            "etcd-certfile": self._etcd_pair[0],
+            "etcd-keyfile": self._etcd_pair[1],
             "cert-dir": self._folder,
             "client-ca-file": self._ca_file,
             "authorization-mode": "RBAC",
