@@ -93,7 +93,8 @@ class _Builder:
             schema = {key: value for key, value in schema.items() if key != "nullable"}
         if description := self._docstrings.find(declared.owner, declared.name):
             schema = schema | {"description": description}
-        if declared.has_default and not _is_required(declared) and (value := declared.default()) is not None:
+        is_published = declared.has_default and not declared.varies and not _is_required(declared)
+        if is_published and (value := declared.default()) is not None:
             default = codec.encode(value, ((None, Root(declared.owner.__name__)), declared.wire_name))
             # These only say how absence reads; stored, they would have to pass the field's own limits.
             empty_kind = isinstance(value, Resource) and default.keys() <= {"apiVersion", "kind"}

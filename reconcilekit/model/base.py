@@ -10,11 +10,13 @@ import difflib
 import functools
 import typing
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform, overload
 
 import attrs
 
 from reconcilekit.model.codecs import Codec, codec_for, copy_json
+from reconcilekit.model.factories import is_built_in, is_constant
 from reconcilekit.model.fields import Rule, camel_case, field, options_of
 from reconcilekit.model.location import FieldError, Location, Root, field_error
 from reconcilekit.model.merge_patch import Json, containers_in, same_json
@@ -37,6 +39,12 @@ class ModelField:
         self.options = options_of(attribute)
         self.wire_name = self.options.name or camel_case(attribute.name)
         self.has_default = attribute.default is not attrs.NOTHING
+        self.factory: Callable[[], Any] | None = getattr(attribute.default, "factory", None)
+
+    @functools.cached_property
+    def varies(self) -> bool:
+        """Whether the default may differ from one object to the next, so that each must carry its own."""
+        return not (self.factory is None or is_built_in(self.owner) or is_constant(self.factory))
 
     @functools.cached_property
     def type(self) -> Any:
@@ -58,7 +66,7 @@ class ModelField:
         default: Any = self.attribute.default
         if type(default) in _IMMUTABLE:
             return default
-        return default.factory() if hasattr(default, "factory") else copy.deepcopy(default)
+        return self.factory() if self.factory else copy.deepcopy(default)
 
     def read(self, raw: Any, location: Location) -> Any:
         """The Python value of `raw`, where None stands for absent."""
@@ -90,6 +98,8 @@ class ModelField:
             return self
         value = instance._data.get(self.wire_name)
         if type(value) not in self.codec.as_is:
+            if value is None and self.varies:
+                instance._assigned |= {self.name}
             value = self.read(value, (instance._location or instance._become_root(), self.wire_name))
         instance.__dict__[self.name] = value
         return value
@@ -111,6 +121,7 @@ class Model:
     """
 
     _fields: ClassVar[dict[str, ModelField]] = {}
+    _varying_fields: ClassVar[list[ModelField]]
     _rules: ClassVar[tuple[Rule, ...]] = ()
     _remembered: ClassVar[tuple[str, ...]] = ()
 
@@ -122,6 +133,8 @@ class Model:
     def __init__(self, **values: Any) -> None:
         if snapshot := values.pop("_snapshot", None):
             self.__dict__.update(snapshot.memory, _data=snapshot.wire)
+        else:
+            values |= {each.name: each.default() for each in _varying(type(self)) if each.name not in values}
         for name in values:
             if name not in self._fields:
                 raise TypeError(self._no_such_field(name))
@@ -130,7 +143,8 @@ class Model:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any], /) -> Self:
         """An instance with this wire form, as `json.loads` or a YAML loader gives it."""
-        return cls._wrap(_FREE_FORM_OBJECT.encode(dict(data), (None, Root(cls.__name__))))
+        instance = cls._wrap(_FREE_FORM_OBJECT.encode(dict(data), (None, Root(cls.__name__))))
+        return cls._wrap(instance._wire()) if _draw_defaults(instance) else cls._wrap(instance._data)
 
     def to_dict(self) -> dict[str, Any]:
         """The wire form, as a private copy."""
@@ -249,6 +263,27 @@ class Model:
 
 
 _EDITABLE = (Model, list, dict)
+
+
+def _varying(cls: type[Model]) -> list[ModelField]:
+    if "_varying_fields" not in vars(cls):
+        cls._varying_fields = [each for each in cls._fields.values() if each.varies]
+    return cls._varying_fields
+
+
+def _draw_defaults(value: Any) -> bool:
+    """Fill in the absent fields whose default varies, at any depth, and say whether there were any."""
+    if isinstance(value, list | dict):
+        return any(list(map(_draw_defaults, value.values() if isinstance(value, dict) else value)))
+    if not isinstance(value, Model) or is_built_in(type(value)):
+        return False
+    drawn = False
+    for each in value._fields.values():
+        raw = value._data.get(each.wire_name)
+        if isinstance(raw, list | dict) or (raw is None and each.varies):
+            with suppress(FieldError):
+                drawn |= _draw_defaults(getattr(value, each.name)) or raw is None
+    return drawn
 
 
 class _ModelCodec(Codec):

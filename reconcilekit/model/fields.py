@@ -70,7 +70,8 @@ def field(
     """Declare a field of a model.
 
     `default` or `factory` gives what an absent field reads as; it is not sent unless it is assigned or
-    changed. A model class as the factory gives an empty instance. `name` is the key on the wire, camelCase of
+    changed. A factory that is not constant, such as a clock, is the exception: its value is sent with each
+    object. A model class as the factory gives an empty instance. `name` is the key on the wire, camelCase of
     the Python name by default. `repr=False` keeps a secret out of `repr`.
 
     The rest only shapes the CRD, so it is the API server that enforces it. A field is `required` there if it

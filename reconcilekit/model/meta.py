@@ -5,6 +5,7 @@ from typing import Any
 
 from reconcilekit.model.base import Model, model
 from reconcilekit.model.fields import field
+from reconcilekit.model.location import root_of
 
 __all__ = [
     "Condition",
@@ -14,8 +15,6 @@ __all__ = [
     "ObjectMeta",
     "OwnerReference",
 ]
-
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 CONDITION_REASON = r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"
 LONGEST_CONDITION_MESSAGE = 32768
@@ -65,12 +64,14 @@ class ObjectMeta(Model):
     finalizers: list[str] = field(factory=list)
     managed_fields: list[ManagedFieldsEntry] = field(factory=list, repr=False)
 
-    def _show(self, name: str) -> str | None:
+    def _show(self, name: str, kind: str = "") -> str | None:
         text = super()._show(name)
-        # kubectl copies the whole object into this annotation, a Secret's values included.
-        if name == "annotations" and text and _LAST_APPLIED in text:
-            return repr(self.annotations | {_LAST_APPLIED: "<hidden>"})
-        return text
+        if name != "annotations" or text is None or not text.startswith("{"):
+            return text
+        # kubectl, kopf and others copy the whole object into an annotation, its hidden fields included.
+        is_secret = (kind or (self._location and root_of(self._location).name)) == "Secret"
+        hidden = [key for key, value in self.annotations.items() if is_secret or str(value).startswith('{"')]
+        return repr(self.annotations | dict.fromkeys(hidden, "<hidden>"))
 
 
 @model

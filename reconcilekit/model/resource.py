@@ -100,6 +100,14 @@ class Resource(Model):
         metadata = self.metadata
         return ObjectKey(namespace=metadata.namespace, name=metadata.name)
 
+    def _show(self, name: str) -> str | None:
+        text = super()._show(name)
+        # Metadata that was assigned does not know whose it is.
+        if name == "metadata" and text and isinstance(metadata := self.__dict__.get(name), ObjectMeta):
+            shown = metadata._show("annotations", self._root().name)
+            return text.replace(f"annotations={metadata._show('annotations')}", f"annotations={shown}")
+        return text
+
     def _root(self) -> Root:
         metadata = self._data.get("metadata")
         if metadata is None:
