@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any, Generic, TypeAlias
 
 import attrs
@@ -10,10 +11,12 @@ import structlog
 from prometheus_client import Counter
 
 from reconcilekit.client import ApiError, BadRequestError, InternalError, InvalidError, StatusCause
+from reconcilekit.errors import Error, public_message
 from reconcilekit.logs import get_logger
 from reconcilekit.model import FieldError
 from reconcilekit.model.kinds import KindView, R
 from reconcilekit.model.merge_patch import Json
+from reconcilekit.runtime import dry_run_events
 from reconcilekit.runtime.worker import _BUGS
 from reconcilekit.tasks import resolved
 from reconcilekit.webhook.patching import json_patch, keep_unknown_fields
@@ -49,13 +52,16 @@ async def answer(body: bytes, judge: Judge, panics: Counter) -> Json:
     except msgspec.ValidationError as error:
         return refuse(BadRequestError(f"the review's request is malformed: {error}"), **echo)
     token = CURRENT.set(request)
-    with structlog.contextvars.bound_contextvars(
-        admission=request.uid, namespace=request.namespace, name=request.name
+    with (
+        structlog.contextvars.bound_contextvars(
+            admission=request.uid, namespace=request.namespace, name=request.name
+        ),
+        dry_run_events() if request.dry_run else nullcontext(),
     ):
         try:
             response = {"allowed": True, "status": {"code": 200}} | await judge(request.operation, given)
         except Exception as error:
-            response = _refusal(_as_api_error(error, panics))
+            response = _refusal(_as_api_error(error, panics, request.uid))
         finally:
             CURRENT.reset(token)
     if request.warnings:
@@ -98,12 +104,12 @@ class Validating(Generic[R]):
     async def __call__(self, operation: str, request: Json) -> Json:
         if operation == "DELETE" and self.on_delete:
             obj = _read(self.view, request, "oldObject")
-            _raise_problems(obj, await resolved(self.on_delete(obj)))
+            await _validate(self.on_delete, obj)
         elif operation in ("CREATE", "UPDATE"):
             for validator in self.validators:
                 obj = _read(self.view, request, "object")
                 old = _read(self.view, request, "oldObject") if operation == "UPDATE" else None
-                _raise_problems(obj, await resolved(validator(obj, old)))
+                await _validate(validator, obj, old)
         return {}
 
 
@@ -119,8 +125,12 @@ def _read(view: KindView[R], request: Json, key: str) -> R:
     return view.cls._wrap(data)
 
 
-def _raise_problems(obj: Any, result: Any) -> None:
-    problems = [] if result is None else list(result) if isinstance(result, Iterable) else [result]
+async def _validate(validator: Callable[..., Any], obj: Any, *old: Any) -> None:
+    try:
+        result = await resolved(validator(obj, *old))
+        problems = [] if result is None else list(result) if isinstance(result, Iterable) else [result]
+    except ValueError as error:
+        raise error if isinstance(error, Error) else Error(str(error) or type(error).__name__) from None
     # So that `return False` cannot come to mean "allowed".
     if not all(isinstance(problem, FieldError) for problem in problems):
         raise TypeError(f"a validator raises, or returns FieldErrors or None; not a {type(result).__name__}")
@@ -130,17 +140,19 @@ def _raise_problems(obj: Any, result: Any) -> None:
         raise InvalidError(f'{obj.gvk.kind} "{obj.metadata.name}" is invalid: {listed}', causes=tuple(causes))
 
 
-def _as_api_error(error: Exception, panics: Counter) -> ApiError:
+def _as_api_error(error: Exception, panics: Counter, uid: str) -> ApiError:
     if isinstance(error, ApiError):
         return error
     if isinstance(error, FieldError):
         return BadRequestError(str(error))
+    message = public_message(error, log_id=uid)
+    if not isinstance(error, Error):
+        log.error("an admission handler failed", exc_info=error)
+        message = f"the webhook failed with {message}"
     if isinstance(error, _BUGS):
         panics.inc()
-        log.error("an admission handler failed", exc_info=error)
-        # The message goes to whoever made the request, so the details stay in the log.
-        return InternalError(f"the webhook failed with {type(error).__name__}; see the operator's log")
-    return ApiError(str(error) or type(error).__name__, code=403, reason="Forbidden")
+        return InternalError(message)
+    return ApiError(message, code=403, reason="Forbidden")
 
 
 def _refusal(error: ApiError) -> Json:

@@ -1,5 +1,6 @@
 """Converts between the versions of a kind through one hub, so that N versions take N - 1 pairs of functions."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -7,13 +8,15 @@ import attrs
 import msgspec
 from prometheus_client import Counter
 
+from reconcilekit.errors import Error, public_message
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, Resource, definition_of
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.runtime.worker import _BUGS
 from reconcilekit.tasks import resolved
+from reconcilekit.webhook.deep_parts import DeepParts
 
-__all__ = ["ConversionReview", "Converter", "Spoke"]
+__all__ = ["Converter", "Spoke"]
 
 log = get_logger(__name__)
 
@@ -21,6 +24,7 @@ H = TypeVar("H", bound=Resource)
 S = TypeVar("S", bound=Resource)
 
 _MAPS = ("labels", "annotations")
+_LARGEST_OBJECT = 7 * 2**20
 
 
 @attrs.frozen
@@ -43,12 +47,26 @@ class Spoke(Generic[S, H]):
 class _Request(msgspec.Struct):
     uid: str
     desired: str = msgspec.field(name="desiredAPIVersion")
-    objects: list[Any] | None = None
+    objects: msgspec.Raw = msgspec.field(default_factory=lambda: msgspec.Raw(b"null"))
 
 
-class ConversionReview(msgspec.Struct, rename="camel"):
+class _Review(msgspec.Struct, rename="camel"):
     request: _Request
     api_version: str = "apiextensions.k8s.io/v1"
+
+
+class _TypeMeta(msgspec.Struct, rename="camel", gc=False):
+    api_version: str
+    kind: str
+
+
+def _split(objects: msgspec.Raw) -> list[msgspec.Raw]:
+    """Decoded all at once, a long list would take many times its size."""
+    try:
+        msgspec.json.decode(objects, type=list[_TypeMeta] | None)
+    except msgspec.ValidationError as error:
+        raise Error(f"the review's objects are malformed: {error}") from None
+    return msgspec.json.decode(objects, type=list[msgspec.Raw] | None) or []
 
 
 class Converter:
@@ -75,36 +93,51 @@ class Converter:
         self._spokes.update(zip(others, spokes, strict=True))
         return versions
 
-    async def answer(self, review: ConversionReview) -> Json:
+    async def answer(self, body: bytes) -> bytes:
+        """Raises `msgspec.DecodeError`, or `UnicodeError`, if the body is no ConversionReview."""
+        deep = DeepParts()
+        try:
+            review = msgspec.json.decode(body, type=_Review)
+        except RecursionError:
+            review = msgspec.json.decode(deep.set_aside(body), type=_Review)
         request = review.request
         try:
-            converted = [await self._convert(data, request.desired) for data in request.objects or ()]
+            objects = _split(request.objects)
+            converted = [await self._convert_text(text, request.desired, deep) for text in objects]
             response = {"convertedObjects": converted, "result": {"status": "Success"}}
         except Exception as error:
-            message = str(error) or type(error).__name__
-            if is_bug := isinstance(error, _BUGS):
+            if isinstance(error, _BUGS):
                 self._panics.inc()
-                message = f"the conversion failed with {type(error).__name__}; see the operator's log"
-            log.error("a conversion failed", error=str(error), exc_info=error if is_bug else None)
+            traceback = None if isinstance(error, Error) else error
+            log.error("a conversion failed", conversion=request.uid, error=str(error), exc_info=traceback)
+            message = f"the conversion failed: {public_message(error, log_id=request.uid)}"
             response = {"result": {"status": "Failure", "message": message}}
         reply = {"apiVersion": review.api_version, "kind": "ConversionReview"}
-        return reply | {"response": {"uid": request.uid, **response}}
+        return msgspec.json.encode(reply | {"response": {"uid": request.uid, **response}})
 
-    async def _convert(self, data: Any, desired: str) -> Json:
-        if not isinstance(data, dict):
-            raise ValueError(f"a {type(data).__name__} is not an object")
-        source = GroupVersionKind.parse(str(data.get("apiVersion", "")), str(data.get("kind", "")))
+    async def _convert_text(self, text: msgspec.Raw, desired: str, deep: DeepParts) -> msgspec.Raw:
+        await asyncio.sleep(0)  # A long list must not hold up the Lease, or outlive its caller.
+        if len(text) > _LARGEST_OBJECT:
+            raise Error(f"an object is larger than {_LARGEST_OBJECT >> 20} MiB")
+        try:
+            converted = await self._convert(msgspec.json.decode(text), desired)
+        except RecursionError:
+            converted = await self._convert(msgspec.json.decode(deep.set_aside(bytes(text))), desired)
+        return msgspec.Raw(deep.put_back(msgspec.json.encode(converted)))
+
+    async def _convert(self, data: Json, desired: str) -> Json:
+        source = GroupVersionKind.parse(data["apiVersion"], data["kind"])
         target = GroupVersionKind.parse(desired, source.kind)
         hub = self._hubs.get(source.group_kind)
         for gvk in (source, target):
             if hub is None or (gvk != definition_of(hub).gvk and gvk not in self._spokes):
-                raise ValueError(f"{gvk} has no conversion; pass it to WebhookServer.convert")
+                raise Error(f"{gvk} has no conversion; pass it to WebhookServer.convert")
         assert hub is not None
         if source != target and (spoke := self._spokes.get(source)):
             data = await _step(spoke.to_hub, spoke.kind, hub, data)
         if source != target and (spoke := self._spokes.get(target)):
             data = await _step(spoke.from_hub, hub, spoke.kind, data)
-        return dict(data)
+        return data
 
 
 async def _step(

@@ -1,76 +1,118 @@
-"""The HTTP side of webhooks: bodies, their limits, and the metrics of each path."""
+"""The HTTP side of webhooks: bodies, their limits, the metrics of each path, and the reviews in flight."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeAlias
 
 import msgspec
 import structlog
 from aiohttp import web
-from aiohttp.typedefs import Handler
 from prometheus_client import Counter
 
-from reconcilekit.client import BadRequestError, RequestEntityTooLargeError
+from reconcilekit.client import ApiError, BadRequestError, RequestEntityTooLargeError
+from reconcilekit.logs import get_logger
 from reconcilekit.metrics import Metrics
-from reconcilekit.model.merge_patch import Json
 from reconcilekit.webhook.admission import Judge, answer, refuse
-from reconcilekit.webhook.conversion import ConversionReview, Converter
+from reconcilekit.webhook.conversion import Converter
 
-__all__ = ["admission_route", "conversion_route", "measured"]
+log = get_logger(__name__)
 
 # Two objects of the API server's own limit of 3 MiB, and the rest of a review.
-_TOO_LARGE = 7 * 2**20
+_ADMISSION_MIB = 7
+# One review holds every object of a list.
+_CONVERSION_MIB = 128
+# The API server waits no longer than this for any webhook.
+_LONGEST_REVIEW = 30
 
-_Route = Callable[[web.Request], Awaitable[web.Response]]
+Read: TypeAlias = Callable[[int], Awaitable[bytes]]
+"""Gives a request's body, if that is JSON of less than so many MiB. Otherwise it raises an `ApiError`."""
+Route: TypeAlias = Callable[[Read], Awaitable[tuple[int, bytes]]]
 
 
-def admission_route(judge: Judge, panics: Counter) -> _Route:
-    async def route(request: web.Request) -> web.Response:
+def admission_route(judge: Judge, panics: Counter) -> Route:
+    async def route(read: Read) -> tuple[int, bytes]:
         try:
-            await request.content.readexactly(_TOO_LARGE)
-        except asyncio.IncompleteReadError as whole:
-            body = whole.partial
-        else:
-            return _reply(refuse(RequestEntityTooLargeError("a review must be smaller than 7 MiB")))
-        if request.content_type != "application/json":
-            return _reply(refuse(BadRequestError(f"expected application/json, not {request.content_type}")))
-        return _reply(await answer(body, judge, panics))
+            review = await answer(await read(_ADMISSION_MIB), judge, panics)
+        except ApiError as error:
+            review = refuse(error)
+        return 200, msgspec.json.encode(review)
 
     return route
 
 
-def conversion_route(converter: Converter) -> _Route:
-    async def route(request: web.Request) -> web.Response:
+def conversion_route(converter: Converter) -> Route:
+    async def route(read: Read) -> tuple[int, bytes]:
         try:
-            # No limit: one review holds every object of a list.
-            review = msgspec.json.decode(await request.content.read(), type=ConversionReview)
-        except (ValueError, RecursionError) as error:
-            return web.Response(status=400, text=f"the body is not a ConversionReview: {error}")
-        return _reply(await converter.answer(review))
+            return 200, await converter.answer(await read(_CONVERSION_MIB))
+        except ApiError as error:
+            status, why = error.code, error.message
+        except ValueError as error:
+            status, why = 400, f"the body is not a ConversionReview: {error}"
+        log.warning("could not read a ConversionReview", error=why)
+        return status, why.encode()
 
     return route
 
 
-def measured(path: str, route: _Route, metrics: Metrics) -> Handler:
+def measured(path: str, route: Route, metrics: Metrics) -> Route:
     latency, in_flight = metrics.webhook_latency.labels(path), metrics.webhooks_in_flight.labels(path)
     for code in ("200", "500"):
         metrics.webhook_requests.labels(path, code)
 
-    async def handle(request: web.Request) -> web.Response:
+    async def handle(read: Read) -> tuple[int, bytes]:
         status = 500
-        try:
-            with (
-                latency.time(),
-                in_flight.track_inprogress(),
-                structlog.contextvars.bound_contextvars(webhook=path),
-            ):
-                response = await route(request)
-            status = response.status
-            return response
-        finally:
-            metrics.webhook_requests.labels(path, str(status)).inc()
+        with (
+            latency.time(),
+            in_flight.track_inprogress(),
+            structlog.contextvars.bound_contextvars(webhook=path),
+        ):
+            try:
+                status, body = await route(read)
+                return status, body
+            except asyncio.CancelledError:
+                log.warning("a review was cancelled, because its caller would wait no longer")
+                raise
+            finally:
+                metrics.webhook_requests.labels(path, str(status)).inc()
 
     return handle
 
 
-def _reply(review: Json) -> web.Response:
-    return web.Response(body=msgspec.json.encode(review), content_type="application/json")
+def application(routes: Mapping[str, Route]) -> web.Application:
+    in_flight: set[asyncio.Task[Any]] = set()
+
+    async def handle(request: web.Request) -> web.Response:
+        task = asyncio.current_task()
+        assert task
+        in_flight.add(task)
+        try:
+            status, body = await routes[request.path](lambda mib: _read(request, mib))
+        finally:
+            in_flight.discard(task)
+        return web.Response(
+            status=status, body=body, content_type="application/json" if status == 200 else "text/plain"
+        )
+
+    async def finish_reviews(app: web.Application) -> None:
+        if in_flight:
+            await asyncio.wait(set(in_flight), timeout=_LONGEST_REVIEW)
+
+    app = web.Application(handler_args={"handler_cancellation": True})
+    app.add_routes(web.post(path, handle) for path in routes)
+    app.on_shutdown.append(finish_reviews)
+    return app
+
+
+async def _read(request: web.Request, mib: int) -> bytes:
+    # aiohttp inflates a compressed body piece by piece, so the limit holds for what it becomes.
+    chunks, size = [], 0
+    try:
+        async for chunk in request.content.iter_any():
+            if (size := size + len(chunk)) >= mib * 2**20:
+                raise RequestEntityTooLargeError(f"a review must be smaller than {mib} MiB")
+            chunks.append(chunk)
+    except web.RequestPayloadError:
+        raise BadRequestError("the body does not have the encoding that its headers name") from None
+    if request.content_type != "application/json":
+        raise BadRequestError(f"expected application/json, not {request.content_type}")
+    return b"".join(chunks)

@@ -9,8 +9,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from aiohttp import web
-
 from reconcilekit.model import definition_of
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.runtime import Manager
@@ -22,7 +20,7 @@ from reconcilekit.webhook.admission import Defaulter, Defaulting, Judge, Problem
 from reconcilekit.webhook.certificates import CertificateWatcher
 from reconcilekit.webhook.conversion import Converter, H, Spoke
 from reconcilekit.webhook.registration import CONVERSION_PATH, AdmissionHook, Registration
-from reconcilekit.webhook.routes import admission_route, conversion_route, measured
+from reconcilekit.webhook.routes import Route, admission_route, application, conversion_route, measured
 
 __all__ = ["CERTIFICATES", "WebhookServer"]
 
@@ -45,8 +43,8 @@ class WebhookServer:
         self._reload_interval = timedelta(seconds=10)
         self._registration = Registration()
         self._converter = Converter(self._metrics.conversion_panics)
-        self._routes: dict[str, web.RouteDef] = {}
-        self._listening = False
+        self._routes: dict[str, Route] = {}
+        self._listening = self._is_in_process = False
         manager._webhooks = self
         manager.add_ready_check("webhooks", self._check_ready)
 
@@ -112,7 +110,8 @@ class WebhookServer:
     ) -> None:
         """Call each `validator(obj, old)` in turn on create and update, and `on_delete(obj)` on delete.
 
-        Each refuses by raising, or by returning `FieldError`s. The rest is as for `default`.
+        Each refuses by raising a `ValueError` or an `Error`, or by returning `FieldError`s.
+        The rest is as for `default`.
         """
         view = view_of(kind)
         operations = (["CREATE", "UPDATE"] if validators else []) + (["DELETE"] if on_delete else [])
@@ -129,7 +128,7 @@ class WebhookServer:
         conversions[f"{definition.plural}.{definition.gvk.group}"] = versions
 
     def _check_ready(self) -> None:
-        if self._routes and not self._listening:
+        if self._routes and not (self._listening or self._is_in_process):
             raise RuntimeError("the webhook server is not listening")
 
     def _add(
@@ -160,7 +159,7 @@ class WebhookServer:
             )
         )
 
-    def _route(self, path: str, route: Any) -> None:
+    def _route(self, path: str, route: Route) -> None:
         # The API server takes no other path for a webhook behind a Service.
         if not re.fullmatch(r"(/[a-z0-9]([a-z0-9.-]*[a-z0-9])?)+", path):
             raise ValueError(f"{path!r} is not a webhook path; write one like /check-widgets, in lower case")
@@ -168,20 +167,24 @@ class WebhookServer:
             raise ValueError(
                 f"{path} is served already; pass all its functions in one call, or another path="
             )
-        self._routes[path] = web.post(path, measured(path, route, self._metrics))
+        self._routes[path] = measured(path, route, self._metrics)
 
     def _check_not_started(self) -> None:
         if self._manager._started:
             raise RuntimeError("webhooks must be registered and configured before the Manager starts")
 
+    def _serve_in_process(self) -> Mapping[str, Route]:
+        """For an API server in this process, which needs no socket and no certificate."""
+        self._is_in_process = True
+        return self._routes
+
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            if self._routes:
+            if self._routes and not self._is_in_process:
                 folder = self._cert_dir or Path(tempfile.gettempdir(), CERTIFICATES)
                 watcher = CertificateWatcher(folder, self._client_ca, self._metrics)
-                app = web.Application()
-                app.add_routes(self._routes.values())
+                app = application(self._routes)
                 self._address = await _listen(stack, "webhooks", app, self._address, watcher.context)
                 await stack.enter_async_context(in_background(lambda: watcher.run(self._reload_interval)))
                 stack.callback(setattr, self, "_listening", False)

@@ -2,8 +2,10 @@
 
 import asyncio
 import base64
+import gzip
 import json
 import ssl
+import subprocess
 import tempfile
 from datetime import timedelta
 
@@ -16,6 +18,7 @@ from hypothesis import strategies as st
 from reconcilekit import (
     ConfigError,
     ConflictError,
+    Error,
     FieldError,
     Manager,
     Model,
@@ -26,7 +29,7 @@ from reconcilekit import (
     model,
     resource,
 )
-from reconcilekit.api.core.v1 import ConfigMap, Pod
+from reconcilekit.api.core.v1 import Pod
 from reconcilekit.model import undeclared
 from reconcilekit.model.merge_patch import same_json
 from reconcilekit.testing.backends import MemoryBackend
@@ -58,7 +61,7 @@ class Rig:
         self.authority.issue_server().write(folder, "tls")
         self.tls = ssl.create_default_context(cadata=self.authority.certificate.decode())
 
-    async def post(self, path, body, content_type="application/json"):
+    async def post(self, path, body, content_type="application/json", **headers):
         url, data = f"https://127.0.0.1:{self.server.address[1]}{path}", body
         if not isinstance(body, bytes):
             data = json.dumps(body).encode()
@@ -68,7 +71,7 @@ class Rig:
 
         async with (
             aiohttp.request(
-                "POST", url, data=chunks(), headers={"Content-Type": content_type}, ssl=self.tls
+                "POST", url, data=chunks(), headers={"Content-Type": content_type, **headers}, ssl=self.tls
             ) as reply,
         ):
             return reply.status, await reply.text()
@@ -189,6 +192,7 @@ async def test_validators_get_what_each_operation_has_and_can_read_the_request(r
     ("outcome", "code", "message"),
     [
         (ValueError("too big"), 403, "too big"),
+        (Error("no quota"), 403, "no quota"),
         (ConflictError("busy"), 409, "busy"),
         ([FieldError("spec.size", "is odd")], 422, "spec.size: is odd"),
         (KeyError("hunter2"), 500, "failed with KeyError;"),
@@ -345,12 +349,6 @@ async def test_webhooks_are_served_until_the_caches_have_stopped(rig, monkeypatc
     assert [answer["allowed"] for answer in answers] == [True, True]
 
 
-async def test_an_operator_with_webhooks_still_runs_in_memory(cluster):
-    await cluster.start(lambda manager: WebhookServer.of(manager).validate(ConfigMap, never_shrinks))
-    await cluster.settle()
-    assert await cluster.client.list(ConfigMap) == []
-
-
 @pytest.mark.parametrize("theirs", [{"annotations": {"theirs": "1"}}, {}])
 async def test_a_conversion_can_keep_a_field_in_an_annotation_beside_the_users_own(rig, theirs):
     def downgrade(hub):
@@ -367,3 +365,128 @@ async def test_a_conversion_can_keep_a_field_in_an_annotation_beside_the_users_o
     assert there["metadata"]["annotations"] == {"color": "red", **theirs.get("annotations", {})}
     assert back["metadata"].get("annotations", {}) == theirs.get("annotations", {})
     assert back["spec"] == sent["spec"]
+
+
+@pytest.mark.parametrize(
+    ("path", "error"),
+    [
+        (VALIDATE, subprocess.TimeoutExpired(["check", "--password=hunter2"], 5)),
+        (VALIDATE, ExceptionGroup("hunter2", [OSError("hunter2")])),
+        (MUTATE, ValueError("hunter2")),
+        ("/convert", ValueError("hunter2")),
+    ],
+)
+async def test_an_unexpected_error_is_published_as_an_id_that_finds_its_log_line(rig, caplog, path, error):
+    def fail(*objects):
+        raise error
+
+    rig.server.default(Gadget, fail)
+    rig.server.validate(Gadget, fail)
+    rig.server.convert(Gadget, Spoke(GadgetV1beta1, to_hub=fail, from_hub=fail))
+    body = conversion("v1beta1", gadget()) if path == "/convert" else review(obj=gadget())
+    body["request"]["uid"] = "id-1234"
+    async with rig.manager.running():
+        _, text = await rig.post(path, body)
+    assert "hunter2" not in text
+    assert (
+        f"{type(getattr(error, 'exceptions', [error])[0]).__name__}; see the operator's log for id-1234"
+        in text
+    )
+    (line,) = (record for record in caplog.records if record.levelname == "ERROR")
+    assert "id-1234" in line.getMessage()
+    assert "hunter2" in caplog.text
+
+
+@model
+class Port(Model):
+    name: str | None = None
+    number: int = 80
+    protocol: str | None = None
+
+
+@resource("hooks.example.com/v1")
+class Door(Resource):
+    ports: list[Port] = field(factory=list)
+    keyed: list[Port] = field(factory=list, list_map_keys=["number"])
+
+
+def copied(port, **changes):
+    return Port(**{"name": port.name, "number": port.number} | changes)
+
+
+@pytest.mark.parametrize(
+    ("key", "rebuild", "kept"),
+    [
+        ("ports", lambda ports: [copied(port) for port in ports], [0, 1, 2]),
+        ("ports", lambda ports: [copied(port, protocol="TCP") for port in reversed(ports)], [2, 1, 0]),
+        ("ports", lambda ports: [Port(name="new", number=9), copied(ports[1], number=8)], [None, 1]),
+        ("ports", lambda ports: [copied(port, name=f"tcp-{port.name}") for port in ports], [0, 1, 2]),
+        ("ports", lambda ports: [copied(ports[0]), *ports], [None, 0, 1, 2]),
+        ("keyed", lambda ports: [Port(number=3), Port(number=9), Port(name="b")], [2, None, 0]),
+    ],
+)
+async def test_each_item_of_a_rebuilt_list_keeps_its_own_unknown_fields(rig, key, rebuild, kept):
+    rig.server.default(Door, lambda door, old: setattr(door, key, rebuild(getattr(door, key))), path="/door")
+    ports = [{"name": "web", "tls": 0}, {"name": "ssh", "number": 22, "tls": 1}, {"number": 3, "tls": 2}]
+    sent = gadget() | {"kind": "Door", key: ports}
+    async with rig.manager.running():
+        answer = await rig.ask("/door", review(obj=sent))
+    patched = jsonpatch.apply_patch(sent, json.loads(base64.b64decode(answer["patch"])))
+    assert [port.get("tls") for port in patched[key]] == kept
+
+
+async def test_a_conversion_review_has_limits_that_compression_does_not_get_past(rig):
+    rig.server.convert(Gadget, *SPOKES)
+    good, zipped = json.dumps(conversion("v1beta1", gadget(size=12))).encode(), {"Content-Encoding": "gzip"}
+    async with rig.manager.running():
+        assert (await rig.ask("/convert", gzip.compress(good), **zipped))["result"] == {"status": "Success"}
+        huge = gzip.compress(good.ljust(128 * 2**20), 1)
+        assert await rig.post("/convert", huge, **zipped) == (413, "a review must be smaller than 128 MiB")
+        assert (await rig.post("/convert", b'{"request": {"a": ' + b"[" * 100_000))[0] == 400
+        answer = await rig.ask("/convert", conversion("v1beta1", gadget(color="a" * 7 * 2**20)))
+        assert answer["result"]["message"].endswith("an object is larger than 7 MiB")
+
+
+async def test_a_conversion_fails_rather_than_store_a_stand_in_for_a_deep_part(rig):
+    def downgrade(hub):
+        return GadgetV1beta1(metadata=ObjectMeta(annotations={"spec": json.dumps(hub.spec.to_dict())}))
+
+    rig.server.convert(Gadget, Spoke(GadgetV1beta1, to_hub=id, from_hub=downgrade))
+    body = json.dumps(conversion("v1beta1", gadget(deep="DEEP"))).replace(
+        '"DEEP"', "[" * 20_000 + "]" * 20_000
+    )
+    async with rig.manager.running():
+        assert "not turned into text" in (await rig.ask("/convert", body.encode()))["result"]["message"]
+
+
+async def test_a_stopping_manager_answers_the_reviews_in_flight(rig):
+    asked = asyncio.Event()
+
+    async def slow(obj, old):
+        asked.set()
+        await asyncio.sleep(2.5)  # Longer than aiohttp itself would wait.
+
+    rig.server.validate(Gadget, slow)
+    async with rig.manager.running():
+        answer = asyncio.create_task(rig.ask(VALIDATE, review(obj=gadget())))
+        await asked.wait()
+    assert (await answer)["allowed"]
+
+
+async def test_a_stopping_manager_does_not_wait_for_a_review_whose_caller_has_left(rig):
+    asked, ended = asyncio.Event(), []
+
+    async def hang(obj, old):
+        asked.set()
+        try:
+            await asyncio.Future()
+        finally:
+            ended.append(True)
+
+    rig.server.validate(Gadget, hang)
+    async with rig.manager.running():
+        caller = asyncio.create_task(rig.ask(VALIDATE, review(obj=gadget())))
+        await asked.wait()
+        asyncio.get_running_loop().call_later(0.2, caller.cancel)
+    assert ended
+    assert caller.cancelled()
