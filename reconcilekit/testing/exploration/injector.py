@@ -78,25 +78,36 @@ class Injector:
         compete: Callable[[], None] | None = None,
     ) -> T:
         """One write of the operator, to a cluster or to an outside system."""
-        self.writes += 1
-        faults = self.reach("write", "crash", "fail", "lose", *(["conflict"] if compete else []))
+        faults = self.begin_write(what, compete)
         if "fail" in faults:
-            self.timeline.note("FAULT", f"{what} fails, and has no effect")
             return fail()
-        if compete and "conflict" in faults:
-            self.timeline.note("FAULT", f"another writer touches the object just before {what}")
-            compete()
         try:
             result = await commit()
         finally:
             self.on_write()
+        if not self.end_write(what, faults, lose):
+            await asyncio.Future()
+        return result
+
+    def begin_write(self, what: str, compete: Callable[[], None] | None = None) -> set[str]:
+        """The faults that strike this write."""
+        self.writes += 1
+        faults = self.reach("write", "crash", "fail", "lose", *(["conflict"] if compete else []))
+        if "fail" in faults:
+            self.timeline.note("FAULT", f"{what} fails, and has no effect")
+        elif compete and "conflict" in faults:
+            self.timeline.note("FAULT", f"another writer touches the object just before {what}")
+            compete()
+        return faults
+
+    def end_write(self, what: str, faults: set[str], lose: Callable[[], Exception]) -> bool:
+        """Whether the operator lives to hear the reply to a write that took effect."""
         if "crash" in faults:
             self.crash(f"before it hears the reply to {what}")
-            await asyncio.Future()
-        if "lose" in faults:
+        elif "lose" in faults:
             self.timeline.note("FAULT", f"{what} takes effect, but its reply is lost")
             raise lose()
-        return result
+        return "crash" not in faults
 
     async def hold(self) -> None:
         """Wait until the operator has done all that it can without the events, or for a few seconds."""

@@ -1,14 +1,19 @@
 """What an operator talks to beside its own cluster: a fake cloud, or a second cluster. Each run gets a fresh one."""
 
 import asyncio
-import functools
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from enum import Enum
 from fnmatch import fnmatchcase
-from typing import Any, Generic, NoReturn, TypeVar, cast
+from functools import partial
+from typing import Any, Generic, TypeVar, cast
 
 from reconcilekit.client import Client
 from reconcilekit.client.transport import Transport
+from reconcilekit.model import Model
 from reconcilekit.testing.control_plane.crds import CRDSource
 from reconcilekit.testing.exploration.injector import Injector
 from reconcilekit.testing.exploration.state import ClusterState
@@ -16,18 +21,21 @@ from reconcilekit.testing.exploration.state import ClusterState
 T = TypeVar("T")
 Part = TypeVar("Part")
 
+_NOT_FAKES = {*sys.stdlib_module_names, "reconcilekit"}
+
 
 def _connection_error(method: str) -> Exception:
     return ConnectionError(f"an injected failure of {method}")
 
 
 class OutsideSystem(Generic[T]):
-    """A fake whose async methods are fault points, and whose state is compared between runs.
+    """A fake whose methods, async or not, are fault points, and whose state is compared between runs.
 
     Args:
         factory: Makes the fake, once for each run. It outlives the operator's crashes.
         state: What of the fake must end alike in all runs, as dicts, lists, sets, dataclasses or attrs classes.
         reads: The methods that change nothing, as patterns such as `"describe_*"`. They can only fail.
+        local: The methods that make no request in the real client, as patterns. No fault touches them.
         error: Makes the exception of a failed call or a lost reply, given the method's name.
         name: What reports call it.
     """
@@ -39,14 +47,16 @@ class OutsideSystem(Generic[T]):
         *,
         state: Callable[[T], object],
         reads: Sequence[str] = (),
+        local: Sequence[str] = (),
         error: Callable[[str], Exception] = _connection_error,
         name: str = "cloud",
     ) -> None:
-        if isinstance(reads, str):
-            raise TypeError(f"reads takes a list: write reads=[{reads!r}]")
-        self.name = name
+        for option, patterns in (("reads", reads), ("local", local)):
+            if isinstance(patterns, str):
+                raise TypeError(f"{option} takes a list: write {option}=[{patterns!r}]")
+        self.name, self._local = name, local
         self._factory, self._state, self._reads, self._error = factory, state, reads, error
-        self._current: tuple[T, Injector] | None = None
+        self._current: tuple[T, Injector, asyncio.AbstractEventLoop] | None = None
 
     @property
     def fake(self) -> T:
@@ -59,49 +69,111 @@ class OutsideSystem(Generic[T]):
         return self.wrap(self.fake)
 
     def wrap(self, part: Part, /) -> Part:
-        """As `client`, for another object that acts on the fake, such as one service of a cloud."""
-        return cast(
-            Part, _Proxy(part, functools.partial(self._call, _during_a_run(self._current, self.name)[1]))
-        )
+        """As `client`, for a function or another object that acts on the fake, such as one that it returns."""
+        _, injector, loop = _during_a_run(self._current, self.name)
+
+        def faulty(method: str, function: Callable[..., Any]) -> Callable[..., Any]:
+            if _matches(method, self._local):
+                return function
+
+            async def call(*args: Any, **kwargs: Any) -> Any:
+                await asyncio.sleep(0)
+                if injector.is_down:
+                    raise ConnectionError("the operator has crashed")
+                with self._fault_point(injector, method) as crashed:
+                    result = await function(*args, **kwargs)
+                return await asyncio.Future() if crashed else result
+
+            def call_on_the_loop(*args: Any, **kwargs: Any) -> Any:
+                if not injector.is_down:
+                    with self._fault_point(injector, method):
+                        result = function(*args, **kwargs)
+                    if not injector.is_down:
+                        return result
+                # Blocking code cannot be left waiting for ever, and this gets past its `except Exception`.
+                raise asyncio.CancelledError("the operator has crashed")
+
+            if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inspect.unwrap(function)):
+                return call
+            return lambda *args, **kwargs: _on_the_loop(loop, partial(call_on_the_loop, *args, **kwargs))
+
+        if inspect.isroutine(part):
+            return cast(Part, faulty(part.__name__, part))
+        return part if type(part) is _Proxy else cast(Part, _Proxy(part, faulty))
 
     def _begin(self, injector: Injector) -> None:
-        self._current = self._factory(), injector
+        self._current = self._factory(), injector, asyncio.get_running_loop()
 
-    async def _call(self, injector: Injector, method: str, call: Callable[[], Awaitable[Any]]) -> Any:
-        await asyncio.sleep(0)
-        if injector.is_down:
-            raise ConnectionError("the operator has crashed")
-        what = f"{self.name}.{method}()"
-
-        def fail() -> NoReturn:
+    @contextmanager
+    def _fault_point(self, injector: Injector, method: str) -> Iterator[list[str]]:
+        """Surrounds one call. Afterwards, the list that it gives is not empty if the operator has crashed."""
+        what, crashes = f"{self.name}.{method}()", list[str]()
+        if _matches(method, self._reads):
+            if injector.reach("read", "fail"):
+                injector.timeline.note("FAULT", f"{what} fails")
+                raise self._error(method)
+            injector.timeline.note("read", what)
+            yield crashes
+            return
+        if "fail" in (faults := injector.begin_write(what)):
             raise self._error(method)
+        injector.timeline.note("operator", what)
+        try:
+            yield crashes
+        finally:
+            injector.on_write()
+        if not injector.end_write(what, faults, lambda: self._error(method)):
+            crashes.append(what)
 
-        async def commit() -> Any:
-            injector.timeline.note("operator", what)
-            return await call()
 
-        if not any(fnmatchcase(method, pattern) for pattern in self._reads):
-            return await injector.write(what, commit, fail=fail, lose=lambda: self._error(method))
-        if injector.reach("read", "fail"):
-            injector.timeline.note("FAULT", f"{what} fails")
-            fail()
-        injector.timeline.note("read", what)
-        return await call()
+def _matches(method: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(method, pattern) for pattern in patterns)
+
+
+def _on_the_loop(loop: asyncio.AbstractEventLoop, call: Callable[[], T]) -> T:
+    """Make a call from any thread. Faults are counted, and invariants checked, in the loop's alone."""
+    outcome: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    if asyncio._get_running_loop() is loop:
+        return call()
+    loop.call_soon_threadsafe(work)
+    return outcome.result()
 
 
 class _Proxy:
-    def __init__(self, target: object, through: Callable[[str, Callable[[], Any]], Awaitable[Any]]) -> None:
-        self.__target, self.__through = target, through
+    """Stands for a fake, and for each service that the fake holds in an attribute."""
+
+    def __init__(
+        self, target: object, faulty: Callable[[str, Callable[..., Any]], Callable[..., Any]]
+    ) -> None:
+        vars(self).update(_proxied=target, _faulty=faulty)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self._proxied)
 
     def __getattr__(self, name: str) -> Any:
-        member = getattr(self.__target, name)
-        if not inspect.iscoroutinefunction(member):
-            return member
+        member = getattr(self._proxied, name)
+        if callable(member) and not isinstance(member, type):
+            return self._faulty(name, member)
+        return _Proxy(member, self._faulty) if _is_service(member) else member
 
-        async def method(*args: Any, **kwargs: Any) -> Any:
-            return await self.__through(name, lambda: member(*args, **kwargs))
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._proxied, name, value)
 
-        return method
+
+def _is_service(value: object) -> bool:
+    own = (cls for cls in type(value).__mro__ if cls.__module__.partition(".")[0] not in _NOT_FAKES)
+    has_methods = any(
+        inspect.isfunction(each) and name[0] != "_" for cls in own for name, each in vars(cls).items()
+    )
+    return has_methods and not isinstance(value, Collection | Enum | Model)
 
 
 class OutsideCluster:
