@@ -13,11 +13,16 @@ import msgspec
 from reconcilekit.client.http import HttpTransport
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
 from reconcilekit.runtime import Manager
+from reconcilekit.tasks import resolved
 from reconcilekit.testing.calls import call_of, name_in
 from reconcilekit.testing.control_plane import ControlPlane
 from reconcilekit.testing.control_plane.crds import CRDSource, collect_crds
 from reconcilekit.testing.memory import MemoryServer
+from reconcilekit.testing.memory.builtin import CRDS
 from reconcilekit.testing.memory.schema import encode
+from reconcilekit.testing.memory.webhooks import AdmissionWebhook, Send, Service
+from reconcilekit.webhook import WebhookServer
+from reconcilekit.webhook.registration import CONVERSION_PATH
 
 _MERGE_PATCH = {"content-type": "application/merge-patch+json"}
 _JSON = {"content-type": "application/json"}
@@ -39,7 +44,26 @@ class MemoryBackend(MemoryServer):
             self.add_crd(crd)
 
     def install_webhooks(self, manager: Manager) -> None:
-        manager._webhooks = None  # This server calls none, so the Manager need not listen.
+        server = WebhookServer.of(manager)
+        routes, registration = server._serve_in_process(), server._registration
+
+        def sender(path: str) -> Send:
+            return lambda body: routes[path](lambda mib: resolved(body))
+
+        admission = [
+            AdmissionWebhook(
+                each["kind"].startswith("Mutating"), entry, sender(entry["clientConfig"]["path"])
+            )
+            for each in registration.configurations("memory", lambda path: {"path": path})
+            for entry in each["webhooks"]
+        ]
+        for name in registration.conversions:
+            if (crd := self.store.get(CRDS, "", name)) is None:
+                raise ValueError(f"install the CRD {name} before its conversion webhook, as with kinds=[...]")
+            registration.conversion_for(crd.obj, lambda path: {})  # Raises if a version has no Spoke.
+        service = Service(admission, dict.fromkeys(registration.conversions, sender(CONVERSION_PATH)))
+        self.writer.webhooks.services.append(service)
+        manager._resources.callback(self.writer.webhooks.services.remove, service)
 
     async def watches_are_current(self) -> bool:
         return True

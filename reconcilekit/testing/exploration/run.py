@@ -168,7 +168,9 @@ class _Run(TestCluster):
         return activity
 
     def _crash(self) -> None:
+        restarted = self._servers[""].writer.webhooks.expect_restart()
         self._restarts.append(asyncio.create_task(self._come_back()))
+        self._restarts[-1].add_done_callback(lambda _: restarted())
 
     async def _come_back(self) -> None:
         operators = self._operators

@@ -1,6 +1,7 @@
 """The two jobs of kube-controller-manager that operators lean on: garbage collection and emptying namespaces."""
 
 from collections import defaultdict, deque
+from collections.abc import Callable
 
 from reconcilekit.testing.memory.kinds import Json
 from reconcilekit.testing.memory.store import Change, Stored
@@ -8,9 +9,15 @@ from reconcilekit.testing.memory.writes import Writer
 
 
 class Collector:
-    """Notes what each write may have made collectable, and collects it when `run` is called."""
+    """Notes what each write may have made collectable, and collects it when `run` is called.
 
-    def __init__(self, writer: Writer) -> None:
+    A deletion that `needs_review` by a webhook stays in `unapproved` until `approve` is called for it.
+    """
+
+    def __init__(self, writer: Writer, needs_review: Callable[[Stored], bool]) -> None:
+        self.unapproved: dict[str, Stored] = {}
+        self._needs_review = needs_review
+        self._approved: set[str] = set()
         self._writer = writer
         self._store = writer.store
         self._by_uid = {stored.uid: stored for stored in self._store.everything()}
@@ -34,8 +41,24 @@ class Collector:
             elif stored.kind.resource == "namespaces":
                 self._empty_namespace(stored)
 
+    def approve(self, stored: Stored) -> None:
+        self._approved.add(stored.uid)
+        self._pending.append(stored.uid)
+        self._wake_if_deleting(self._store.get("namespaces", "", stored.namespace))
+        self.unapproved.pop(stored.uid, None)
+        self.run()
+        self._approved.discard(stored.uid)
+
+    def _delete(self, stored: Stored, options: Json) -> None:
+        if stored.uid in self._approved or not self._needs_review(stored):
+            self._writer.delete(stored, options)
+        else:
+            self.unapproved[stored.uid] = stored
+
     def _note(self, change: Change) -> None:
         stored = change.new
+        if self.unapproved.pop(stored.uid, None):
+            self._wake_if_deleting(self._store.get("namespaces", "", stored.namespace))
         for owner in _owners(change.old) if change.old else ():
             self._dependents[owner["uid"]].pop(stored.uid, None)
             self._wake_if_deleting(self._by_uid.get(owner["uid"]))
@@ -69,10 +92,10 @@ class Collector:
         if solid:
             self._store.put(stored.with_metadata(ownerReferences=solid))
         elif present and self._dependents[stored.uid]:
-            self._writer.delete(stored, {"propagationPolicy": "Foreground"})
+            self._delete(stored, {"propagationPolicy": "Foreground"})
         else:
             chosen = {"orphan", "foregroundDeletion"}.intersection(stored.metadata.get("finalizers", ()))
-            self._writer.delete(stored, {} if chosen else {"propagationPolicy": "Background"})
+            self._delete(stored, {} if chosen else {"propagationPolicy": "Background"})
 
     def _orphan_dependents(self, owner: Stored) -> None:
         for uid in list(self._dependents[owner.uid]):
@@ -93,7 +116,7 @@ class Collector:
     def _empty_namespace(self, namespace: Stored) -> None:
         for stored in list(self._store.everything(namespace.name)):
             if not stored.deleting:
-                self._writer.delete(stored, {"propagationPolicy": "Background"})
+                self._delete(stored, {"propagationPolicy": "Background"})
         finalizers = namespace.obj["spec"].get("finalizers", ())
         if "kubernetes" in finalizers and next(self._store.everything(namespace.name), None) is None:
             rest = [name for name in finalizers if name != "kubernetes"]

@@ -67,6 +67,8 @@ class ServedKind:
     update_needs_version: bool = False
     update_creates: bool = False
     needs_conversion_webhook: bool = False
+    storage: "ServedKind | None" = None
+    """The version in which objects are stored, unless that is this one."""
 
     @cached_property
     def api_version(self) -> str:
@@ -108,27 +110,32 @@ _SUBRESOURCES: Mapping[str, Json] = {
 }
 
 
-def kinds_of_crd(crd: Json) -> Iterator[ServedKind]:
+def kinds_of_crd(crd: Json) -> list[ServedKind]:
     spec = crd["spec"]
     by_webhook = spec.get("conversion", {}).get("strategy") == "Webhook"
-    for version in spec["versions"]:
-        if version["served"]:
-            subresources = version.get("subresources") or {}
-            yield ServedKind(
-                group=spec["group"],
-                version=version["name"],
-                kind=spec["names"]["kind"],
-                plural=spec["names"]["plural"],
-                namespaced=spec["scope"] == "Namespaced",
-                custom=True,
-                body_schema=version["schema"]["openAPIV3Schema"],
-                has_status="status" in subresources,
-                has_generation=True,
-                scale=subresources.get("scale"),
-                selectable=tuple(f["jsonPath"].lstrip(".") for f in version.get("selectableFields", ())),
-                update_needs_version=True,
-                needs_conversion_webhook=by_webhook and not version["storage"],
-            )
+
+    def kind_of(version: Json, storage: ServedKind | None) -> ServedKind:
+        subresources = version.get("subresources") or {}
+        return ServedKind(
+            group=spec["group"],
+            version=version["name"],
+            kind=spec["names"]["kind"],
+            plural=spec["names"]["plural"],
+            namespaced=spec["scope"] == "Namespaced",
+            custom=True,
+            body_schema=version["schema"]["openAPIV3Schema"],
+            has_status="status" in subresources,
+            has_generation=True,
+            scale=subresources.get("scale"),
+            selectable=tuple(f["jsonPath"].lstrip(".") for f in version.get("selectableFields", ())),
+            update_needs_version=True,
+            needs_conversion_webhook=by_webhook and not version["storage"],
+            storage=storage,
+        )
+
+    stored = next((kind_of(version, None) for version in spec["versions"] if version["storage"]), None)
+    served = (version for version in spec["versions"] if version["served"])
+    return [stored if stored and version["storage"] else kind_of(version, stored) for version in served]
 
 
 def value_at(obj: Any, path: str) -> Any:

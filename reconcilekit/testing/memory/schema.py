@@ -1,16 +1,17 @@
 """Pruning, defaulting and validation by a structural OpenAPI schema, as the server does for custom resources.
 
 JSON Schema libraries know neither the pruning nor the `x-kubernetes-` extensions, and report no field paths in
-the server's form. CEL rules are not evaluated.
+the server's form.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from reconcilekit.cel.functions import go_pattern
 from reconcilekit.client.errors import StatusCause
+from reconcilekit.testing.memory.formats import has_format
 from reconcilekit.testing.memory.kinds import FREE_FORM, METADATA, STRING, UNKNOWN, Schema
 from reconcilekit.testing.memory.refusals import bad_value, missing
 
@@ -23,7 +24,6 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "array": (list,),
     "object": (dict,),
 }
-_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)")
 _NO_VALUE = object()
 
 
@@ -47,13 +47,16 @@ def field_schema(schema: Schema, name: str) -> Schema | None:
     return FREE_FORM if additional or schema.get("x-kubernetes-preserve-unknown-fields") else None
 
 
-def conform(value: Any, schema: Schema, unknown: list[str], path: str = "") -> Any:
+def conform(value: Any, schema: Schema, unknown: list[str], path: str = "", *, defaults: bool = True) -> Any:
     """The value with its defaults, and without nulls or undeclared fields, whose paths go to `unknown`."""
     if schema is FREE_FORM:
         return value
     if isinstance(value, list):
         items = schema.get("items", UNKNOWN if schema is UNKNOWN else FREE_FORM)
-        return [conform(item, items, unknown, f"{path}[{index}]") for index, item in enumerate(value)]
+        return [
+            conform(item, items, unknown, f"{path}[{index}]", defaults=defaults)
+            for index, item in enumerate(value)
+        ]
     if not isinstance(value, dict):
         return int(value) if isinstance(value, float) and value.is_integer() else value
     result = {}
@@ -63,9 +66,13 @@ def conform(value: Any, schema: Schema, unknown: list[str], path: str = "") -> A
             unknown.append(_join(path, name))
         elif child is not None or child_schema is FREE_FORM or child_schema.get("nullable"):
             is_plain = type(child) is str
-            result[name] = child if is_plain else conform(child, child_schema, unknown, _join(path, name))
+            result[name] = (
+                child
+                if is_plain
+                else conform(child, child_schema, unknown, _join(path, name), defaults=defaults)
+            )
     for name, child_schema in schema.get("properties", {}).items():
-        if "default" in child_schema and name not in result:
+        if defaults and "default" in child_schema and name not in result:
             result[name] = conform(child_schema["default"], child_schema, [])
     return result
 
@@ -112,15 +119,11 @@ def _string_violations(value: str, schema: Schema, path: str) -> Iterator[Status
         yield StatusCause(reason="FieldValueTooLong", field=path, message=message)
     elif len(value) < schema.get("minLength", 0):
         yield bad_value(path, f"should be at least {schema['minLength']} characters long")
-    elif "pattern" in schema and not re.search(_as_go_reads(schema["pattern"]), value, re.ASCII):
+    elif "pattern" in schema and not go_pattern(schema["pattern"]).search(value):
         yield bad_value(path, f"should match '{schema['pattern']}'")
-    if schema.get("format") == "date-time" and not _DATE_TIME.fullmatch(value):
-        yield StatusCause(reason="FieldValueTypeInvalid", field=path, message="must be of type date-time")
-
-
-def _as_go_reads(pattern: str) -> str:
-    # Python's `$` also matches before a final line break.
-    return pattern[:-1] + r"\Z" if pattern.endswith("$") and not pattern.endswith(r"\$") else pattern
+    if "format" in schema and not has_format(value, schema["format"]):
+        message = f"must be of type {schema['format']}, by its format"
+        yield StatusCause(reason="FieldValueTypeInvalid", field=path, message=message)
 
 
 def _number_violations(value: float, schema: Schema, path: str) -> Iterator[StatusCause]:

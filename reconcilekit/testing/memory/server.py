@@ -1,17 +1,25 @@
 """The in-memory API server as a transport: discovery, routing, and the kinds that CRDs add."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from typing import Any
+
+import msgspec
 
 from reconcilekit.client.errors import ApiError, NotFoundError
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
 from reconcilekit.clock import Clock
-from reconcilekit.testing.memory.builtin import BUILT_IN_KINDS, CRDS, crd_problems, crd_status
+from reconcilekit.testing.memory.builtin import BUILT_IN_KINDS, CRDS, crd_problems, crd_status, prepare
 from reconcilekit.testing.memory.collector import Collector
 from reconcilekit.testing.memory.kinds import Json, ServedKind, kinds_of_crd, value_at
 from reconcilekit.testing.memory.reads import Pager, Selection, Watches
-from reconcilekit.testing.memory.refusals import NotModelledError, as_reply, invalid, refused_stream
+from reconcilekit.testing.memory.refusals import (
+    NotModelledError,
+    as_reply,
+    as_status,
+    invalid,
+    refused_stream,
+)
 from reconcilekit.testing.memory.schema import encode
 from reconcilekit.testing.memory.store import Change, Store, Stored
 from reconcilekit.testing.memory.verbs import Exchange, wants_metadata_only
@@ -22,7 +30,10 @@ _NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 
 
 class MemoryServer:
-    """A `Transport` that answers at once, in the caller's task. `name` makes its UIDs differ from another's."""
+    """A `Transport` that answers in the caller's task, at once unless it must ask a webhook.
+
+    `name` makes its UIDs differ from another's.
+    """
 
     def __init__(self, clock: Clock, *, name: str = "memory", garbage_collection: bool = True) -> None:
         self.host = name
@@ -32,10 +43,16 @@ class MemoryServer:
         self._watches = Watches(self.store)
         self._kinds = {(kind.group, kind.version, kind.plural): kind for kind in BUILT_IN_KINDS}
         self.store.listeners.append(self._follow_crds)
+        kind = self._kinds["", "v1", "namespaces"]
         for namespace in _NAMESPACES:
             obj = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
-            self.writer.create(Target(kind=self._kinds["", "v1", "namespaces"]), obj, ())
-        self._collector = Collector(self.writer) if garbage_collection else None
+            prepare(kind, obj, None)
+            uid = self.writer.new_uid(kind, "", namespace)
+            self.store.put(
+                Stored(kind, obj).with_metadata(uid=uid, creationTimestamp=self.writer.timestamp())
+            )
+        self._collector = Collector(self.writer, self._deletion_needs_review) if garbage_collection else None
+        self._is_reviewing_garbage = False
 
     def add_crd(self, crd: Mapping[str, Any]) -> None:
         """Serve a CRD. Its schema is neither checked nor copied, which for a large one would take most of a test."""
@@ -64,30 +81,72 @@ class MemoryServer:
             route = parse_route(request.path)
             if route is None or not route.plural:
                 return ApiResponse(status=200, body=encode(self._discover(request.path, route)))
-            exchange = Exchange(self.writer, self._pager, self._target(route, request), request)
-            status, body = exchange.answer()
+            target = self._target(route, request)
+            status, body = await Exchange(self.writer, self._pager, target, request).answer()
         except ApiError as error:
             return as_reply(error)
         finally:
             if self._collector:
                 self._collector.run()
-        return ApiResponse(status=status, body=body, warnings=tuple(exchange.warnings))
+        # A webhook may record an Event when it refuses, which must not have it asked again.
+        if self._collector and request.method != "GET" and target.kind.kind != "Event":
+            await self._review_garbage(self._collector)
+        return ApiResponse(status=status, body=body, warnings=tuple(target.warnings))
 
     @asynccontextmanager
     async def stream(self, request: ApiRequest, /) -> AsyncIterator[ApiStream]:
         route = parse_route(request.path)
         if route is None or route.name or request.query.get("watch") not in ("true", "1"):
             raise NotModelledError(f"a stream from {request.path} other than a watch of a collection")
-        with ExitStack() as stack:
+        async with AsyncExitStack() as stack:
             try:
                 selection = Selection(self._target(route, request), request.query)
                 watch = self._watches.open(
                     selection, request.query, metadata_only=wants_metadata_only(request)
                 )
-                stream = ApiStream(status=200, chunks=stack.enter_context(watch))
+                lines = stack.enter_context(watch)
+                if selection.kind.storage and not wants_metadata_only(request):
+                    lines = await stack.enter_async_context(aclosing(self._converted(lines, selection.kind)))
+                stream = ApiStream(status=200, chunks=lines)
             except ApiError as error:
                 stream = refused_stream(as_reply(error))
             yield stream
+
+    async def _converted(self, lines: AsyncIterator[bytes], kind: ServedKind) -> AsyncGenerator[bytes, None]:
+        async for line in lines:
+            event = msgspec.json.decode(line)
+            if event["type"] not in ("BOOKMARK", "ERROR"):
+                try:
+                    event["object"] = (await self.writer.in_version(Stored(kind, event["object"]), kind)).obj
+                except ApiError as error:
+                    event = {"type": "ERROR", "object": as_status(error)}
+            yield encode(event) + b"\n"
+
+    async def _review_garbage(self, collector: Collector) -> None:
+        """The real collector's deletions pass the webhooks too. A refused one is tried again after the next write."""
+        if self._is_reviewing_garbage:
+            return
+        self._is_reviewing_garbage, asked = True, set()
+        try:
+            while waiting := [each for uid, each in collector.unapproved.items() if uid not in asked]:
+                for stored in waiting:
+                    asked.add(stored.uid)
+                    with suppress(ApiError):
+                        await self.writer.admit_deletion(self._deletion_of(stored), stored)
+                        collector.approve(stored)
+        finally:
+            self._is_reviewing_garbage = False
+
+    def _deletion_needs_review(self, stored: Stored) -> bool:
+        return self.writer.webhooks.reviews(self._deletion_of(stored).attempt("DELETE", None, stored.obj))
+
+    def _deletion_of(self, stored: Stored) -> Target:
+        return Target(kind=stored.kind, versions=self._versions_of(stored.kind))
+
+    def _versions_of(self, kind: ServedKind) -> list[ServedKind]:
+        return (
+            [each for each in self._kinds.values() if each.resource == kind.resource] if kind.custom else []
+        )
 
     def _target(self, route: Route, request: ApiRequest) -> Target:
         kind = self.kind_at(route)
@@ -97,12 +156,11 @@ class MemoryServer:
             if not kind.custom and route.subresource not in ("status", "scale"):
                 raise NotModelledError(f"the subresource {kind.plural}/{route.subresource}")
             raise NotFoundError("the server could not find the requested resource")
-        if kind.needs_conversion_webhook:
-            raise NotModelledError(
-                f"the conversion webhook that {kind.kind} needs for version {kind.version}"
-            )
+        if kind.selectable and "fieldSelector" in request.query and self.writer.webhooks.converts(kind):
+            raise NotModelledError("a field selector on a version that a webhook converts")
         return Target(
             kind=kind,
+            versions=self._versions_of(kind),
             namespace=route.namespace,
             name=route.name,
             subresource=route.subresource,

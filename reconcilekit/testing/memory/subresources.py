@@ -45,7 +45,7 @@ def scale_of(target: Target, stored: Stored, *, allow_unset: bool = False) -> Js
     }
 
 
-def rescale(writer: Writer, target: Target, current: Stored, scale: Json) -> Json:
+async def rescale(writer: Writer, target: Target, current: Stored, scale: Json) -> Json:
     place(target, scale.setdefault("metadata", {}))
     change: Any
     change = replicas = value_at(scale, "spec.replicas") or 0
@@ -67,17 +67,19 @@ def rescale(writer: Writer, target: Target, current: Stored, scale: Json) -> Jso
     obj = apply_merge_patch(
         current.as_version(target.kind), {**change, "metadata": {"resourceVersion": version}}
     )
-    return scale_of(target, writer.update(target, current, obj, owners))
+    return scale_of(
+        target, await writer.in_version(await writer.update(target, current, obj, owners), target.kind)
+    )
 
 
-def finalize_namespace(writer: Writer, target: Target, current: Stored, sent: Json) -> Stored:
+async def finalize_namespace(writer: Writer, target: Target, current: Stored, sent: Json) -> Stored:
     finalizers = value_at(sent, "spec.finalizers")
     obj = {
         **current.obj,
         "metadata": sent["metadata"],
         "spec": {"finalizers": finalizers} if finalizers else {},
     }
-    return writer.update(target, current, obj)
+    return await writer.update(target, current, obj)
 
 
 def evict(writer: Writer, target: Target, pod: Stored, eviction: Json) -> None:

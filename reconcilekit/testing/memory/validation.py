@@ -8,6 +8,7 @@ from reconcilekit.client.errors import BadRequestError, StatusCause
 from reconcilekit.testing.memory import builtin
 from reconcilekit.testing.memory.kinds import METADATA, Json, ServedKind, value_at
 from reconcilekit.testing.memory.refusals import bad_value, forbidden, invalid, missing
+from reconcilekit.testing.memory.rules import broken_rules
 from reconcilekit.testing.memory.schema import conform, violations
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -57,6 +58,7 @@ def validate(kind: ServedKind, obj: Json, old: Json | None) -> None:
     if kind.custom:
         causes += violations(_body(obj), kind.body_schema, old=old and _body(old))
         causes += _replica_problems(kind, obj)
+        causes += broken_rules(_body(obj), old and _body(old), kind.body_schema, causes)
     else:
         causes += builtin.problems(kind, obj, old)
     if causes:
@@ -65,8 +67,9 @@ def validate(kind: ServedKind, obj: Json, old: Json | None) -> None:
 
 
 def _body(obj: Json) -> Json:
-    # A CRD's schema may restrict the name, and nothing else in the metadata.
-    return {**obj, "metadata": {"name": obj["metadata"].get("name", "")}}
+    # A CRD's schema sees the names, and nothing else in the metadata.
+    names = {key: value for key, value in obj["metadata"].items() if key in ("name", "generateName")}
+    return {**obj, "metadata": {"name": "", **names}}
 
 
 def _replica_problems(kind: ServedKind, obj: Json) -> Iterator[StatusCause]:

@@ -1,8 +1,10 @@
 """One request to the in-memory server, from its method and body to its reply."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
+import attrs
 import msgspec
 import yaml
 
@@ -27,11 +29,12 @@ from reconcilekit.testing.memory.refusals import (
 from reconcilekit.testing.memory.schema import conform, encode, violations
 from reconcilekit.testing.memory.store import Stored
 from reconcilekit.testing.memory.validation import decode
-from reconcilekit.testing.memory.writes import Target, Writer, place
+from reconcilekit.testing.memory.writes import OvertakenError, Target, Writer, place
 
 Reply = tuple[int, bytes]
 
 _MAX_BODY_BYTES = 3 << 20
+_MOST_ATTEMPTS = 100
 # These reasons mean that a configuration cannot even be merged, which the real server reports as a 500.
 _UNMERGEABLE = ("FieldValueTypeInvalid", "FieldValueDuplicate")
 _RETURN_THE_DELETED_OBJECT = (
@@ -48,17 +51,16 @@ def wants_metadata_only(request: ApiRequest) -> bool:
 
 
 class Exchange:
-    """Answers one request that is not a watch. `warnings` holds the headers to go with the reply."""
+    """Answers one request that is not a watch."""
 
     def __init__(self, writer: Writer, pager: Pager, target: Target, request: ApiRequest) -> None:
-        self.warnings: list[str] = []
         self._writer, self._pager, self._target, self._request = writer, pager, target, request
         self._kind = target.kind
         self._content_type = request.headers.get("content-type", "").partition(";")[0]
 
-    def answer(self) -> Reply:
+    async def answer(self) -> Reply:
         target = self._target
-        routes: dict[str, Callable[[], Reply]]
+        routes: dict[str, Callable[[], Awaitable[Reply]]]
         if not target.name:
             routes = {"GET": self._list}
             if target.namespace or not target.kind.namespaced:
@@ -75,45 +77,59 @@ class Exchange:
                 routes["DELETE"] = self._delete
         if self._request.method not in routes:
             raise MethodNotAllowedError("the server does not allow this method on the requested resource")
-        return routes[self._request.method]()
+        operation = "CREATE" if self._request.method == "POST" else "UPDATE"
+        is_special = target.subresource not in ("", "status") and self._request.method != "GET"
+        if is_special and self._writer.webhooks.reviews(target.attempt(operation, None, None)):
+            raise NotModelledError(f"an admission webhook on the subresource {target.subresource}")
+        for _ in range(_MOST_ATTEMPTS):
+            with suppress(OvertakenError):
+                return await routes[self._request.method]()
+        raise conflict(self._kind, target.name, "the object changes each time that a webhook is asked")
 
-    def _get(self) -> Reply:
-        return self._reply(200, self._existing())
+    async def _get(self) -> Reply:
+        return await self._reply(200, self._stored())
 
-    def _list(self) -> Reply:
+    async def _list(self) -> Reply:
         query = self._request.query
-        return self._list_reply(*self._pager.page(Selection(self._target, query), query))
+        return await self._list_reply(*self._pager.page(Selection(self._target, query), query))
 
-    def _create(self) -> Reply:
-        return self._reply(201, self._writer.create(self._target, self._decode(self._body())))
+    async def _create(self) -> Reply:
+        return await self._reply(201, await self._writer.create(self._target, self._decode(self._body())))
 
-    def _update(self) -> Reply:
+    async def _update(self) -> Reply:
         obj = self._decode(self._body())
         place(self._target, obj["metadata"])
         may_create = self._kind.update_creates and not self._target.subresource
-        current = self._find() if may_create else self._existing()
+        current = await self._find() if may_create else await self._existing()
         self._check_uid(obj, current)
         if current is None:
-            return self._reply(201, self._writer.create(self._target, obj))
-        return self._reply(200, self._writer.update(self._target, current, obj))
+            return await self._reply(201, await self._writer.create(self._target, obj))
+        return await self._reply(200, await self._writer.update(self._target, current, obj))
 
-    def _patch(self) -> Reply:
+    async def _patch(self) -> Reply:
         patches.check_type(self._kind, self._content_type)
         if self._content_type == patches.APPLY:
-            return self._apply()
-        current = self._existing()
+            return await self._apply()
+        current = await self._existing()
         result = patches.patched(current.as_version(self._kind), self._body(), self._content_type)
         try:
             obj = self._decode(result)
         except BadRequestError as error:
             raise invalid("", "", [bad_value("patch", error.message)]) from None
-        return self._reply(200, self._writer.update(self._target, current, obj))
+        return await self._reply(200, await self._writer.update(self._target, current, obj))
 
-    def _apply(self) -> Reply:
+    async def _apply(self) -> Reply:
         target, query = self._target, self._request.query
         if not query.get("fieldManager"):
             raise invalid("PatchOptions.meta.k8s.io", "", [missing("fieldManager", "an apply needs one")])
-        current = self._existing() if target.subresource else self._find()
+        current = await self._existing() if target.subresource else await self._find()
+        is_converted = any(map(self._writer.webhooks.converts, target.versions))
+        if (
+            is_converted
+            and current
+            and any(each.api_version != self._kind.api_version for each in current.owners)
+        ):
+            raise NotModelledError("an apply to an object that was written in another, converted version")
         merged, owners = ownership.apply(
             self._kind,
             current.owners if current else (),
@@ -126,9 +142,9 @@ class Exchange:
         if self._kind.custom:
             _restore_nulls({name: value for name, value in merged.items() if name != "metadata"}, obj)
         if current is not None:
-            return self._reply(200, self._writer.update(target, current, obj, owners))
+            return await self._reply(200, await self._writer.update(target, current, obj, owners))
         self._check_uid(obj, None)
-        return self._reply(201, self._writer.create(target, obj, owners))
+        return await self._reply(201, await self._writer.create(target, obj, owners))
 
     def _configuration(self) -> Json:
         """The part of an applied body that this URL may change."""
@@ -144,7 +160,7 @@ class Exchange:
         unmergeable += [
             f".{c.field}: {c.message}"
             for c in causes
-            if c.reason in _UNMERGEABLE and "date-time" not in c.message
+            if c.reason in _UNMERGEABLE and not c.message.endswith(" format")
         ]
         if unmergeable:
             raise ApiError(f"failed to create typed patch object: {'; '.join(unmergeable)}", code=500)
@@ -152,11 +168,14 @@ class Exchange:
             return {name: config[name] for name in ("metadata", "status") if name in config}
         return {name: value for name, value in config.items() if name != "status" or not kind.has_status}
 
-    def _delete(self) -> Reply:
+    async def _delete(self) -> Reply:
         options, dry_run = self._delete_options()
-        stored, is_gone = self._writer.delete(self._existing(), options, dry_run=dry_run)
+        await self._writer.admit_deletion(
+            attrs.evolve(self._target, dry_run=dry_run), stored := self._stored()
+        )
+        stored, is_gone = self._writer.delete(self._writer.still_stored(stored), options, dry_run=dry_run)
         if not is_gone or self._kind.resource in _RETURN_THE_DELETED_OBJECT:
-            return self._reply(
+            return await self._reply(
                 202 if not is_gone and options.get("orphanDependents") is False else 200, stored
             )
         details = {
@@ -167,13 +186,15 @@ class Exchange:
         }
         return 200, _success(details={name: value for name, value in details.items() if value})
 
-    def _delete_collection(self) -> Reply:
+    async def _delete_collection(self) -> Reply:
         options, dry_run = self._delete_options()
         store = self._writer.store
         items, version = Selection(self._target, self._request.query).from_store(store), store.version
         for stored in items:
-            self._writer.delete(stored, options, dry_run=dry_run)
-        return self._list_reply(items, {"resourceVersion": str(version)})
+            await self._writer.admit_deletion(attrs.evolve(self._target, dry_run=dry_run), stored)
+            if current := store.get(self._kind.resource, stored.namespace, stored.name):
+                self._writer.delete(current, options, dry_run=dry_run)
+        return await self._list_reply(items, {"resourceVersion": str(version)})
 
     def _delete_options(self) -> tuple[Json, bool]:
         # With a body, the real server ignores the query, `dryRun` included.
@@ -188,11 +209,11 @@ class Exchange:
         }
         return options, self._target.dry_run
 
-    def _get_scale(self) -> Reply:
-        return 200, encode(subresources.scale_of(self._target, self._existing()))
+    async def _get_scale(self) -> Reply:
+        return 200, encode(subresources.scale_of(self._target, await self._existing()))
 
-    def _rescale(self) -> Reply:
-        current = self._existing()
+    async def _rescale(self) -> Reply:
+        current = await self._existing()
         if self._request.method == "PUT":
             scale = self._object_body()
         elif self._content_type == patches.APPLY:
@@ -201,23 +222,29 @@ class Exchange:
             patches.check_type(self._kind, self._content_type)
             before = subresources.scale_of(self._target, current, allow_unset=True)
             scale = patches.patched(before, self._body(), self._content_type)
-        return 200, encode(subresources.rescale(self._writer, self._target, current, scale))
+        return 200, encode(await subresources.rescale(self._writer, self._target, current, scale))
 
-    def _evict(self) -> Reply:
-        subresources.evict(self._writer, self._target, self._existing(), self._object_body())
+    async def _evict(self) -> Reply:
+        subresources.evict(self._writer, self._target, await self._existing(), self._object_body())
         return 201, _success(code=201)
 
-    def _finalize(self) -> Reply:
+    async def _finalize(self) -> Reply:
         sent = self._decode(self._body())
-        return self._reply(
-            200, subresources.finalize_namespace(self._writer, self._target, self._existing(), sent)
+        return await self._reply(
+            200,
+            await subresources.finalize_namespace(self._writer, self._target, await self._existing(), sent),
         )
 
-    def _find(self) -> Stored | None:
-        return self._writer.store.get(self._kind.resource, self._target.namespace, self._target.name)
+    async def _find(self) -> Stored | None:
+        stored = self._writer.store.get(self._kind.resource, self._target.namespace, self._target.name)
+        return stored and await self._writer.in_version(stored, self._kind)
 
-    def _existing(self) -> Stored:
-        if (stored := self._find()) is None:
+    async def _existing(self) -> Stored:
+        return await self._writer.in_version(self._stored(), self._kind)
+
+    def _stored(self) -> Stored:
+        stored = self._writer.store.get(self._kind.resource, self._target.namespace, self._target.name)
+        if stored is None:
             raise not_found(self._kind, self._target.name)
         return stored
 
@@ -250,13 +277,15 @@ class Exchange:
             listed = ", ".join(f'unknown field "{path}"' for path in unknown)
             raise BadRequestError(f"strict decoding error: {listed}")
         if policy == "Warn":
-            self.warnings += [f'299 - "unknown field \\"{path}\\""' for path in unknown]
+            self._target.warnings.extend([f'299 - "unknown field \\"{path}\\""' for path in unknown])
         return obj
 
-    def _reply(self, code: int, stored: Stored) -> Reply:
+    async def _reply(self, code: int, stored: Stored) -> Reply:
+        stored = await self._writer.in_version(stored, self._kind)
         return code, present(stored, self._kind, metadata_only=wants_metadata_only(self._request))
 
-    def _list_reply(self, items: list[Stored], metadata: Json) -> Reply:
+    async def _list_reply(self, items: list[Stored], metadata: Json) -> Reply:
+        items = [await self._writer.in_version(item, self._kind) for item in items]
         return 200, present_list(
             items, self._kind, metadata, metadata_only=wants_metadata_only(self._request)
         )

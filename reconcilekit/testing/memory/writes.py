@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, timedelta
 
 import attrs
@@ -18,11 +19,13 @@ from reconcilekit.client.errors import (
 from reconcilekit.clock import Clock
 from reconcilekit.testing.memory import builtin, ownership
 from reconcilekit.testing.memory.kinds import Json, ServedKind, value_at
+from reconcilekit.testing.memory.matching import Attempt
 from reconcilekit.testing.memory.ownership import Owner, Owners
 from reconcilekit.testing.memory.refusals import NotModelledError, bad_value, conflict, invalid
 from reconcilekit.testing.memory.schema import conform, encode
 from reconcilekit.testing.memory.store import Store, Stored
 from reconcilekit.testing.memory.validation import validate
+from reconcilekit.testing.memory.webhooks import Webhooks
 
 _NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _SET_BY_THE_SERVER = (
@@ -45,6 +48,25 @@ class Target:
     subresource: str = ""
     manager: str = ""
     dry_run: bool = False
+    versions: Sequence[ServedKind] = ()
+    warnings: list[str] = attrs.field(factory=list)
+    """The headers to go with the reply."""
+
+    def attempt(self, operation: str, obj: Json | None, old: Json | None) -> Attempt:
+        return Attempt(
+            operation=operation,
+            kind=self.kind,
+            versions=self.versions,
+            namespace=value_at(obj or old, "metadata.namespace") or "",
+            subresource=self.subresource,
+            dry_run=self.dry_run,
+            obj=obj,
+            old=old,
+        )
+
+
+class OvertakenError(Exception):
+    """Another write came in while a webhook was being asked, so the request must begin again."""
 
 
 class Writer:
@@ -52,6 +74,7 @@ class Writer:
 
     def __init__(self, store: Store, clock: Clock, salt: str) -> None:
         self.store = store
+        self.webhooks = Webhooks(store)
         self.generated_names: list[str] = []
         self._clock = clock
         self._salt = salt
@@ -69,57 +92,102 @@ class Writer:
             time=self.timestamp(),
         )
 
-    def create(self, target: Target, obj: Json, owners: Owners | None = None) -> Stored:
+    async def create(self, target: Target, obj: Json, owners: Owners | None = None) -> Stored:
         """Store a new object. `owners` comes from an apply; otherwise the writer owns all that it sent."""
         kind, metadata = target.kind, obj["metadata"]
         place(target, metadata)
         self._admit(target)
         for name in _SET_BY_THE_SERVER:
             metadata.pop(name, None)
-        if "name" not in metadata and "generateName" in metadata:
-            metadata["name"] = self._generate_name(target, metadata["generateName"])
-        if kind.has_status and kind.resource != "nodes":
-            obj.pop("status", None)
         sent_owners = ownership.parse(metadata.pop("managedFields", []), ())
         if owners is None:
-            owners = ownership.after_update(kind, sent_owners, self.as_owner(target, "Update"), None, obj)
+            claimed = _as_created(kind, obj)
+            owners = ownership.after_update(kind, sent_owners, self.as_owner(target, "Update"), None, claimed)
+        obj = _as_created(
+            kind, await self.webhooks.mutate(target.attempt("CREATE", obj, None), target.warnings)
+        )
+        place(target, metadata := obj["metadata"])
+        if "name" not in metadata and "generateName" in metadata:
+            metadata["name"] = self._generate_name(target, metadata["generateName"])
         if kind.has_generation:
             metadata["generation"] = 1
         builtin.prepare(kind, obj, None)
         validate(kind, obj, None)
         if metadata.get("resourceVersion", "0") != "0" and not (target.dry_run or target.name):
             raise ApiError("resourceVersion should not be set on objects to be created", code=500)
+        metadata["creationTimestamp"] = self.timestamp()
+        if self.webhooks.reviews(attempt := target.attempt("CREATE", obj, None)):
+            metadata["uid"] = self.new_uid(kind, target.namespace, metadata["name"])
+            await self.webhooks.validate(attempt, target.warnings)
+        stored = await self._for_storage(Stored(kind, _with_default_status(kind, obj), owners))
         if existing := self.store.get(kind.resource, target.namespace, metadata["name"]):
+            if target.name:
+                raise OvertakenError
             prefix = "object is being deleted: " if existing.deleting and not target.dry_run else ""
             raise AlreadyExistsError(f'{prefix}{kind.resource} "{existing.name}" already exists')
-        metadata["uid"] = self.new_uid(kind, target.namespace, metadata["name"])
-        metadata["creationTimestamp"] = self.timestamp()
-        stored = Stored(kind, _with_default_status(kind, obj), owners)
+        if "uid" not in metadata:
+            stored = stored.with_metadata(uid=self.new_uid(kind, target.namespace, metadata["name"]))
         return stored if target.dry_run else self.store.put(stored)
 
-    def update(self, target: Target, current: Stored, obj: Json, owners: Owners | None = None) -> Stored:
+    async def update(
+        self, target: Target, current: Stored, obj: Json, owners: Owners | None = None
+    ) -> Stored:
         """Replace the part of an object that the target stands for. A write that changes nothing is free."""
         kind, old = target.kind, {**current.obj, "apiVersion": target.kind.api_version}
         place(target, obj["metadata"])
         _check_version(target, current, obj["metadata"].get("resourceVersion"))
         sent_owners = obj["metadata"].pop("managedFields", [])
-        sent_metadata, obj = obj["metadata"], _writable_part(target, old, obj)
+        sent, obj = obj, _writable_part(target, old, obj)
         if owners is None:
             before = current.owners if target.subresource else ownership.parse(sent_owners, current.owners)
             # A writer comes to own the metadata that it sent, even where that is then dropped.
-            claimed = {**obj, "metadata": sent_metadata}
+            claimed = {**obj, "metadata": sent["metadata"]}
             owners = ownership.after_update(kind, before, self.as_owner(target, "Update"), old, claimed)
+        mutated = await self.webhooks.mutate(target.attempt("UPDATE", sent, old), target.warnings)
+        if mutated is not sent:
+            place(target, mutated["metadata"])
+            obj = _writable_part(target, old, mutated)
         if kind.has_generation and _desired_state(kind, obj) != _desired_state(kind, old):
             obj["metadata"]["generation"] += 1
         validate(kind, obj, old)
-        new = Stored(kind, _with_default_status(kind, obj), owners)
+        await self.webhooks.validate(target.attempt("UPDATE", obj, old), target.warnings)
+        new = await self._for_storage(Stored(kind, _with_default_status(kind, obj), owners))
+        current = self.still_stored(current)
         if current.deleting and _nothing_holds(new):
             if not target.dry_run:
                 self.store.remove(current)
             return new
-        if encode(new.obj) == encode(old) and ownership.same_but_for_times(owners, current.owners):
+        if encode(new.obj) == encode(
+            current.obj | {"apiVersion": new.kind.api_version}
+        ) and ownership.same_but_for_times(owners, current.owners):
             return current
         return new if target.dry_run else self.store.put(new)
+
+    async def in_version(self, stored: Stored, kind: ServedKind) -> Stored:
+        """A stored object, as a client of that version must see it."""
+        if kind.storage is None:
+            return stored
+        return Stored(kind, await self.webhooks.convert(stored.obj, kind.storage, kind), stored.owners)
+
+    def still_stored(self, read: Stored) -> Stored:
+        """What the store holds for an object that was read before a webhook was asked."""
+        stored = self.store.get(read.kind.resource, read.namespace, read.name)
+        if stored is None or stored.metadata["resourceVersion"] != read.metadata["resourceVersion"]:
+            raise OvertakenError
+        return stored
+
+    async def admit_deletion(self, target: Target, current: Stored) -> None:
+        if self.webhooks.reviews(target.attempt("DELETE", None, current.obj)):
+            attempt = target.attempt(
+                "DELETE", None, (await self.in_version(current, target.kind)).as_version(target.kind)
+            )
+            await self.webhooks.mutate(attempt, target.warnings)
+            await self.webhooks.validate(attempt, target.warnings)
+
+    async def _for_storage(self, new: Stored) -> Stored:
+        if (storage := new.kind.storage) is None:
+            return new
+        return Stored(storage, await self.webhooks.convert(new.obj, new.kind, storage), new.owners)
 
     def delete(self, current: Stored, options: Json, *, dry_run: bool = False) -> tuple[Stored, bool]:
         """Delete an object or begin to. Returns its last state, and whether it is gone."""
@@ -176,7 +244,7 @@ class Writer:
 
     def _admit(self, target: Target) -> None:
         if target.kind.group == "admissionregistration.k8s.io":
-            raise NotModelledError("admission webhooks")
+            raise NotModelledError("admission by anything but the webhooks of a started Manager")
         if not target.kind.namespaced:
             return
         namespace = self.store.get("namespaces", "", target.namespace)
@@ -212,6 +280,10 @@ def place(target: Target, metadata: Json) -> None:
         metadata.pop("namespace", None)
     elif metadata.setdefault("namespace", target.namespace) != target.namespace:
         raise BadRequestError("the namespace of the object does not match the namespace on the URL")
+
+
+def _as_created(kind: ServedKind, obj: Json) -> Json:
+    return _with_field(obj, "status", {}) if kind.has_status and kind.resource != "nodes" else obj
 
 
 def _check_version(target: Target, current: Stored, version: str | None) -> None:

@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from reconcilekit import ApiError, Client, LeaderElection, MergePatch, Result, TransportError
+from reconcilekit import ApiError, Client, LeaderElection, MergePatch, Result, TransportError, in_thread
 from reconcilekit.api.core.v1 import ConfigMap, Secret
 from reconcilekit.testing import Finding, OutsideCluster, OutsideSystem, explore
+from reconcilekit.webhook import WebhookServer
 from tests.testing.samples import Poster, named, poster, print_posters, reconciling_with
 
 
@@ -228,3 +229,68 @@ def test_a_mistaken_argument_is_explained(options, message):
 async def test_an_async_test_is_told_to_be_synchronous():
     with pytest.raises(RuntimeError, match="not async"):
         exploring(print_posters)
+
+
+class Machines:
+    def __init__(self):
+        self.names = []
+
+    def launch(self, name, *, once=False):
+        if not (once and name in self.names):
+            self.names.append(name)
+
+
+class BlockingCloud:
+    def __init__(self):
+        self.machines = Machines()
+
+    def region(self):
+        return "north"
+
+
+async def directly(function, *args, **kwargs):
+    return function(*args, **kwargs)
+
+
+@pytest.mark.parametrize(
+    "call", [directly, asyncio.to_thread, lambda function, *a, **k: in_thread(function)(*a, **k)]
+)
+def test_a_synchronous_fake_has_the_same_fault_points_from_any_thread(call):
+    cloud = OutsideSystem(BlockingCloud, state=lambda fake: fake.machines.names, local=["region"])
+
+    def launching(*, once, swallowed=()):
+        async def reconcile(manager, request):
+            with contextlib.suppress(*swallowed):
+                await call(cloud.client.machines.launch, cloud.client.region(), once=once)
+
+        return reconciling_with(reconcile)
+
+    points = exploring(launching(once=True), outside=[cloud]).fault_points
+    assert [point for point in points if "write" in point] == [
+        "crash@write:1",
+        "fail@write:1",
+        "lose@write:1",
+    ]
+    for fault, setup in [
+        ("crash", launching(once=False)),
+        ("lose", launching(once=False)),
+        ("fail", launching(once=True, swallowed=[ConnectionError])),
+    ]:
+        with pytest.raises(Finding, match=r"cloud.launch\(\)") as found:
+            exploring(setup, outside=[cloud], faults=[fault])
+        assert found.value.replay == f"{fault}@write:1"
+
+
+def test_a_write_that_needs_a_webhook_waits_while_the_operator_is_down():
+    def setup(manager):
+        async def shout(obj, old):
+            assert await manager.api_reader.list(Secret) == []
+            obj.spec.text = obj.spec.text.upper()
+
+        print_posters(manager)
+        WebhookServer.of(manager).default(Poster, shout)
+
+    async def scenario(cluster):
+        assert (await one_poster(cluster)).spec.text == "HELLO"
+
+    assert "down@step:1" in exploring(setup, scenario).traces
