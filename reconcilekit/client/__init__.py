@@ -1,7 +1,7 @@
 """Talks to an API server: configuration, the transport seam, discovery, every verb, and typed errors."""
 
 from reconcilekit.client.client import Client
-from reconcilekit.client.config import Config
+from reconcilekit.client.connection.config import Config
 from reconcilekit.client.discovery import ApiResource
 from reconcilekit.client.errors import (
     AlreadyExistsError,

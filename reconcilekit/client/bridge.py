@@ -1,34 +1,28 @@
 """To and from kubernetes-asyncio: its configuration, its client and its models.
 
-Importing that package loads nearly a thousand modules, so this is the only module that does, and only on use.
+Importing that package loads nearly a thousand modules, so it is imported only on use.
 """
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import aiohttp
 import msgspec
 
-from reconcilekit.client.credentials import Credentials, Identity
-from reconcilekit.client.endpoint import Endpoint, Issued, parse_server
-from reconcilekit.client.errors import ConnectError
+from reconcilekit.client.connection.credentials import Credentials, Identity
+from reconcilekit.client.connection.endpoint import Endpoint
 from reconcilekit.client.pool import keepalive_socket
-from reconcilekit.client.proxy import choose_proxy
 from reconcilekit.model import Model, Resource
 
 if TYPE_CHECKING:
-    from kubernetes_asyncio.client import ApiClient, Configuration
+    from kubernetes_asyncio.client import ApiClient
 
 __all__ = ["from_kubernetes_asyncio", "to_kubernetes_asyncio"]
 
 _M = TypeVar("_M", bound=Model)
-_ORIGIN = "the kubernetes-asyncio configuration"
-# Its hook says nothing of expiry, and expects to be asked often.
-_HOOK_PERIOD = 1.0
 
 
 def to_kubernetes_asyncio(obj: Resource, /) -> Any:
@@ -70,48 +64,6 @@ def _converter() -> Any:
 
     converter.sanitize_for_serialization = to_wire
     return converter
-
-
-def endpoint_of(source: "Configuration | ApiClient") -> Endpoint:
-    from kubernetes_asyncio.client import ApiClient
-
-    headers = {}
-    settings: Any = source
-    if isinstance(source, ApiClient):
-        theirs: Any = source
-        if isinstance(session := theirs.rest_client.pool_manager, _LiveSession):
-            return session.endpoint
-        settings = theirs.configuration
-        headers = {name: value for name, value in theirs.default_headers.items() if name != "User-Agent"}
-    return _from_configuration(settings, headers)
-
-
-def _from_configuration(settings: Any, headers: dict[str, str]) -> Endpoint:
-    async def issue() -> Issued:
-        try:
-            value = await settings.get_api_key_with_prefix("BearerToken", alias="authorization")
-        except Exception as error:
-            # Its message may quote the token.
-            failure = type(error).__name__
-        else:
-            return Issued(lifetime=_HOOK_PERIOD, authorization=(value or "").strip() or None)
-        raise ConnectError(f"the refresh_api_key_hook of {_ORIGIN} raised {failure}; call it to see why")
-
-    server = parse_server(settings.host, origin=_ORIGIN)
-    proxied = settings.proxy or getattr(settings, "trust_env", True)
-    return Endpoint(
-        origin=_ORIGIN,
-        server=server,
-        authority=Path(settings.ssl_ca_cert) if settings.ssl_ca_cert else None,
-        insecure=not settings.verify_ssl,
-        server_name=settings.tls_server_name,
-        proxy=choose_proxy(server, origin=_ORIGIN, configured=settings.proxy) if proxied else None,
-        proxy_headers=tuple((settings.proxy_headers or {}).items()),
-        headers=tuple(headers.items()),
-        certificate=Path(settings.cert_file) if settings.cert_file else None,
-        key=Path(settings.key_file) if settings.key_file else None,
-        issue=issue,
-    )
 
 
 async def make_api_client(

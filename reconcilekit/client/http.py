@@ -14,9 +14,10 @@ from urllib.parse import urlencode
 import aiohttp
 from yarl import URL
 
-from reconcilekit.client.config import Config
-from reconcilekit.client.credentials import Credentials, Identity
-from reconcilekit.client.endpoint import Endpoint
+from reconcilekit.client.connection.config import Config
+from reconcilekit.client.connection.credentials import Credentials, Identity
+from reconcilekit.client.connection.endpoint import Endpoint
+from reconcilekit.client.connection.loading import load_endpoint
 from reconcilekit.client.errors import (
     ConfigError,
     ConnectError,
@@ -24,7 +25,6 @@ from reconcilekit.client.errors import (
     SilentConnectionError,
     TransportError,
 )
-from reconcilekit.client.loading import load_endpoint
 from reconcilekit.client.pool import CONNECT_TIMEOUT, Pool, send_once, why_lost
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
 

@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 from aiohttp.connector import Connection
 
-from reconcilekit.client.endpoint import Endpoint
+from reconcilekit.client.connection.endpoint import Endpoint
 from reconcilekit.client.errors import ConnectError, ConnectionLostError
 
 CONNECT_TIMEOUT = 30.0

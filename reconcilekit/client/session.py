@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from cachetools import LRUCache
 
-from reconcilekit.client.config import Config
+from reconcilekit.client.connection.config import Config
 from reconcilekit.client.discovery import Discovery
 from reconcilekit.client.errors import ApiError, ConnectionLostError, TransportError, error_from_reply
 from reconcilekit.client.http import HttpTransport

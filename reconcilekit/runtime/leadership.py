@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from reconcilekit.cache import CacheSyncError
 from reconcilekit.client import Client, ConfigError
-from reconcilekit.client.config import pod_namespace
+from reconcilekit.client.connection.in_cluster import pod_namespace
 from reconcilekit.client.session import Session
 from reconcilekit.model import ObjectKey
 from reconcilekit.runtime.election import LeaderElection, LeaderLock

@@ -7,7 +7,7 @@ import traceback
 
 import pytest
 
-from reconcilekit.client.config import Config
+from reconcilekit.client.connection.config import Config
 from reconcilekit.client.http import HttpTransport
 from reconcilekit.client.transport import ApiRequest
 from tests.support.relay import Relay

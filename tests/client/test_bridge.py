@@ -11,7 +11,7 @@ from reconcilekit.api.core.v1 import ConfigMap, Event, Pod
 from reconcilekit.api.events import v1 as events
 from reconcilekit.api.rbac.v1 import Role
 from reconcilekit.client.bridge import from_kubernetes_asyncio, to_kubernetes_asyncio
-from reconcilekit.client.config import Config
+from reconcilekit.client.connection.config import Config
 from reconcilekit.client.errors import ConfigError, ConnectError
 from reconcilekit.client.http import HttpTransport
 from reconcilekit.model import GroupVersionKind, Unstructured

@@ -10,7 +10,7 @@ from pathlib import Path
 import attrs
 import pytest
 
-from reconcilekit.client.config import Config
+from reconcilekit.client.connection.config import Config
 from reconcilekit.client.errors import (
     ConnectError,
     ConnectionLostError,

@@ -16,7 +16,7 @@ from reconcilekit.testing.control_plane.processes import Process, Sandbox
 from reconcilekit.testing.control_plane.servers import Servers
 
 if TYPE_CHECKING:
-    from reconcilekit.client.config import Config
+    from reconcilekit.client.connection.config import Config
     from reconcilekit.runtime import Manager
 
 _START_ATTEMPTS = 5
@@ -92,7 +92,7 @@ class ControlPlane:
     @property
     def config(self) -> "Config":
         """The administrator's configuration, for a `Client` or a `Manager`."""
-        from reconcilekit.client.config import Config
+        from reconcilekit.client.connection.config import Config
 
         return Config(kubeconfig=self.kubeconfig)
 

@@ -12,10 +12,11 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
-from reconcilekit.client.config import Config, pod_namespace
+from reconcilekit.client.connection.config import Config
+from reconcilekit.client.connection.in_cluster import pod_namespace
+from reconcilekit.client.connection.proxy import choose_proxy
 from reconcilekit.client.errors import ConfigError, ConnectError
 from reconcilekit.client.http import HttpTransport
-from reconcilekit.client.proxy import choose_proxy
 from tests.client import connecting
 from tests.client.connecting import GET, SECRET, b64, connect, everything_in, get_once
 
@@ -26,7 +27,7 @@ V1 = "client.authentication.k8s.io/v1"
 @pytest.fixture(autouse=True)
 def bare_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr("reconcilekit.client.in_cluster.ACCOUNT_FOLDER", tmp_path / "account")
+    monkeypatch.setattr("reconcilekit.client.connection.in_cluster.ACCOUNT_FOLDER", tmp_path / "account")
     for name in ("KUBECONFIG", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.lower(), raising=False)
@@ -256,11 +257,12 @@ async def test_the_service_host_may_be_an_ipv6_address(account, monkeypatch, moc
 def test_an_operator_in_a_pod_imports_neither_kubernetes_asyncio_nor_yaml(account, mock):
     program = f"""
 import asyncio, pathlib, sys
-from reconcilekit.client import config, http, in_cluster, transport
+from reconcilekit.client import ApiRequest, Config, HttpTransport
+from reconcilekit.client.connection import in_cluster
 in_cluster.ACCOUNT_FOLDER = pathlib.Path({str(account)!r})
 async def main():
-    async with http.HttpTransport(config.Config()) as connection:
-        await connection.request(transport.ApiRequest(method="GET", path="/version"))
+    async with HttpTransport(Config()) as connection:
+        await connection.request(ApiRequest(method="GET", path="/version"))
 asyncio.run(main())
 print(sorted({{"kubernetes_asyncio", "yaml"}} & set(sys.modules)))
 """

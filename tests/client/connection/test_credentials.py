@@ -3,7 +3,6 @@ import json
 import logging
 import os
 import ssl
-import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from reconcilekit.client.config import Config
+from reconcilekit.client.connection.config import Config
 from reconcilekit.client.errors import ConfigError, ConnectError
 from reconcilekit.client.http import HttpTransport
 from reconcilekit.testing.control_plane.certificates import CertificateAuthority, KeyPair
@@ -25,8 +24,12 @@ TRUST_FILE = {"certificate-authority-data": None, "certificate-authority": "ca.c
 
 
 @pytest.fixture
-def always_due(monkeypatch):
-    monkeypatch.setattr("reconcilekit.client.credentials._REREAD_PERIOD", 0)
+async def skip(monkeypatch):
+    """Moves the event loop's clock on by some seconds."""
+    loop, skipped = asyncio.get_running_loop(), []
+    real_time = loop.time
+    monkeypatch.setattr(loop, "time", lambda: real_time() + sum(skipped))
+    return skipped.append
 
 
 def replace(path, content):
@@ -73,23 +76,25 @@ async def test_a_401_is_the_reply_when_there_is_no_other_credential(mock):
     assert (reply.status, json.loads(reply.body)["reason"], len(mock.requests)) == (401, "Unauthorized", 1)
 
 
-async def test_a_token_file_is_reread_in_time_and_its_last_good_token_kept(mock, always_due, caplog):
+async def test_a_token_file_is_reread_in_time_and_its_last_good_token_kept(mock, skip, caplog):
     path = mock.folder / "token"
     async with connect(mock, user={"tokenFile": "token", "token": "inline"}) as transport:
         for change in (lambda: None, lambda: replace(path, SECRET), lambda: replace(path, ""), path.unlink):
             change()
+            skip(51)
             await transport.request(GET)
     assert tokens(mock) == ["inline", SECRET, SECRET, SECRET]
     assert str(path) in caplog.text
     assert SECRET not in caplog.text
 
 
-async def test_a_rotated_client_certificate_is_used_once_its_key_has_followed(mock, always_due):
+async def test_a_rotated_client_certificate_is_used_once_its_key_has_followed(mock, skip):
     mock.authority.issue_client("old", []).write(mock.folder, "me")
     new = mock.authority.issue_client("new", [])
     async with connect(mock, user={"client-certificate": "me.crt", "client-key": "me.key"}) as transport:
         for name, content in [("other", b""), ("me.crt", new.certificate), ("me.key", new.key)]:
             (mock.folder / name).write_bytes(content)
+            skip(51)
             await transport.request(GET)
     assert [seen.certificate for seen in mock.requests] == ["old", "old", "new"]
 
@@ -302,11 +307,10 @@ async def test_closing_ends_a_hanging_plugin(mock):
         os.kill(int((mock.folder / "pid").read_text()), 0)
 
 
-async def test_a_hanging_plugin_is_given_up(mock, monkeypatch):
-    monkeypatch.setattr("reconcilekit.client.exec_plugin._LONGEST_RUN", 0.2)
-    user = {
-        "exec": {"apiVersion": V1, "command": sys.executable, "args": ["-c", "import time; time.sleep(600)"]}
-    }
-    async with connect(mock, user=user) as transport:
-        with pytest.raises(ConnectError, match="did not finish"):
-            await transport.request(GET)
+async def test_a_hanging_plugin_is_given_up(mock, skip):
+    async with connect(mock, user=plugin(mock, "sleep 600")) as transport:
+        request = asyncio.create_task(transport.request(GET))
+        await until((mock.folder / "runs").exists)
+        skip(121)
+        with pytest.raises(ConnectError, match="did not finish in 120 s"):
+            await request

@@ -13,9 +13,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from reconcilekit.client.endpoint import Endpoint, Issued
+from reconcilekit.client.connection.endpoint import Endpoint, Issued
+from reconcilekit.client.connection.kubeconfig_file import Cluster, Exec
 from reconcilekit.client.errors import ConfigError, ConnectError
-from reconcilekit.client.kubeconfig_file import Cluster, Exec
 from reconcilekit.clock import SystemClock
 
 _V1 = "client.authentication.k8s.io/v1"

@@ -13,11 +13,11 @@ from urllib.parse import quote
 
 import attrs
 
-from reconcilekit.client.endpoint import Endpoint, Headers, Material, parse_server
+from reconcilekit.client.connection.endpoint import Endpoint, Headers, Material, parse_server
+from reconcilekit.client.connection.exec_plugin import ExecPlugin
+from reconcilekit.client.connection.kubeconfig_file import Cluster, Entry, Kubeconfig, User
+from reconcilekit.client.connection.proxy import choose_proxy
 from reconcilekit.client.errors import ConfigError
-from reconcilekit.client.exec_plugin import ExecPlugin
-from reconcilekit.client.kubeconfig_file import Cluster, Entry, Kubeconfig, User
-from reconcilekit.client.proxy import choose_proxy
 
 _T = TypeVar("_T")
 

@@ -7,12 +7,9 @@ from typing import TYPE_CHECKING, Self
 import attrs
 
 from reconcilekit.client.errors import ConfigError
-from reconcilekit.client.in_cluster import pod_namespace
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient, Configuration
-
-__all__ = ["Config", "pod_namespace"]
 
 # Longer than the minute between the server's bookmarks, so that a healthy watch is not reopened.
 _WATCH_IDLE_TIMEOUT = timedelta(seconds=90)

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from reconcilekit.client.endpoint import Endpoint, parse_server
-from reconcilekit.client.proxy import choose_proxy
+from reconcilekit.client.connection.endpoint import Endpoint, parse_server
+from reconcilekit.client.connection.proxy import choose_proxy
 
 ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _ORIGIN = "the pod's service account"

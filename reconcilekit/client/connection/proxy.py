@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from yarl import URL
 
-from reconcilekit.client.endpoint import parse_url
+from reconcilekit.client.connection.endpoint import parse_url
 
 
 def choose_proxy(server: URL, *, origin: str, configured: str | None = None) -> URL | None:

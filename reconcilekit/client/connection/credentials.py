@@ -7,9 +7,9 @@ from pathlib import Path
 
 import attrs
 
-from reconcilekit.client.endpoint import Endpoint, Headers, Issued, Material
+from reconcilekit.client.connection.endpoint import Endpoint, Headers, Issued, Material
+from reconcilekit.client.connection.tls import Pems, make_context
 from reconcilekit.client.errors import ConfigError, ConnectError
-from reconcilekit.client.tls import Pems, make_context
 from reconcilekit.logs import get_logger
 
 _log = get_logger(__name__)

@@ -1,24 +1,23 @@
-"""The order in which configuration is looked for. Each source's module is imported only if it is used."""
+"""The order in which configuration is looked for. YAML is imported only if a kubeconfig is read."""
 
 import os
 from pathlib import Path
 
-from reconcilekit.client.config import Config
-from reconcilekit.client.endpoint import Endpoint
+from reconcilekit.client.connection.config import Config
+from reconcilekit.client.connection.embedded import endpoint_of
+from reconcilekit.client.connection.endpoint import Endpoint
+from reconcilekit.client.connection.in_cluster import in_pod, service_account
 from reconcilekit.client.errors import ConfigError
-from reconcilekit.client.in_cluster import in_pod, service_account
 
 
 def load_endpoint(config: Config) -> Endpoint:
     if config._embedded is not None:
-        from reconcilekit.client.bridge import endpoint_of
-
         return endpoint_of(config._embedded)
     named = config.kubeconfig or config.context or config._text is not None or os.environ.get("KUBECONFIG")
     if not named and (account := service_account()):
         return account
 
-    from reconcilekit.client import kubeconfig
+    from reconcilekit.client.connection import kubeconfig
 
     if config._text is not None:
         return kubeconfig.from_text(config._text, config.context, trusted=config._trusted)

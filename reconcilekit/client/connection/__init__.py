@@ -1,0 +1,1 @@
+"""From a kubeconfig, a service account or kubernetes-asyncio to an endpoint with live credentials."""
