@@ -3,8 +3,6 @@
 import importlib
 from typing import Any
 
-__all__ = ["DeferredModule"]
-
 
 class DeferredModule:
     """Stands for a module, and imports it when one of its classes is first asked for."""

@@ -3,18 +3,11 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-
-class _Loader(yaml.CSafeLoader):
-    """Keeps as text the scalars that JSON has no type for, as kubectl does."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-_Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)  # a bare =
+from reconcilekit import kube_yaml
 
 
 def read_crds(path: str | os.PathLike[str], /) -> list[dict[str, Any]]:
@@ -33,14 +26,15 @@ def read_crds(path: str | os.PathLike[str], /) -> list[dict[str, Any]]:
 
 
 def _documents(file: Path) -> list[Any]:
-    with file.open("rb") as stream:
-        try:
-            if file.suffix == ".json":
-                return [json.load(stream)]
-            # Through JSON, which turns a key such as 404 into text.
-            return [json.loads(json.dumps(document)) for document in yaml.load_all(stream, _Loader)]
-        except (yaml.YAMLError, ValueError, TypeError) as error:
-            raise ValueError(f"{file} is not valid YAML or JSON: {error}") from error
+    content = kube_yaml.read_file(file)
+    try:
+        kube_yaml.check_size(content)
+        # JSON is nearly YAML, but for escaped emoji. What is too deep for it, the YAML reader refuses by line.
+        with suppress(ValueError, RecursionError):
+            return [json.loads(content)]
+        return list(kube_yaml.load_all(content))
+    except kube_yaml.YamlError as error:
+        raise ValueError(f"{file} cannot be read: {error}") from None
 
 
 def _crds_among(documents: list[Any]) -> Iterator[dict[str, Any]]:

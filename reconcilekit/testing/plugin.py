@@ -5,10 +5,11 @@ fixture is used, and works without the `testing` extra.
 """
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pytest
+
+from reconcilekit.extras import needing_extra
 
 if TYPE_CHECKING:
     from reconcilekit.client import Client
@@ -66,7 +67,7 @@ async def cluster(
     request: pytest.FixtureRequest, _cluster_plane: "ControlPlane | None"
 ) -> AsyncIterator["TestCluster"]:
     """A cluster for this test: in memory and on virtual time, unless the `cluster` marker says "real"."""
-    with _needing_the_extra():
+    with needing_extra("testing"):
         from reconcilekit.testing.cluster import in_memory_cluster, real_cluster
 
     options: dict[str, Any] = {}
@@ -84,18 +85,10 @@ async def cluster(
         yield cluster
 
 
-@contextmanager
-def _needing_the_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        pytest.fail(f"{error}. Install reconcilekit with its `testing` extra.", pytrace=False)
-
-
 @pytest.fixture(scope="session")
 def control_plane(pytestconfig: pytest.Config) -> Iterator["ControlPlane"]:
     """A real API server that all tests share."""
-    with _needing_the_extra():
+    with needing_extra("testing"):
         from reconcilekit.testing.control_plane import ControlPlane
 
     with ControlPlane(controller_manager=pytestconfig.getini(_CONTROLLER_MANAGER)) as plane:

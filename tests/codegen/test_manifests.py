@@ -43,7 +43,7 @@ def test_a_folder_gives_its_manifests_in_order_of_name(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "complaint"), [("a: [\nb: }", r"(?s)crd\.yaml is not valid.*line 2"), ("", "holds no Custom")]
+    ("content", "complaint"), [("a: [\nb: }", r"crd\.yaml cannot be read: line 2"), ("", "holds no Custom")]
 )
 def test_a_useless_file_is_named(tmp_path, content, complaint):
     (tmp_path / "crd.yaml").write_text(content)

@@ -6,14 +6,13 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import check_conversion, crds_of, groups_of, in_groups, is_hand_written
 from reconcilekit.cli.loading import load_module, without_a_cluster
-from reconcilekit.cli.output import as_yaml, check_replaceable, write
+from reconcilekit.cli.output import check_replaceable, write
 from reconcilekit.codegen import read_crds
 from reconcilekit.codegen.versions import unconverted_difference
+from reconcilekit.kube_yaml import YamlError, dump_all, load_all
 from reconcilekit.model import Resource, definition_of
 from reconcilekit.model.merge_patch import Json, changed_paths
 from reconcilekit.runtime.known_kinds import declared_kinds, is_built_in
@@ -39,7 +38,7 @@ def run(options: argparse.Namespace) -> None:
         check_conversion(crd, "use `reconcilekit manifests`, or pass --conversion-service NAMESPACE/NAME")
     if not options.check:
         check_replaceable(options.output, _holds_only_crds)
-        write(as_yaml(crds), options.output)
+        write(dump_all(crds), options.output)
     elif difference := _difference(crds, options.output):
         flags = [f"--group={group}" for group in options.group]
         flags += [f"--conversion-service={options.conversion_service}"] if options.conversion_service else []
@@ -56,8 +55,8 @@ def _conversion_by(service: str) -> Json:
 
 def _holds_only_crds(content: bytes) -> bool:
     try:
-        documents = [one for one in yaml.load_all(content, yaml.BaseLoader) if one]
-    except yaml.YAMLError:
+        documents = [one for one in load_all(content) if one]
+    except YamlError:
         return False
     return all(isinstance(one, dict) and one.get("kind") == "CustomResourceDefinition" for one in documents)
 

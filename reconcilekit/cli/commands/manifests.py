@@ -14,7 +14,8 @@ from reconcilekit.cli.manifests.dry_run import check_no_stub, dry_run
 from reconcilekit.cli.manifests.rbac import rbac
 from reconcilekit.cli.manifests.webhook_service import WebhookService
 from reconcilekit.cli.manifests.workload import Installation, deployment
-from reconcilekit.cli.output import as_yaml, check_replaceable, write
+from reconcilekit.cli.output import check_replaceable, write
+from reconcilekit.kube_yaml import dump_all
 from reconcilekit.model import definition_of
 from reconcilekit.runtime import Operator
 from reconcilekit.runtime.permissions import permissions_of
@@ -30,7 +31,7 @@ def run(options: argparse.Namespace) -> None:
     operator, module = load_operator(options.target)
     name = _label("--name", options.name or operator.name, longest=55)  # Room for the suffix -webhook.
     namespace = _label("--namespace", options.namespace or f"{name}-system", longest=63)
-    text = as_yaml(_documents(operator, module, Installation(name, namespace), options))
+    text = dump_all(_documents(operator, module, Installation(name, namespace), options))
     check_no_stub(text)
     write(f"{_HEADING}\n{text}", options.output)
 

@@ -18,6 +18,7 @@ from reconcilekit.client.connection.exec_plugin import ExecPlugin
 from reconcilekit.client.connection.kubeconfig_file import Cluster, Entry, Kubeconfig, User
 from reconcilekit.client.connection.proxy import choose_proxy
 from reconcilekit.client.errors import ConfigError
+from reconcilekit.kube_yaml import read_file
 
 _T = TypeVar("_T")
 
@@ -26,7 +27,7 @@ def from_files(paths: Sequence[Path], context: str | None) -> Endpoint:
     merged = Kubeconfig()
     for path in paths:
         try:
-            merged.add(path.read_bytes(), source=str(path), folder=path.absolute().parent)
+            merged.add(read_file(path), source=str(path), folder=path.absolute().parent)
         except OSError as error:
             raise ConfigError(
                 f"cannot read the kubeconfig {path}: {error.strerror}; check the path and its permissions"

@@ -6,13 +6,13 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 import msgspec
-import yaml
 from msgspec import Struct, field
 
+from reconcilekit import kube_yaml
 from reconcilekit.client.errors import ConfigError
 
 _T = TypeVar("_T")
-_DEEPEST_NESTING = 100
+_NOT_TEXT = frozenset({"disable-compression", "extension", "insecure-skip-tls-verify", "provideClusterInfo"})
 
 
 class _Section(Struct, rename="kebab"):
@@ -120,7 +120,7 @@ class Kubeconfig:
     contexts: dict[str, Entry[Context]] = attrs.field(factory=dict)
 
     def add(self, content: str | bytes, *, source: str, folder: Path | None) -> None:
-        document = _parse(content, source, trusted=folder is not None)
+        document = _parse(content, source)
         self.sources.append(source)
         self.current_context = self.current_context or document.current_context
         _merge(self.clusters, document.clusters, "cluster", source, folder)
@@ -143,42 +143,25 @@ def _merge(
         merged.setdefault(named.name, Entry(named.value, f"{noun} {named.name!r} in {source}", folder))
 
 
-class _Loader(yaml.CSafeLoader):
-    """As for kubectl, a name that looks like a date is text, and a key without a value is not there."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return {
-            key: value for key, value in super().construct_mapping(node, deep).items() if value is not None
-        }
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-_Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)
-
-
-def _check_shape(content: str | bytes, source: str, *, trusted: bool) -> None:
-    """libyaml's loader recurses in C, and a few lines of aliases can expand to gigabytes."""
-    depth = 0
-    for event in yaml.parse(content, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > _DEEPEST_NESTING:
-            raise ConfigError(f"{source} is nested too deeply; check that it is a kubeconfig")
-        if isinstance(event, yaml.AliasEvent) and not trusted:
-            raise ConfigError(f"{source} has a YAML alias, which is refused here; write the value out")
+def _tidied(value: Any, *, is_text: bool = True) -> Any:
+    """A key without a value is not there, and a name or a token that looks like a number is text."""
+    if isinstance(value, kube_yaml.Bare):
+        return str(value) if is_text else value.value
+    if isinstance(value, list):
+        return [_tidied(item, is_text=is_text) for item in value]
+    if isinstance(value, dict):
+        present = ((key, item) for key, item in value.items() if item is not None)
+        return {key: _tidied(item, is_text=is_text and key not in _NOT_TEXT) for key, item in present}
+    return value
 
 
-def _parse(content: str | bytes, source: str, *, trusted: bool) -> _Document:
+def _parse(content: str | bytes, source: str) -> _Document:
     try:
-        _check_shape(content, source, trusted=trusted)
-        document = msgspec.convert(next(yaml.load_all(content, _Loader), None) or {}, _Document)
+        document = msgspec.convert(_tidied(kube_yaml.load(content, as_written=True)) or {}, _Document)
     except msgspec.ValidationError as error:
-        problem = f"is not a valid kubeconfig ({error}); correct that value, in quotes if it is meant as text"
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        problem = f"is not valid YAML{place}; check the indentation and the quotes there"
-    except (yaml.YAMLError, ValueError, KeyError):
-        problem = "is not valid YAML; check that it is a kubeconfig, saved as UTF-8"
+        problem = f"is not a valid kubeconfig ({error}); correct that value"
+    except kube_yaml.YamlError as error:
+        problem = f"cannot be read: {error}"
     else:
         if document.kind == "Config":
             return document

@@ -1,11 +1,10 @@
 """Kubernetes versions, which are semantic versions after a `v`."""
 
-try:
-    from semver import Version
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}. Install reconcilekit with its `machine` extra.") from None
-
 from reconcilekit.controllers.machine.api import Machine
+from reconcilekit.extras import needing_extra
+
+with needing_extra("machine"):
+    from semver import Version
 
 __all__ = ["Version", "is_behind", "is_version", "kubelet_differs", "parse_version", "with_v"]
 

@@ -15,7 +15,6 @@ from reconcilekit.controllers.maintenance.descriptors import (
     StateDescriptor,
     TransitionDescriptor,
 )
-from reconcilekit.controllers.maintenance.document import read_document
 from reconcilekit.controllers.maintenance.expressions import Expression
 from reconcilekit.controllers.maintenance.options import Options, ReportedError
 from reconcilekit.controllers.maintenance.plugins.cluster import MaxMaintenance
@@ -23,10 +22,12 @@ from reconcilekit.controllers.maintenance.problems import ConfigError, Problem, 
 from reconcilekit.controllers.maintenance.profiles import Chains, Instance, Notification, Profile, Transition
 from reconcilekit.controllers.maintenance.registry import Registry
 from reconcilekit.controllers.maintenance.state import DEFAULT_PROFILE, State
-from reconcilekit.controllers.maintenance.substitution import Variables
+from reconcilekit.controllers.maintenance.substitution import LARGEST_FILE, Variables
+from reconcilekit.kube_yaml import load
 
 T = TypeVar("T")
 
+_MOST_VALUES = 100_000
 WHOLE_FILE = "(file)"
 
 
@@ -54,8 +55,9 @@ def load_config(
     `registry` is by default `Registry.default()`. `env` has the values for `${NAME}`.
     """
     try:
-        content = source.encode(errors="surrogatepass") if isinstance(source, str) else source
-        document = read_document(content) if isinstance(content, bytes) else content
+        document: Any = source
+        if isinstance(source, str | bytes):
+            document = load(source, most_bytes=LARGEST_FILE, most_values=_MOST_VALUES, as_written=True)
         if not isinstance(document, Mapping | None):
             raise ValueError("must be a mapping with the keys intervals, instances and profiles")
     except ValueError as error:

@@ -6,9 +6,9 @@ from pathlib import Path
 import attrs
 
 from reconcilekit.controllers.maintenance.config import WHOLE_FILE, Config, load_config
-from reconcilekit.controllers.maintenance.document import LARGEST_FILE
 from reconcilekit.controllers.maintenance.problems import ConfigError, Problem
 from reconcilekit.controllers.maintenance.registry import Registry
+from reconcilekit.controllers.maintenance.substitution import LARGEST_FILE
 
 
 class ConfigFile:

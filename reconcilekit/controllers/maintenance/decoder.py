@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, NamedTuple
 
-from reconcilekit.controllers.maintenance.document import Bare, parse_number
 from reconcilekit.controllers.maintenance.problems import Report, Substituted, nearest
 from reconcilekit.controllers.maintenance.substitution import Expansion, Variables, scalar_text
+from reconcilekit.kube_yaml import Bare, parse_number
 from reconcilekit.model import parse_duration
 
 _BOOLEANS = dict.fromkeys(["1", "t", "T", "true", "True", "TRUE"], True)

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 import attrs
 import msgspec
 
-from reconcilekit.controllers.maintenance.document import LARGEST_FILE, WORDS, bare
+from reconcilekit.kube_yaml import WORDS, bare
 
 _TOKEN = re.compile(r"\$[${}]|:[+?]?|[^$:}]+|.", re.DOTALL)
 _ITEM = re.compile(r"""\s*+("(?:[^"\\]|\\.)*+"|'[^']*+'|(?![\[{"'])[^,]*+)\s*+(,|\Z)""", re.DOTALL)
 _WORDS = {word: value for word, value in WORDS.items() if isinstance(value, bool) or word == "null"}
 _WORDS |= {"t": True, "T": True, "f": False, "F": False}
+LARGEST_FILE = 4 * 2**20
 _DEEPEST = 50
 _COST_OF_A_PIECE = 100
 

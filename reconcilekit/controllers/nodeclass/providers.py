@@ -11,6 +11,7 @@ from reconcilekit import Clock, SystemClock
 from reconcilekit.controllers.nodeclass import protocols
 from reconcilekit.controllers.nodeclass.aws import ec2, iam, images
 from reconcilekit.controllers.nodeclass.aws.memo import Memos
+from reconcilekit.extras import needing_extra
 
 __all__ = ["Providers"]
 
@@ -52,11 +53,9 @@ class Providers:
         `refresh_interval`, no answer is cached for longer. `clock` tells which images are deprecated.
         """
         check_refresh_interval(refresh_interval)
-        try:
+        with needing_extra("aws"):
             from aiobotocore.config import AioConfig
             from aiobotocore.session import get_session
-        except ModuleNotFoundError as error:
-            raise ModuleNotFoundError(f"{error}. Install reconcilekit with its `aws` extra.") from error
         session, memos = session or get_session(), Memos(refresh_interval)
         async with AsyncExitStack() as stack:
 

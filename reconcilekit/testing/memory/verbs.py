@@ -6,8 +6,8 @@ from typing import Any
 
 import attrs
 import msgspec
-import yaml
 
+from reconcilekit import kube_yaml
 from reconcilekit.client.errors import (
     ApiError,
     BadRequestError,
@@ -260,8 +260,8 @@ class Exchange:
             raise RequestEntityTooLargeError(f"Request entity too large: limit is {_MAX_BODY_BYTES}")
         is_yaml = self._content_type.endswith("yaml") and not body.startswith(b"{")
         try:
-            return msgspec.to_builtins(yaml.safe_load(body)) if is_yaml else msgspec.json.decode(body)
-        except (msgspec.DecodeError, yaml.YAMLError, UnicodeDecodeError):
+            return kube_yaml.load(body) if is_yaml else msgspec.json.decode(body)
+        except (msgspec.DecodeError, kube_yaml.YamlError, UnicodeDecodeError):
             raise BadRequestError("the body of the request cannot be parsed") from None
 
     def _object_body(self) -> Json:

@@ -140,15 +140,19 @@ async def test_an_unknown_context_lists_the_known_ones(mock):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (f"users:\n- token: {SECRET}: x\n", "not valid YAML at line 2"),
-        (f"users: *{SECRET}\n", "not valid YAML at line 1"),
+        (f"users:\n- token: {SECRET}: x\n", "line 2, column 29: this is not valid YAML"),
+        (f"users: *{SECRET}\n", "line 1, column 8: no anchor"),
         (f"users: !!int {SECRET}\n", "not valid YAML"),
-        (f"users: \0{SECRET}\n", "not valid YAML"),
+        (f"users: \0{SECRET}\n", "save the file as UTF-8"),
+        ("users: !!bool ''", "not valid YAML"),
+        ("users: !!float ''", "not valid YAML"),
+        pytest.param("users: " + "9" * 5000, "$.users", id="long number"),
+        ("[a]: b", "a key must be plain text"),
         (f"users:\n- user:\n    token: [{SECRET}]\n", "$.users[0].user.token"),
         (SECRET, "not a valid kubeconfig"),
         (f"kind: Secret\ndata: {SECRET}", "holds a Secret"),
         ("", "no current-context"),
-        pytest.param("[" * 500 + "]" * 500, "nested too deeply", id="nested"),
+        pytest.param("[" * 500 + "]" * 500, "nested more than 100 deep", id="nested"),
         ("users: [{name: a}, {name: a}]", "the user 'a' twice"),
         ("current-context: a\ncontexts: [{name: a, context: {cluster: b}}]", "no cluster 'b'"),
     ],
@@ -199,11 +203,19 @@ async def test_kubeconfig_text_connects_and_stays_out_of_the_repr(mock):
     assert SECRET not in repr(config)
 
 
-async def test_aliases_are_taken_from_a_file_but_not_from_text(mock):
+async def test_aliases_are_taken_within_bounds(mock):
     text = mock.kubeconfig.read_text().replace("name: relay", "name: &name relay", 1)
     mock.kubeconfig.write_text(text := text.replace("current-context: relay", "current-context: *name"))
     assert (await get_once(Config(kubeconfig=mock.kubeconfig))).status == 200
-    assert "has a YAML alias" in await refusal(Config.from_kubeconfig_text(text))
+    text += "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9))
+    assert "its aliases add over" in await refusal(Config.from_kubeconfig_text(text))
+
+
+@pytest.mark.parametrize("token", ["0123", "1e5", "no", "22:30", "=", ".inf"])
+async def test_a_token_without_quotes_is_sent_as_written(mock, token):
+    text = mock.kubeconfig.read_text().replace(mock.TOKEN, token)
+    await get_once(Config.from_kubeconfig_text(text))
+    assert mock.requests[0].token == token
 
 
 async def test_empty_text_does_not_fall_back_to_the_pods_own_account(account):

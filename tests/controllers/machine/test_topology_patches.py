@@ -183,7 +183,7 @@ async def test_a_value_whose_aliases_multiply_is_refused(world):
     levels = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(16))
     patches = [patch("ToyClusterTemplate", NETWORK, adding("a", template="{{ .v }}"))]
     await apply(world, values={"v": f"a0: &a0 x\n{levels}"}, variables=[variable("v", TEXT)], patches=patches)
-    assert "more than 100,000 values" in message(await world.get(Cluster, "c"), "TopologyReconciled")
+    assert "over 100,000 values" in message(await world.get(Cluster, "c"), "TopologyReconciled")
 
 
 async def test_a_failing_generator_is_named_and_tried_again(world):

@@ -3,12 +3,9 @@
 import copy
 import re
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Any, Protocol
 
 import jsonpatch
-import msgspec
-import yaml
 
 from reconcilekit import Unstructured
 from reconcilekit.controllers.gotemplate import Template, TemplateError
@@ -16,6 +13,7 @@ from reconcilekit.controllers.machine.api import ClassPatch
 from reconcilekit.controllers.machine.applying import Json
 from reconcilekit.controllers.machine.topology.functions import FUNCTIONS
 from reconcilekit.controllers.machine.topology.state import Role, Slot, TopologyError
+from reconcilekit.kube_yaml import YamlError, load
 
 _MOST_VALUES = 100_000
 
@@ -32,30 +30,6 @@ class PatchGenerator(Protocol):
         Machines are replaced on every pass. An exception fails the pass, which is retried.
         """
         ...
-
-
-class _ValueLoader(yaml.SafeLoader):
-    """As for Kubernetes, a date is text, and so are `=` and the likes of `12:30`, which could pass for base 60."""
-
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        type_ = node.tag.removeprefix("tag:yaml.org,2002:")
-        if type_ in ("timestamp", "value") or (type_ in ("int", "float") and ":" in node.value):
-            return node.value
-        return super().construct_object(node, deep)
-
-    def construct_document(self, node: yaml.Node) -> Any:
-        # A variable's text can hold aliases that expand without bound.
-        left = [node]
-        for _ in range(_MOST_VALUES):
-            if isinstance(one := left.pop(), yaml.MappingNode):
-                left += chain.from_iterable(one.value)
-            elif isinstance(one, yaml.SequenceNode):
-                left += one.value
-            if not left:
-                return super().construct_document(node)
-            if len(left) > _MOST_VALUES:
-                break
-        raise TopologyError(f"its template gives more than {_MOST_VALUES:,} values")
 
 
 async def patched(
@@ -169,9 +143,9 @@ def _looked_up(path: str, variables: Json) -> Any:
 def _rendered(text: str, variables: Json) -> Any:
     rendered = Template(text, functions=FUNCTIONS).render(variables)
     try:
-        return msgspec.to_builtins(yaml.load(rendered, _ValueLoader), str_keys=True)
-    except (yaml.YAMLError, TypeError):
-        raise TopologyError("its template does not give valid YAML") from None
+        return load(rendered, most_values=_MOST_VALUES)
+    except YamlError as error:
+        raise TopologyError(f"its template does not give valid YAML: {error}") from None
 
 
 def _applied(document: Json, operation: Mapping[str, Any]) -> Json:
