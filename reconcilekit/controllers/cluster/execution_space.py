@@ -6,6 +6,7 @@ from reconcilekit import (
     ObjectKey,
     ObjectMeta,
     metadata_only,
+    public_message,
     remove_finalizer,
 )
 from reconcilekit.api.core.v1 import Namespace
@@ -36,7 +37,9 @@ async def ensure_space(connection: Connection, cluster: Cluster) -> bool:
     except AlreadyExistsError:
         return True  # The watch will bring it, and with it another reconcile.
     except Exception as error:
-        connection.warning(cluster, "CreateExecutionSpaceFailed", f"Could not create {name}: {error}")
+        connection.warning(
+            cluster, "CreateExecutionSpaceFailed", f"Could not create {name}: {public_message(error)}"
+        )
         raise
     connection.normal(cluster, "CreateExecutionSpaceSucceed", f"Created the namespace {name}")
     return True
@@ -49,7 +52,9 @@ async def remove_space(connection: Connection, cluster: Cluster) -> None:
             await _release_works(connection, name)
         await connection.client.delete(Namespace(metadata=ObjectMeta(name=name)), missing_ok=True)
     except Exception as error:
-        connection.warning(cluster, "RemoveExecutionSpaceFailed", f"Could not remove {name}: {error}")
+        connection.warning(
+            cluster, "RemoveExecutionSpaceFailed", f"Could not remove {name}: {public_message(error)}"
+        )
         raise
     connection.normal(cluster, "RemoveExecutionSpaceSucceed", f"Deleted the namespace {name}")
 

@@ -18,6 +18,7 @@ from reconcilekit import (
     Request,
     Result,
     get_logger,
+    public_message,
 )
 from reconcilekit.controllers.cluster.api import Binding, Cluster, ClusterResourceBinding, ResourceBinding
 from reconcilekit.controllers.cluster.backlog import Backlog, EvictionMetrics
@@ -201,7 +202,7 @@ class NoExecuteTaintManager:
         except ConflictError:
             raise
         except Exception as error:
-            message = f"Could not evict from cluster {cluster_name}: {error}"
+            message = f"Could not evict from cluster {cluster_name}: {public_message(error)}"
             for obj in (binding, workload_of(binding)):
                 self._connection.warning(obj, "EvictWorkloadFromClusterFailed", message)
             raise

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import attrs
 
-from reconcilekit import ConflictError, NotFoundError
+from reconcilekit import ConflictError, NotFoundError, public_message
 from reconcilekit.api.core.v1 import Taint
 from reconcilekit.controllers.cluster.api import Cluster
 from reconcilekit.controllers.cluster.connection import Connection
@@ -68,7 +68,9 @@ async def change_taints(connection: Connection, cluster: Cluster, change: TaintC
     except (ConflictError, NotFoundError):
         raise
     except Exception as error:
-        connection.warning(cluster, "TaintClusterFailed", f"Could not change the taints: {error}")
+        connection.warning(
+            cluster, "TaintClusterFailed", f"Could not change the taints: {public_message(error)}"
+        )
         raise
     listed = ", ".join(map(_as_text, cluster.spec.taints)) or "none"
     connection.normal(cluster, "TaintClusterSucceed", f"The taints are now: {listed}")

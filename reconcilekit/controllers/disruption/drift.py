@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from reconcilekit import Clock, Resource, Result, SystemClock
+from reconcilekit import Clock, Error, Resource, Result, SystemClock
 from reconcilekit.controllers.disruption.api import (
     DRIFTED,
     HASH_ANNOTATION,
@@ -114,7 +114,10 @@ class Drift:
         if not _meets_requirements(pool, claim, provider.labels):
             return REQUIREMENTS_DRIFTED
         if self._instance_type_is_due(claim):
-            if not _is_offered(claim, await provider.get_instance_types(pool), provider.labels):
+            instance_types = await provider.get_instance_types(pool)
+            if not instance_types:
+                raise Error(f"the cloud provider lists no instance types for NodePool {pool.key}")
+            if not _is_offered(claim, instance_types, provider.labels):
                 return INSTANCE_TYPE_NOT_FOUND
             self._recently_offered[claim.metadata.uid] = True
         return await provider.is_drifted(claim)

@@ -16,7 +16,7 @@ __all__ = ["HASH_VERSION", "Record", "node_pool_hash", "structure_hash"]
 
 HASH_VERSION = "v3"
 
-_Value: TypeAlias = "str | int | list[_Value] | dict[str, str] | Record"
+_Value: TypeAlias = "str | bytes | int | list[_Value] | dict[str, str] | Record"
 _64_BITS = 2**64 - 1
 
 
@@ -52,6 +52,8 @@ def structure_hash(value: _Value) -> int:
     match value:
         case str():
             return _fnv1(value.encode())
+        case bytes():
+            return _fnv1(value)
         case bool():
             return _fnv1(bytes([value]))
         case int():
@@ -73,7 +75,7 @@ def _taints(taints: list[Taint] | None) -> list[_Value] | None:
     return [Record("Taint", Key=taint.key, Value=taint.value, Effect=taint.effect) for taint in taints]
 
 
-def _nanoseconds(duration: str) -> int:
+def nanoseconds(duration: str) -> int:
     return parse_duration(duration) // timedelta(microseconds=1) * 1000
 
 
@@ -86,9 +88,9 @@ def node_pool_hash(node_pool: NodePool, /) -> str:
     spec, reference = template.spec, template.spec.node_class_ref
     grace_period = expiry = None
     if spec.termination_grace_period is not None:
-        grace_period = Record("Duration", Duration=_nanoseconds(spec.termination_grace_period) or None)
+        grace_period = Record("Duration", Duration=nanoseconds(spec.termination_grace_period) or None)
     if spec.expire_after != NEVER:
-        expiry = Record("NillableDuration", Duration=_nanoseconds(spec.expire_after))
+        expiry = Record("NillableDuration", Duration=nanoseconds(spec.expire_after))
     hashed_spec = Record(
         "NodeClaimTemplateSpec",
         Taints=_taints(spec.taints),

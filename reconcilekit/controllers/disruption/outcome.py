@@ -22,10 +22,10 @@ class Outcome:
         self._results: list[Result] = []
         self._errors: list[Exception] = []
 
-    async def run(self, step: Awaitable[Result]) -> bool:
+    async def run(self, step: Awaitable[Result | None]) -> bool:
         """Await a step, and say whether it succeeded."""
         try:
-            self._results.append(await step)
+            self._results.append(await step or Result())
         except Exception as error:
             self._errors.append(error)
             return False

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import attrs
 
-from reconcilekit import GroupVersionKind
+from reconcilekit import Error, GroupVersionKind
 from reconcilekit.controllers.disruption.api import NodeClaim, NodeClassReference, NodePool
 from reconcilekit.controllers.disruption.labels import LabelScheme
 from reconcilekit.controllers.disruption.requirements import Requirements
@@ -13,7 +13,7 @@ from reconcilekit.controllers.disruption.requirements import Requirements
 __all__ = ["CloudProvider", "InstanceType", "NodeClaimNotFoundError", "Offering"]
 
 
-class NodeClaimNotFoundError(Exception):
+class NodeClaimNotFoundError(Error):
     """The machine behind a claim is gone."""
 
 
@@ -47,7 +47,7 @@ class CloudProvider(Protocol):
         ...
 
     async def get_instance_types(self, node_pool: NodePool, /) -> Sequence[InstanceType]:
-        """Every type that exists, sold out or not. An empty answer drifts every node of the pool."""
+        """Every type that exists, sold out or not. An empty answer means that it cannot tell."""
         ...
 
     async def is_drifted(self, node_claim: NodeClaim, /) -> str | None:

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from reconcilekit import Client, GroupVersionKind, find_condition
+from reconcilekit import Client, Error, GroupVersionKind, find_condition
 from reconcilekit.controllers.disruption import (
     InstanceType,
     LabelScheme,
@@ -29,18 +29,18 @@ from reconcilekit.controllers.nodeclass.api import (
     EC2NodeClass,
     class_name,
 )
+from reconcilekit.controllers.nodeclass.hashing import HASH, HASH_VERSION
 from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import Record
 from reconcilekit.controllers.nodeclass.providers import Providers
 
 __all__ = ["AWSCloudProvider"]
 
-_HASH = "karpenter.k8s.aws/ec2nodeclass-hash"
 _PLACEMENT_GROUP = "karpenter.k8s.aws/placement-group-id"
 _PROVIDER_ID = re.compile(r"aws:///[^/]*/([^/]+)")
 
 
-class CannotTellError(Exception):
+class CannotTellError(Error):
     """Something that a verdict needs is missing."""
 
 
@@ -172,7 +172,7 @@ class AWSCloudProvider:
         node_class = await self._class_of(pool) if pool else None
         if node_class is None or node_class.metadata.deletion_timestamp:
             return None
-        if hashes_differ(node_class, node_claim, _HASH, f"{_HASH}-version"):
+        if hashes_differ(node_class, node_claim, HASH, HASH_VERSION):
             return "NodeClassDrift"
         if _image_differs(node_claim, node_class, self.labels):
             return _if_resolved("AMIDrift", node_class, AMIS_READY)

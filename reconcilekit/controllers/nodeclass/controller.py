@@ -26,6 +26,7 @@ from reconcilekit.controllers.disruption.expiring import expiring
 from reconcilekit.controllers.disruption.outcome import Outcome
 from reconcilekit.controllers.nodeclass.api import CAPACITY_RESERVATIONS_READY, KIND, EC2NodeClass, class_name
 from reconcilekit.controllers.nodeclass.events import waiting_on_node_claim_termination_event
+from reconcilekit.controllers.nodeclass.hashing import Hashes
 from reconcilekit.controllers.nodeclass.instance_profile import InstanceProfile
 from reconcilekit.controllers.nodeclass.providers import Providers, check_refresh_interval
 from reconcilekit.controllers.nodeclass.reservations import CapacityReservation
@@ -86,6 +87,7 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         self._claims: ClaimIndex | None = None
         self._live_reader: Reader = client
         self._recently_announced = expiring(2 * MINUTE)
+        self._hashes = Hashes()
 
         self._instance_profile = InstanceProfile(
             providers.instance_profile, cluster_name=cluster_name, region=region, clock=clock
@@ -127,6 +129,7 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         deletions = Predicate[NodeClaim](create=lambda event: False, update=lambda event: False)
         backoff = ExponentialBackoff(base=timedelta(milliseconds=100), cap=MINUTE)
         manager.permit(EC2NodeClass, "patch")
+        manager.permit(NodeClaim, "patch")
         # Not sharded: a replica that remembers an older image of an alias would put it back, and drift the fleet.
         builder = manager.controller(EC2NodeClass, name=self.name)
         builder.watches(NodeClaim, _class_of, predicates=[deletions]).complete(
@@ -135,26 +138,27 @@ class Controller(ObjectReconciler[EC2NodeClass]):
 
     async def reconcile(self, node_class: EC2NodeClass, /) -> Result:
         """Resolve one class and patch its status if that changed, or go on with its deletion."""
+        outcome = Outcome()
         try:
             if node_class.metadata.deletion_timestamp:
                 return await self._terminate(node_class)
-            if add_finalizer(node_class, _FINALIZER):
-                await self.client.patch(node_class, optimistic_lock=True)
+            add_finalizer(node_class, _FINALIZER)
+            await outcome.run(self._hashes.annotate(node_class, self.client, self._live_reader))
+            await self.client.patch(node_class, optimistic_lock=True)
         except ConflictError:
             return Result(requeue=True)
         except NotFoundError:
             return Result()
-        result = await self._resolve(node_class)
+        result = await self._resolve(node_class, outcome)
         if result.requeue_after and self._refresh_interval:
             return Result(requeue_after=min(result.requeue_after, self._refresh_interval))
         return result
 
-    async def _resolve(self, node_class: EC2NodeClass) -> Result:
+    async def _resolve(self, node_class: EC2NodeClass, outcome: Outcome) -> Result:
         conditions = ConditionSet(node_class, dependents=self._dependents, clock=self._clock)
         # Left from a run with reserved capacity, it might hold `Ready` down for good.
         if not self._reserved_capacity and conditions.clear(CAPACITY_RESERVATIONS_READY):
             conditions.derive_ready()
-        outcome = Outcome()
         for step in self._resolvers:
             await outcome.run(step.reconcile(node_class))
         if await outcome.run(self._readiness.reconcile(node_class)):
@@ -171,9 +175,16 @@ class Controller(ObjectReconciler[EC2NodeClass]):
                 self.recorder.normal(node_class, event.reason, event.message)
             return Result(requeue_after=10 * MINUTE)
         if not self._isolated_vpc:
-            await self._instance_profile.finalize(node_class)
+            in_use = {
+                name
+                for other in await self._live_reader.list(EC2NodeClass)
+                for name in (other.spec.instance_profile, other.status.instance_profile)
+                if name and other.key != node_class.key
+            }
+            await self._instance_profile.finalize(node_class, in_use=in_use)
         await self.providers.launch_template.delete_all(node_class)
         self._validation.forget(node_class)
+        self._hashes.forget(node_class)
         remove_finalizer(node_class, _FINALIZER)
         await self.client.patch(node_class, optimistic_lock=True)
         return Result()

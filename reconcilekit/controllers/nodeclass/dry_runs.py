@@ -10,11 +10,7 @@ from reconcilekit.controllers.nodeclass.tags import as_aws_tags, tags_for
 __all__ = ["DryRuns"]
 
 _Request = dict[str, Any]
-_PLACEHOLDER_TEMPLATE = {
-    "LaunchTemplateName": "mock-lt-name",
-    "LaunchTemplateId": "lt-1234567890abcdef0",
-    "Version": "1",
-}
+_PLACEHOLDER_TEMPLATE = {"LaunchTemplateId": "lt-1234567890abcdef0", "Version": "1"}
 
 
 def _given(**values: Any) -> _Request:

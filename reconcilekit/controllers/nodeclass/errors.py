@@ -4,13 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from reconcilekit import Error, public_message
+
 __all__ = ["UnsupportedAliasError"]
 
 _THROTTLED = ("RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException")
 
 
-class UnsupportedAliasError(Exception):
+class UnsupportedAliasError(Error):
     """An AMI alias has no images for this version of Kubernetes. The message goes into the status."""
+
+
+class UnresolvableError(Error, ValueError):
+    """AWS has answered, and the class cannot work with that answer."""
 
 
 def _reply(error: Exception, part: str) -> dict[str, Any]:
@@ -34,7 +40,9 @@ def is_transient(error: Exception) -> bool:
 def summary(error: Exception) -> str:
     """Text for a condition. It is the same for each retry: a request ID in it would cost a write every time."""
     operation, code = getattr(error, "operation_name", None), error_code(error)
-    return f"{operation} failed: {code}" if operation and code else "Failed; see the controller's log"
+    if operation and code:
+        return f"{operation} failed: {code}"
+    return public_message(error) if isinstance(error, Error) else "Failed; see the controller's log"
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """The instance profiles of a class: which one its nodes get, and which ones go when it is deleted."""
 
 import re
+from collections.abc import Container
 
 from reconcilekit import Clock, Result
 from reconcilekit.controllers.disruption import ConditionSet
 from reconcilekit.controllers.disruption.hashing import structure_hash
 from reconcilekit.controllers.disruption.labels import REGION
 from reconcilekit.controllers.nodeclass.api import INSTANCE_PROFILE_READY, EC2NodeClass
+from reconcilekit.controllers.nodeclass.errors import UnresolvableError
 from reconcilekit.controllers.nodeclass.protocols import InstanceProfileProvider, Record
 from reconcilekit.controllers.nodeclass.step import Step
 from reconcilekit.controllers.nodeclass.tags import tags_for
@@ -36,8 +38,8 @@ class InstanceProfile(Step):
         self.provider = provider
         self._cluster_name, self._region = cluster_name, region
 
-    async def finalize(self, node_class: EC2NodeClass, /) -> None:
-        """Delete the profiles that were made for this class, and no others."""
+    async def finalize(self, node_class: EC2NodeClass, /, *, in_use: Container[str] = ()) -> None:
+        """Delete the profiles that were made for this class, except those that other classes have `in_use`."""
         path = self._path(node_class)
         # A listing that ignored the prefix must not cost the account its profiles.
         names = [
@@ -50,7 +52,8 @@ class InstanceProfile(Step):
         if _VALID_NAME.fullmatch(legacy) and legacy != node_class.spec.instance_profile:
             names.append(legacy)
         for name in names:
-            await self.provider.delete(name)
+            if name not in in_use:
+                await self.provider.delete(name)
 
     async def _resolve(self, node_class: EC2NodeClass, conditions: ConditionSet) -> Result:
         spec = node_class.spec
@@ -59,7 +62,7 @@ class InstanceProfile(Step):
         elif spec.role:
             node_class.status.instance_profile = await self._holding(spec.role.rpartition("/")[2], node_class)
         else:
-            raise ValueError(f"EC2NodeClass {node_class.key} needs spec.role or spec.instanceProfile")
+            raise UnresolvableError(f"EC2NodeClass {node_class.key} needs spec.role or spec.instanceProfile")
         conditions.set_true(self.condition)
         return Result()
 

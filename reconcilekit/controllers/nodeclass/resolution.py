@@ -4,7 +4,12 @@ from reconcilekit import Clock, Result
 from reconcilekit.controllers.disruption import ConditionSet
 from reconcilekit.controllers.nodeclass import api
 from reconcilekit.controllers.nodeclass.api import EC2NodeClass, ResolvedSecurityGroup, ResolvedSubnet
-from reconcilekit.controllers.nodeclass.errors import UnsupportedAliasError, is_transient, summary
+from reconcilekit.controllers.nodeclass.errors import (
+    UnresolvableError,
+    UnsupportedAliasError,
+    error_code,
+    summary,
+)
 from reconcilekit.controllers.nodeclass.protocols import (
     AMIProvider,
     LaunchTemplateProvider,
@@ -109,7 +114,8 @@ class PlacementGroup(Step):
         return Result(requeue_after=MINUTE)
 
     def _report(self, error: Exception, node_class: EC2NodeClass, conditions: ConditionSet) -> None:
-        conditions.set_false(self.condition, "PlacementGroupResolutionFailed", summary(error))
+        if not self._was_working(node_class, conditions):
+            conditions.set_false(self.condition, "PlacementGroupResolutionFailed", summary(error))
 
 
 class Readiness(Step):
@@ -130,8 +136,10 @@ class Readiness(Step):
         return Result()
 
     def _report(self, error: Exception, node_class: EC2NodeClass, conditions: ConditionSet) -> None:
-        if is_transient(error):
-            super()._report(error, node_class, conditions)
-        else:
+        if isinstance(error, UnresolvableError) or error_code(error).startswith(
+            ("AccessDenied", "ResourceNotFound")
+        ):
             message = "Failed to detect the cluster CIDR"
             conditions.set_false(self.condition, "ClusterCIDRResolutionFailed", message)
+        else:
+            super()._report(error, node_class, conditions)

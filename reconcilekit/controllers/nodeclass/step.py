@@ -46,8 +46,10 @@ class Step(ABC):
     async def _resolve(self, node_class: EC2NodeClass, conditions: ConditionSet) -> Result: ...
 
     def _report(self, error: Exception, node_class: EC2NodeClass, conditions: ConditionSet) -> None:
-        # An outage of AWS must not stop launches from a class that was working.
-        known = conditions.get(self.condition)
-        generation = node_class.metadata.generation
-        if not (known and known.status == "True" and known.observed_generation == generation):
+        if not self._was_working(node_class, conditions):
             conditions.set_unknown(self.condition, "ReconcileError", summary(error))
+
+    def _was_working(self, node_class: EC2NodeClass, conditions: ConditionSet) -> bool:
+        """An outage of AWS must not stop launches from such a class."""
+        known, generation = conditions.get(self.condition), node_class.metadata.generation
+        return known is not None and known.status == "True" and known.observed_generation == generation

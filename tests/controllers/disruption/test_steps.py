@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from reconcilekit import Result, find_condition
+from reconcilekit import Error, Result, find_condition
 from reconcilekit.controllers.disruption import Consolidation, Drift, InstanceType, NodeClaimNotFoundError
 from reconcilekit.testing import virtual_time
 from tests.controllers.disruption import karpenter as k
@@ -36,7 +36,7 @@ async def test_a_claim_that_is_not_launched_is_not_drifted_and_costs_no_call(dri
 async def test_the_first_reason_wins_and_a_new_one_keeps_the_transition_time(drift, cloud):
     claim = k.claim(annotations=k.hashed("1"), true=MARKED)
     arm = [(k.ARCH, "In", "arm64")]
-    types, cloud.types, cloud.drifted = cloud.types, [], "ImageDrift"
+    types, cloud.types, cloud.drifted = cloud.types, [InstanceType("other", [])], "ImageDrift"
     assert (
         await judged(drift, k.pool(annotations=k.hashed("2"), requirements=arm), claim) == "NodePoolDrifted"
     )
@@ -109,7 +109,7 @@ async def test_instance_types_are_fetched_after_an_hour_and_then_only_a_pass_is_
         await asyncio.sleep(29 * 60)
         assert not await fetches(k.claim())
         await asyncio.sleep(61)
-        cloud.types = []
+        cloud.types = [InstanceType("other", [k.offered()])]
         assert [await fetches(k.claim()) for _ in range(2)] == [True, True]
 
 
@@ -150,3 +150,11 @@ async def test_a_claim_is_consolidatable_once_its_quiet_period_has_passed(after,
     step = Consolidation(clock=k.FixedClock(k.START + 10 * MINUTE))
     assert await step.reconcile(k.pool(after=after), claim) == Result(requeue_after=left)
     assert k.reason(claim, "Consolidatable") == ("Consolidatable" if marked else None)
+
+
+@pytest.mark.parametrize("true", [k.RUNNING, MARKED])
+async def test_an_empty_catalogue_changes_nothing(drift, cloud, true):
+    claim, cloud.types = k.claim(true=true), []
+    with pytest.raises(Error, match="no instance types for NodePool default"):
+        await drift.reconcile(k.pool(), claim)
+    assert claim == k.claim(true=true)

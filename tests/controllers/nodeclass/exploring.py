@@ -40,9 +40,13 @@ def explore_nodeclass(**options):
         assert k.reason(await client.get(nodeclass.EC2NodeClass, "default"), "Ready") == "Ready"
 
         fake.subnets[1] = subnet("subnet-2", tags={"use": "other"})
+        await client.patch(obj, MergePatch({"spec": {"amiSelectorTerms": [{"id": "ami-1"}]}}))
+        await cluster.advance(timedelta(seconds=10))
+        assert await k.reasons(client) == {"b": "SubnetDrift"}
+
         await client.patch(obj, MergePatch({"spec": {"role": "other"}}))
         await cluster.advance(timedelta(seconds=10))
-        assert (await k.reasons(client), len(fake.profiles)) == ({"b": "SubnetDrift"}, 3)
+        assert (await k.reasons(client), len(fake.profiles)) == (dict.fromkeys("ab", "NodeClassDrift"), 3)
 
         await client.delete(obj)
         await cluster.settle()
@@ -60,6 +64,8 @@ def explore_nodeclass(**options):
             assert all(one.status.instance_profile in [None, *ours] for one in classes)
 
     def the_matching_claim_never_drifts(state):
+        if any(one.spec.role == "other" for one in state.list(nodeclass.EC2NodeClass)):
+            return True
         return not any(k.reason(one) for one in state.list(disruption.NodeClaim) if one.metadata.name == "a")
 
     invariants = [no_profile_outlives_its_class_or_leaves_before_its_nodes, the_matching_claim_never_drifts]

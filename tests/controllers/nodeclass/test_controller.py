@@ -3,6 +3,7 @@ import sys
 from datetime import timedelta
 
 import pytest
+from botocore.exceptions import EndpointConnectionError
 
 from reconcilekit import Client, MergePatch, Result, find_condition
 from reconcilekit.controllers.nodeclass import (
@@ -80,7 +81,7 @@ async def test_an_outage_leaves_a_working_class_alone_until_its_spec_changes(clu
 
     await cluster.client.patch(obj, MergePatch({"spec": {"detailedMonitoring": True}}))
     await cluster.advance(10 * MINUTE)
-    assert len(cluster.writes) == 1
+    assert [call.subresource or "hash" for call in cluster.writes] == ["hash", "status"]
     assert await said(cluster, "SubnetsReady") == (
         "Unknown",
         "ReconcileError",
@@ -221,3 +222,33 @@ asyncio.run(Providers.from_aws(cluster_name="a", region="b", kubernetes_version=
         "its `aws` extra"
         in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     )
+
+
+@pytest.mark.parametrize(
+    "error",
+    [EndpointConnectionError(endpoint_url="x"), aws_error("RequestLimitExceeded"), aws_error("ExpiredToken")],
+)
+async def test_no_call_that_fails_for_a_while_makes_a_working_class_unready(cluster, aws, start, error):
+    aws.placement_groups = [{"GroupId": "pg-1", "GroupName": "g", "State": "available"}]
+    await start(k.node_class(amiFamily="AL2023", placementGroupSelector={"name": "g"}))
+    cluster.calls.clear()
+    for operation in {*aws.operations()} - {"CreateInstanceProfile", "AddRoleToInstanceProfile"}:
+        aws.failures = {operation: error}
+        aws.calls.clear()
+        await cluster.restart()
+        await cluster.advance(timedelta(seconds=1))
+        assert aws.operations().count(operation) > 1
+    assert (cluster.writes, await said(cluster, "Ready")) == ([], ("True", "Ready", ""))
+
+
+async def test_a_profile_that_another_class_names_outlives_its_own_class(cluster, aws, start):
+    [old] = await start(k.node_class("old"))
+    [shared] = aws.profiles
+    await cluster.client.patch(old, MergePatch({"spec": {"role": "other"}}))
+    await k.create(cluster.client, k.node_class(role=None, instanceProfile=shared))
+    await cluster.settle()
+    assert len(aws.profiles) == 2
+    await cluster.client.delete(old)
+    await cluster.settle()
+    assert await cluster.client.find(EC2NodeClass, "old") is None
+    assert {name: len(profile["Roles"]) for name, profile in aws.profiles.items()} == {shared: 1}

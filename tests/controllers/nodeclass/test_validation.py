@@ -49,6 +49,10 @@ async def test_three_dry_runs_describe_an_ordinary_node_of_the_class(aws, step):
     assert fleet["LaunchTemplateConfigs"][0]["Overrides"] == [
         {"InstanceType": "m6g.large", "SubnetId": "subnet-1"}
     ]
+    assert fleet["LaunchTemplateConfigs"][0]["LaunchTemplateSpecification"].keys() == {
+        "LaunchTemplateId",
+        "Version",
+    }
     assert template["LaunchTemplateName"] == "karpenter.k8s.aws/uid-default"
     assert data["ImageId"] == launch["ImageId"] == "ami-arm"
     assert data["BlockDeviceMappings"][0]["Ebs"] == {"VolumeSize": 19, "KmsKeyId": "key", "Encrypted": False}

@@ -9,7 +9,7 @@ from reconcilekit.controllers.disruption.outcome import raise_all
 from reconcilekit.controllers.nodeclass.api import EC2NodeClass
 from reconcilekit.controllers.nodeclass.aws.memo import Memo, Memos
 from reconcilekit.controllers.nodeclass.aws.queries import Request, Search, any_of, tag_filters
-from reconcilekit.controllers.nodeclass.errors import ignoring
+from reconcilekit.controllers.nodeclass.errors import UnresolvableError, ignoring
 from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import Record
 from reconcilekit.controllers.nodeclass.tags import as_aws_tags, identifying_tags
@@ -159,7 +159,7 @@ class LaunchTemplates:
         network = cluster.get("kubernetesNetworkConfig", {})
         cidr: str | None = network.get("serviceIpv4Cidr") or network.get("serviceIpv6Cidr")
         if not cidr:
-            raise ValueError(f"EKS reports no service CIDR for cluster {self._cluster_name}")
+            raise UnresolvableError(f"EKS reports no service CIDR for cluster {self._cluster_name}")
         return cidr
 
 

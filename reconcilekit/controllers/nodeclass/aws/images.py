@@ -12,7 +12,7 @@ from reconcilekit.controllers.nodeclass.api import EC2NodeClass, ResolvedAMI
 from reconcilekit.controllers.nodeclass.aws.aliases import Need, Variant, parameters_of
 from reconcilekit.controllers.nodeclass.aws.memo import Memo, Memos
 from reconcilekit.controllers.nodeclass.aws.queries import Filter, Request, Search, any_of, tag_filters
-from reconcilekit.controllers.nodeclass.errors import ignoring
+from reconcilekit.controllers.nodeclass.errors import UnresolvableError, ignoring
 from reconcilekit.controllers.nodeclass.protocols import Record
 
 __all__ = ["Images"]
@@ -114,7 +114,7 @@ class Images:
         # A variant that is not out yet must not stay missing for a day.
         self._forget(name for name, image_id in ids.items() if not image_id)
         if not any(ids.values()):
-            raise ValueError(f"AWS publishes no image for the alias {alias}; check its version")
+            raise UnresolvableError(f"AWS publishes no image for the alias {alias}; check its version")
         if alias.endswith("@latest"):
             self._forget(name for name, image in found.items() if _is_deprecated(image, self._clock.now()))
         return [(image, variant) for name, image in found.items() for variant in variants[name]]
