@@ -18,6 +18,7 @@ from reconcilekit.controllers.machine.api import (
     MachineSpec,
 )
 from reconcilekit.controllers.machine.names import is_label_value, label_value, name_from
+from reconcilekit.controllers.machine.relations import cluster_name_of, is_moved
 from reconcilekit.controllers.machine.versions import is_version, with_v
 
 __all__ = ["default", "validate"]
@@ -37,7 +38,7 @@ class _InvalidField(FieldError):  # noqa: N818
 def default(obj: T, old: T | None = None) -> T:
     """A copy of `obj` with its defaults. `old` is what it replaces, whose replica count an update keeps."""
     obj = copy.copy(obj)
-    fill_defaults(obj, old)
+    fill_defaults(obj, old.spec.replicas if isinstance(old, MachineSet | MachineDeployment) else None)
     return obj
 
 
@@ -51,8 +52,10 @@ def blocking_errors(obj: Resource) -> list[FieldError]:
     return _errors(obj, _blocking(obj))
 
 
-def fill_defaults(obj: Resource, old: Resource | None = None) -> None:
+def fill_defaults(obj: Resource, former_replicas: int | None = None) -> None:
     if isinstance(obj, _Member):
+        if is_moved(obj):
+            return  # With the new name in its selector, a group would lose sight of its Machines.
         obj.metadata.labels[keys.CLUSTER_NAME] = obj.spec.cluster_name
     match obj:
         case Cluster() if obj.spec.topology:
@@ -62,9 +65,7 @@ def fill_defaults(obj: Resource, old: Resource | None = None) -> None:
             if obj.spec.deletion.node_deletion_timeout_seconds is None:
                 obj.spec.deletion.node_deletion_timeout_seconds = 10
         case MachineSet() | MachineDeployment():
-            _default_group(
-                obj, old.spec.replicas if isinstance(old, MachineSet | MachineDeployment) else None
-            )
+            _default_group(obj, former_replicas)
         case MachineHealthCheck() if obj.spec.checks.node_startup_timeout_seconds is None:
             obj.spec.checks.node_startup_timeout_seconds = 600
 
@@ -115,6 +116,8 @@ def _errors(obj: Resource, problems: Iterable[tuple[str, str]]) -> list[FieldErr
 def _blocking(obj: Resource) -> _Problems:
     if isinstance(obj, Cluster | MachineDeployment) and not is_label_value(obj.metadata.name):
         yield "metadata.name", "must serve as a label's value, so it can have at most 63 characters"
+    if isinstance(obj, _Member) and is_moved(obj):
+        yield "spec.clusterName", f"cannot be changed; set it back to {cluster_name_of(obj)}"
     match obj:
         case Cluster() if obj.spec.topology:
             yield from _version("spec.topology.version", obj.spec.topology.version)
@@ -191,7 +194,8 @@ def _tolerated(obj: Resource, old: Resource | None) -> _Problems:
     if (
         isinstance(obj, _Member)
         and isinstance(old, _Member)
-        and obj.spec.cluster_name != old.spec.cluster_name
+        and obj.spec.cluster_name != cluster_name_of(old)
+        and not is_moved(obj)
     ):
         yield "spec.clusterName", "cannot be changed"
     match obj:

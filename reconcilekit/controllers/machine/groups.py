@@ -11,6 +11,7 @@ from reconcilekit import (
     Selector,
     controller_of,
     is_controlled_by,
+    public_message,
     set_controller_reference,
 )
 from reconcilekit.controllers.machine.api import (
@@ -91,7 +92,7 @@ class GroupLifecycle(Lifecycle[G]):
         try:
             yield
         except Exception as error:
-            self.recorder.warning(group, f"Failed{verb}", f"{what}: {error}")
+            self.recorder.warning(group, f"Failed{verb}", f"{what}: {public_message(error)}")
             raise
         self.recorder.normal(group, f"Successful{verb}", what)
 

@@ -9,6 +9,7 @@ from typing import ClassVar, Generic, TypeVar
 import attrs
 
 from reconcilekit import (
+    Error,
     NotFoundError,
     Request,
     Resource,
@@ -24,7 +25,7 @@ from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.admission import blocking_errors, fill_defaults
 from reconcilekit.controllers.machine.api import Cluster, ContractReference
 from reconcilekit.controllers.machine.conditions import Verdict, named, report
-from reconcilekit.controllers.machine.relations import Member, cluster_key
+from reconcilekit.controllers.machine.relations import Member, cluster_key, is_moved
 from reconcilekit.controllers.machine.settings import Configured
 
 log = get_logger(__name__)
@@ -66,7 +67,7 @@ class Visit(Generic[T]):
     def misses(self, reference: ContractReference, *, latched: bool | None, retry: timedelta) -> None:
         """A provider's object may be yet to come. Once it has been done, its absence is an error."""
         if latched:
-            self.errors.append(RuntimeError(f"{reference.kind} {reference.name} was deleted while in use"))
+            self.errors.append(Error(f"{reference.kind} {reference.name} was deleted while in use"))
         else:
             self.come_back(retry)
 
@@ -107,14 +108,14 @@ class Lifecycle(Configured, Generic[T]):
             add_finalizer(obj, self._finalizer)
         paused = is_paused(obj, cluster)
         if not paused:
-            fill_defaults(obj)
+            fill_defaults(obj, await self._former_replicas(obj))
         await self.client.patch(obj, optimistic_lock=True)
         visit.report({"Paused": named("Paused", paused)})
         is_finished = False
         if not paused:
             with visit.carrying_on():
                 is_finished = await self._work(visit, cluster)
-            if not visit.errors:
+            if not visit.errors and not is_moved(obj):
                 obj.status.observed_generation = obj.metadata.generation
         try:
             await self._store(visit, is_finished=is_finished)
@@ -125,6 +126,10 @@ class Lifecycle(Configured, Generic[T]):
     @abstractmethod
     async def _advance(self, visit: Visit[T], cluster: Cluster) -> None:
         """Work on an object that is valid and not being deleted."""
+
+    async def _former_replicas(self, obj: T) -> int | None:
+        """If `spec.replicas` has been unset, the count that it held."""
+        return None
 
     def _belongs_to_cluster(self, obj: T) -> bool:
         """Whether the Cluster is to own the object, and so to delete it, be it valid or not."""

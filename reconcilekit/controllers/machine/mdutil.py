@@ -48,6 +48,13 @@ def max_revision(sets: Iterable[MachineSet]) -> int:
     return max(map(revision, sets), default=0)
 
 
+def last_desired_replicas(sets: Sequence[MachineSet]) -> int | None:
+    """The count that the deployment of these sets last acted on. In a rollout, their sum includes the surge."""
+    if recorded := [one for one in sets if keys.DESIRED_REPLICAS in one.metadata.annotations]:
+        return _number(max(recorded, key=revision), keys.DESIRED_REPLICAS)
+    return sum(one.spec.replicas or 0 for one in sets) if sets else None
+
+
 def resolve_fenceposts(
     max_surge: int | str | None, max_unavailable: int | str | None, desired: int
 ) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from reconcilekit.api.core.v1 import Secret
 from reconcilekit.controllers.machine.api import (
     KINDS,
     Cluster,
+    ClusterClass,
     Machine,
     MachineDeployment,
     MachineHealthCheck,
@@ -28,7 +29,8 @@ def declare_permissions(manager: Manager, provider_groups: Sequence[str]) -> Non
     for owner in (Cluster, Machine, MachineSet, MachineDeployment):
         manager.permit(owner, "update", subresource="finalizers")
     manager.permit(Cluster, "patch")
+    manager.permit(ClusterClass, "patch")
     manager.permit(Machine, "patch", subresource="status")
-    manager.permit(Secret, "get", "create")
+    manager.permit(Secret, "get", "create", "patch")
     for group in provider_groups:
         manager.permit(f"*.{group}", "get", "list", "watch", "create", "patch", "delete")

@@ -7,7 +7,7 @@ from reconcilekit import Informer, Manager, ObjectKey, Predicate, Reader, Resour
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.api import Cluster, Machine
-from reconcilekit.controllers.machine.relations import Member, cluster_key
+from reconcilekit.controllers.machine.relations import Member, cluster_key, cluster_name_of
 
 M = TypeVar("M", bound=Member)
 R = TypeVar("R", bound=Resource)
@@ -28,7 +28,7 @@ def ensure_index(
 
 def index_by_cluster(manager: Manager, kind: type[M]) -> Callable[[ObjectKey], Awaitable[list[ObjectKey]]]:
     """Index a kind, and give the function from a Cluster's key to the keys of its objects of that kind."""
-    informer = ensure_index(manager, kind, BY_CLUSTER, lambda obj: obj.spec.cluster_name)
+    informer = ensure_index(manager, kind, BY_CLUSTER, cluster_name_of)
 
     async def members(cluster: ObjectKey) -> list[ObjectKey]:
         await informer.wait_for_sync()
@@ -61,7 +61,7 @@ def index_by_node(manager: Manager) -> Callable[[ObjectKey, Node], list[Machine]
 async def members_of(reader: Reader, kind: type[M], cluster: ObjectKey, *, indexed: bool) -> list[M]:
     fields = {BY_CLUSTER: cluster.name} if indexed else None
     found = await reader.list(kind, namespace=cluster.namespace, fields=fields)
-    return sorted((obj for obj in found if obj.spec.cluster_name == cluster.name), key=lambda obj: obj.key)
+    return sorted((obj for obj in found if cluster_name_of(obj) == cluster.name), key=lambda obj: obj.key)
 
 
 def changes_in(view: Callable[[R], object]) -> Predicate[R]:

@@ -2,6 +2,7 @@ import base64
 import sys
 from datetime import timedelta
 
+import pytest
 import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -198,6 +199,30 @@ async def test_a_kubeconfig_is_issued_once_the_authority_exists(world):
     certificate.verify_directly_issued_by(ca)
     assert certificate.subject.rfc4514_string() == "CN=kubernetes-admin,O=system:masters"
     assert (certificate.not_valid_after_utc - certificate.not_valid_before_utc).days == 365
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+async def test_a_kubeconfig_is_renewed_at_half_its_life_unless_another_provided_it(world, is_ours):
+    def setup(manager):
+        ClusterReconciler(manager.client).setup_with_manager(manager)
+
+    async def is_renewed():
+        return (await world.get(Secret, "c-kubeconfig")).data != first
+
+    await world.cluster.start(setup)
+    await world.create(authority(world.cluster.clock.now())[1], *bare_cluster())
+    await world.status("ToyCluster", "c", initialization={"provisioned": True})
+    first = (await world.get(Secret, "c-kubeconfig")).data
+    if not is_ours:
+        await world.edit(Secret, "c-kubeconfig", ownerReferences=None)
+    await world.cluster.stop()
+    await world.cluster.advance(timedelta(days=182, hours=11))
+    await world.cluster.start(setup)
+    await world.wait(55 * 60)
+    assert not await is_renewed()
+    await world.wait(5 * 60)
+    assert await is_renewed() == is_ours
+    assert (await world.events("c")).count("KubeconfigRenewed") == is_ours
 
 
 async def test_without_cryptography_there_is_a_warning(world, monkeypatch):

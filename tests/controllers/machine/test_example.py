@@ -106,7 +106,7 @@ async def test_a_cluster_is_made_upgraded_repaired_and_deleted(planes, accounts,
     async def is_gone():
         return not [
             one
-            for kind in (Cluster, Machine, gvk("ToyMachine"), gvk("ToyCluster"))
+            for kind in (Cluster, ClusterClass, Machine, gvk("ToyMachine"), gvk("ToyCluster"))
             for one in await client.list(kind)
         ]
 
@@ -165,11 +165,11 @@ async def test_a_cluster_is_made_upgraded_repaired_and_deleted(planes, accounts,
             with MachineOperator(limited, *flags) as operator:
                 assert await operator.writes_until_at_rest() == 0
                 await client.delete_all(Cluster)
+                await client.delete_all(ClusterClass)
                 await eventually(is_gone)
         await nodes.delete_all(Node)
         for kind in (
             Secret,
-            ClusterClass,
             *(gvk(f"Toy{name}Template") for name in ("Cluster", "ControlPlane", "Config", "Machine")),
         ):
             await client.delete_all(kind)

@@ -82,11 +82,12 @@ async def test_deletion_takes_its_steps_in_order(world):
     assert {"SuccessfulDrainNode", "NodeVolumesDetached"} <= {*await world.events("m")}
 
 
-@pytest.mark.parametrize("why", ["cluster deleting", "control plane deleting", "no control-plane machine"])
+@pytest.mark.parametrize("why", ["cluster deleting", "control plane deleting", "last control-plane machine"])
 async def test_the_node_is_left_alone(world, why):
     await run_pods(world, pod("p"))
     await world.edit(Machine, "m", annotations={PRE_DRAIN: ""})
-    if why == "no control-plane machine":
+    if why == "last control-plane machine":
+        await world.edit(Machine, "m", labels={PREFIX + "control-plane": ""})
         await world.status("ToyControlPlane", "c", externalManagedControlPlane=None)
     elif why == "control plane deleting":
         await world.edit("ToyControlPlane", "c", finalizers=HOLD)
@@ -97,6 +98,45 @@ async def test_the_node_is_left_alone(world, why):
         ["m"],
         [],
     )
+
+
+@pytest.mark.parametrize("has_provider", [True, False])
+async def test_a_worker_is_drained_under_a_control_plane_without_machines(world, has_provider):
+    await world.status("ToyControlPlane", "c", externalManagedControlPlane=None)
+    if not has_provider:
+        await world.edit(Cluster, "c", {"controlPlaneRef": None})
+    await run_pods(world, pod("p"))
+    await world.delete(Machine, "m")
+    assert (await step(world), deleting(await world.all(Pod))) == ("DrainingNode", ["p"])
+    await end_pods(world, "p")
+    assert (await step(world), await world.all(Node)) == (None, [])
+
+
+@pytest.mark.parametrize(("has_provider", "expected"), [(True, "DrainingNode"), (False, None)])
+async def test_a_silent_cluster_is_awaited_unless_its_control_plane_is_gone(world, has_provider, expected):
+    await world.status("ToyControlPlane", "c", externalManagedControlPlane=None)
+    if not has_provider:
+        await world.edit(Cluster, "c", {"controlPlaneRef": None})
+    world.line().state = "refusing"
+    await world.wait(120)
+    await world.delete(Machine, "m")
+    assert await step(world) == expected
+
+
+@pytest.mark.parametrize("spelling", ["WaitCompleted", "wait-completed"])
+async def test_a_pod_that_asks_to_complete_is_not_evicted(world, spelling):
+    await run_pods(world, pod("p", labels={PREFIX + "drain": spelling}))
+    await world.delete(Machine, "m")
+    assert (await step(world), deleting(await world.all(Pod))) == ("DrainingNode", [])
+
+
+async def test_a_machine_whose_cluster_name_was_edited_is_drained_in_its_own_cluster(world):
+    await run_pods(world, pod("p"))
+    await world.edit(Machine, "m", {"clusterName": "b"}, labels={PREFIX + "cluster-name": "b"})
+    assert "InvalidSpec" in await world.events("m")
+    await world.delete(Machine, "m")
+    await world.wait(60)
+    assert (await step(world), deleting(await world.all(Pod))) == ("DrainingNode", ["p"])
 
 
 async def test_a_node_that_the_machine_never_saw_is_not_leaked(world):

@@ -355,3 +355,14 @@ async def test_a_deployment_that_the_cache_lacks_is_not_made_again(world, monkey
     await world.create(deployment(0, metadata={"labels": labels}))
     await change(world, **with_workers(entry("w")))
     assert names(await world.all(MachineDeployment)) == ["d"]
+
+
+async def test_a_deleted_class_stays_and_works_until_its_last_cluster_is_gone(world):
+    await start(world, *class_objects(), topology_cluster(entry("a")))
+    await world.delete(ClusterClass, "k")
+    await change(world, **with_workers(entry("a", replicas=2)))
+    assert message(await world.get(ClusterClass, "k"), "Deleting") == "Waiting for the Clusters default/c"
+    assert (await workers(world))["a"].spec.replicas == 2
+    await world.delete(Cluster, "c")
+    await world.wait(15)
+    assert await world.all(Cluster) == await world.all(ClusterClass) == []

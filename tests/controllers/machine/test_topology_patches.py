@@ -34,7 +34,28 @@ async def apply(world, *entries, values=None, generators=None, **class_spec):
         (NUMBER | {"minimum": 1, "exclusiveMinimum": True}, 2, 1),
         (NUMBER | {"maximum": 0, "exclusiveMinimum": False}, 0, 1),
         (TEXT | {"maxLength": 1}, "a", "hunter2"),
-        (TEXT | {"pattern": "^a", "format": "ipv4"}, "ab", "hunter2"),
+        (TEXT | {"pattern": "^a", "format": "unheard-of"}, "ab", "hunter2"),
+        (TEXT | {"pattern": r"^[[:alpha:]]\p{L}$"}, "aé", "aé\n"),
+        ({"type": "array", "items": TEXT | {"format": "ipv4"}}, ["10.0.0.1"], ["hunter2"]),
+        *(
+            (TEXT | {"format": name}, good, bad)
+            for name, good, bad in [
+                ("cidr", "010.0.0.1/8", "10.0.0/8"),
+                ("cidr", "fd00::/64", "10.0.0.0/33"),
+                ("ipv6", "::1", "10.0.0.1"),
+                ("mac", "0000.5e00.5301", "00:00:5e:00:53"),
+                ("hostname", "a-1.example.com", "a_1.example.com"),
+                ("uri", "https://example.com/a", "example.com"),
+                ("email", "A <a@example.com>", "a"),
+                ("uuid4", "9F1C2A7E-0B5D-4C3A-8E21-0123456789AB", "9f1c2a7e-0b5d-1c3a-8e21-0123456789ab"),
+                ("byte", "YQ==", "YQ"),
+                ("date", "2030-02-28", "2030-02-30"),
+                ("date-time", "2030-01-01T00:00:00.5+01:00", "2030-01-01T00:00:00"),
+                ("duration", "1h30m", "soon"),
+                ("duration", "3 days", "3"),
+                ("k8s-short-name", "a-1", "a.b"),
+            ]
+        ),
         ({"type": "array", "items": TEXT, "uniqueItems": True}, ["a"], ["a", "a"]),
         ({"type": "array", "items": RECORD}, [{"a": ""}], [{"b": "hunter2"}]),
         (
@@ -321,3 +342,34 @@ async def test_version_constraints(world):
         for constraint, inside, outside in cases
     ]
     assert await rendered(world, texts) == ["true false"] * len(cases)
+
+
+@pytest.mark.parametrize(
+    ("class_spec", "named"),
+    [
+        ({"patches": [{"name": "p", "external": {field: "x"}}]}, f"{field} x")
+        for field in ("validateTopologyExtension", "discoverVariablesExtension")
+    ]
+    + [
+        (
+            {"variables": [variable("v", TEXT | {"format": "isbn"})]},
+            "variable v cannot be used: the format isbn",
+        )
+    ],
+)
+async def test_a_check_that_cannot_run_is_refused_by_name(world, class_spec, named):
+    await apply(world, **class_spec)
+    assert named in message(await world.get(Cluster, "c"), "TopologyReconciled")
+    assert await world.all("ToyCluster") == []
+
+
+async def test_a_generators_exception_is_not_quoted(world):
+    class Careless:
+        async def generate(self, template, variables, settings):
+            raise OSError("vault login -password hunter2")
+
+    patches = [{"name": "p", "external": {"generatePatchesExtension": "x"}}]
+    await apply(world, patches=patches, generators={"x": Careless()})
+    said = message(await world.get(Cluster, "c"), "TopologyReconciled")
+    assert said.startswith("the patch p fails on the infrastructure cluster: OSError; see the operator's log")
+    assert "hunter2" not in said

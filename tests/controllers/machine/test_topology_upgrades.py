@@ -156,3 +156,20 @@ async def test_no_machine_is_made_for_a_control_plane_that_is_about_to_be_upgrad
     await world.edit(MachineDeployment, (await workers(world))["w"].metadata.name, {"replicas": 2})
     [held] = await world.all(MachineSet)
     assert "about to be upgraded" in message(held, "ScalingUp")
+
+
+async def test_an_upgrade_waits_until_every_hook_annotation_is_gone(world):
+    hook = "before-upgrade.hook.cluster.cluster.x-k8s.io/"
+    await start(world, *class_objects(), topology_cluster(entry("a")))
+    await world.edit(Cluster, "c", annotations={hook + "backup": "", hook + "approval": ""})
+    assert await reconciled(world) == "True/ReconcileSucceeded"
+    await change(world, version=NEXT)
+    await world.edit(Cluster, "c", annotations={hook + "approval": None})
+    await world.wait(60)
+    assert (await versions(world), await reconciled(world)) == ([VERSION] * 2, "False/ClusterUpgrading")
+    assert f"until the removal of {hook}backup" in message(
+        await world.get(Cluster, "c"), "TopologyReconciled"
+    )
+    await world.edit(Cluster, "c", annotations={hook + "backup": None})
+    await world.wait(60)
+    assert await versions(world) == [NEXT] * 2

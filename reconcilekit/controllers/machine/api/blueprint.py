@@ -132,9 +132,11 @@ class PatchDefinition(Model):
 
 @model
 class ExternalPatch(Model):
-    """A patch that a `PatchGenerator` works out."""
+    """A patch that a `PatchGenerator` works out. The other two extensions are refused."""
 
     generate_patches_extension: str = ""
+    validate_topology_extension: str = ""
+    discover_variables_extension: str = ""
     settings: dict[str, str] = field(factory=dict)
 
 

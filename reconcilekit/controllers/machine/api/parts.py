@@ -45,7 +45,7 @@ class Gate(Model):
 
 @model
 class MachineTaint(Model):
-    """A taint for a Machine's Node. It is passed on to the Machine, and no further."""
+    """A taint for a Machine's Node. `Always` keeps it there; `OnInitialization` sets it once, on a new Node."""
 
     key: str
     effect: str

@@ -5,9 +5,7 @@ import base64
 from datetime import datetime, timedelta
 from typing import Protocol
 
-import yaml
-
-from reconcilekit import ObjectMeta, set_owner_reference
+from reconcilekit import Error, ObjectMeta, kube_yaml, set_owner_reference
 from reconcilekit.api.core.v1 import Secret
 from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.api import Cluster
@@ -46,7 +44,7 @@ class CertificateIssuer:
             "contexts": [{"name": context, "context": {"cluster": cluster_name, "user": user}}],
             "current-context": context,
         }
-        return yaml.safe_dump(document).encode()
+        return kube_yaml.dump_all([document]).encode()
 
 
 def _text(data: bytes) -> str:
@@ -79,11 +77,27 @@ def _sign(ca_certificate: bytes, ca_key: bytes, now: datetime) -> tuple[bytes, b
     return certificate.public_bytes(pem), private
 
 
+def renewal_time(secret: Secret, cluster: Cluster) -> datetime | None:
+    """Half-way through its client certificate's life. None if it has none, or someone else provided the Secret."""
+    if all(owner.uid != cluster.metadata.uid for owner in secret.metadata.owner_references):
+        return None
+    try:
+        [user] = kube_yaml.load(secret.data["value"])["users"]
+        pem = base64.b64decode(user["user"]["client-certificate-data"])
+        from cryptography import x509
+
+        certificate = x509.load_pem_x509_certificate(pem)
+    except (LookupError, TypeError, ValueError):
+        return None
+    start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+    return start + (end - start) / 2
+
+
 async def kubeconfig_secret(
     cluster: Cluster, authority: Secret, issuer: KubeconfigIssuer, now: datetime
 ) -> Secret:
     if not {"tls.crt", "tls.key"} <= authority.data.keys():
-        raise ValueError(f"Secret {authority.key} needs the keys tls.crt and tls.key")
+        raise Error(f"Secret {authority.key} needs the keys tls.crt and tls.key")
     name, endpoint = cluster.metadata.name, cluster.spec.control_plane_endpoint
     host = f"[{endpoint.host.strip('[]')}]" if ":" in endpoint.host else endpoint.host
     kubeconfig = await issuer.issue(

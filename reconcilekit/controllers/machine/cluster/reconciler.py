@@ -5,6 +5,7 @@ from typing import Any, Unpack
 from reconcilekit import (
     Client,
     EnqueueOwner,
+    Error,
     Manager,
     ObjectKey,
     Reader,
@@ -30,6 +31,7 @@ from reconcilekit.controllers.machine.cluster.kubeconfig import (
     CertificateIssuer,
     KubeconfigIssuer,
     kubeconfig_secret,
+    renewal_time,
 )
 from reconcilekit.controllers.machine.cluster.status import Members
 from reconcilekit.controllers.machine.conditions import UNREADABLE, Verdict, listing, named
@@ -45,7 +47,7 @@ _TO_CLUSTER = EnqueueOwner(Cluster, every_owner=True)
 _NOT_YET_MADE = Verdict(False, "ObjectDoesNotExist", "Waiting for the topology to be reconciled")
 
 
-class _TakenError(Exception):
+class _TakenError(Error):
     """A reference names an object of another Cluster."""
 
 
@@ -54,6 +56,7 @@ class ClusterReconciler(Lifecycle[Cluster]):
 
     Without a `tracker`, it does not report on the connection to the workload cluster. `kubeconfig_issuer` serves a
     Cluster that has no control-plane provider; the default signs a one-year certificate with the Secret `<cluster>-ca`.
+    It is asked again half-way through a certificate's life.
     """
 
     _kind, name, _finalizer = Cluster, "capi-cluster-controller", keys.CLUSTER_FINALIZER
@@ -87,7 +90,11 @@ class ClusterReconciler(Lifecycle[Cluster]):
             and not cluster.spec.control_plane_ref
             and not cluster.spec.topology
         ):
-            await self._issue_kubeconfig(visit)
+            try:
+                await self._keep_kubeconfig(visit)
+            except ImportError as error:
+                message = f"The module {error.name} is missing; install reconcilekit's `machine` extra"
+                self.recorder.warning(cluster, "KubeconfigNotIssued", message)
 
     async def _describe_invalid(self, visit: Visit[Cluster]) -> None:
         # A typing mistake in the version of a running cluster must not freeze its status.
@@ -229,23 +236,29 @@ class ClusterReconciler(Lifecycle[Cluster]):
         provided.copy_failure(cluster.status.deprecated)
         return provided
 
-    async def _issue_kubeconfig(self, visit: Visit[Cluster]) -> None:
+    async def _keep_kubeconfig(self, visit: Visit[Cluster]) -> None:
         cluster = visit.obj
         name, namespace = cluster.metadata.name, cluster.metadata.namespace
-        if await self._live.find(Secret, f"{name}-kubeconfig", namespace=namespace):
-            return
+        if present := await self._live.find(Secret, f"{name}-kubeconfig", namespace=namespace):
+            due = renewal_time(present, cluster)
+            if due is None or visit.now < due:
+                visit.come_back(due)
+                return
         authority = await self._live.find(Secret, f"{name}-ca", namespace=namespace)
         if authority is None:
+            if present:
+                message = f"The kubeconfig is due for renewal, but the Secret {name}-ca does not exist"
+                self.recorder.warning(cluster, "KubeconfigNotIssued", message)
             visit.come_back(self.timers.external_retry)
             return
-        try:
-            secret = await kubeconfig_secret(cluster, authority, self.kubeconfig_issuer, visit.now)
-        except ImportError as error:
-            self.recorder.warning(
-                cluster, "KubeconfigNotIssued", f"{error}; install reconcilekit's `machine` extra"
-            )
+        secret = await kubeconfig_secret(cluster, authority, self.kubeconfig_issuer, visit.now)
+        if present:
+            present.data.update(secret.data)
+            await self.client.patch(present, optimistic_lock=True)
+            self.recorder.normal(cluster, "KubeconfigRenewed", f"Secret {name}-kubeconfig has been renewed")
         else:
             await self.client.create(secret)
+        visit.come_back(renewal_time(present or secret, cluster))
 
     async def _take_apart(self, visit: Visit[Cluster], members: Members) -> bool:
         cluster = visit.obj

@@ -65,6 +65,11 @@ class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
             .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
         )
 
+    async def _former_replicas(self, obj: MachineDeployment) -> int | None:
+        if obj.spec.replicas is not None:
+            return None
+        return mdutil.last_desired_replicas(await self._live.list(MachineSet, owner=obj))
+
     async def _advance(self, visit: Visit[MachineDeployment], cluster: Cluster) -> None:
         deployment, missing = visit.obj, "its templates cannot be read"
         visit.come_back(deployment.spec.rollout.after)

@@ -133,7 +133,7 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
         targets = [
             machine
             for machine in sorted(selected, key=lambda machine: machine.key)
-            if machine.spec.cluster_name == check.spec.cluster_name
+            if cluster_key(machine) == cluster.key
             and not {keys.PAUSED, keys.SKIP_REMEDIATION} & machine.metadata.annotations.keys()
         ]
         self._pacer.note(check.key, len(targets))

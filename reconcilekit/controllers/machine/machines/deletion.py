@@ -5,7 +5,15 @@ from datetime import datetime, timedelta
 
 import attrs
 
-from reconcilekit import ApiError, Client, EventRecorder, Reader, TransportError, find_condition
+from reconcilekit import (
+    ApiError,
+    Client,
+    EventRecorder,
+    Reader,
+    TransportError,
+    find_condition,
+    public_message,
+)
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.drain import cordon
 from reconcilekit.controllers.machine import keys
@@ -95,7 +103,14 @@ class Deletion:
                 return True
         labels = f"{keys.CLUSTER_NAME}={cluster.metadata.name},{keys.CONTROL_PLANE}"
         machines = await self.client.list(Machine, namespace=namespace, labels=labels)
-        return any(not machine.metadata.deletion_timestamp for machine in machines)
+        if any(not machine.metadata.deletion_timestamp for machine in machines):
+            return True
+        if keys.CONTROL_PLANE in self._machine.metadata.labels:
+            return False  # The API server goes with it, and its Pods have nowhere to go.
+        if control_plane and not machines:
+            return True
+        # The control plane may be gone for good, so there is no waiting for a connection to come back.
+        return self.tracker.health(cluster.key).is_connected or self._has_yet_to_look(cluster)
 
     def _pre_drain_hooks(self) -> bool:
         if is_held := self._is_held(keys.PRE_DRAIN_HOOK, "WaitingForPreDrainHook"):
@@ -135,7 +150,9 @@ class Deletion:
                 drain = await NodeDrain.survey(self.live, workload, node, machine, cluster)
                 obstacle = await drain.evict_next(self.visit.now)
             except _REMOTE_FAILURES as error:
-                self.recorder.warning(machine, "FailedDrainNode", f"Node {self._node_name}: {error}")
+                self.recorder.warning(
+                    machine, "FailedDrainNode", f"Node {self._node_name}: {public_message(error)}"
+                )
                 raise
             if is_under_way and not obstacle:
                 self.recorder.normal(machine, "SuccessfulDrainNode", f"Node {self._node_name} is drained")
@@ -194,7 +211,7 @@ class Deletion:
             node = await node_of(workload, self._machine)
             obstacle = await work(workload, node) if node else ""
         except _REMOTE_FAILURES as error:
-            obstacle = f"Node {self._node_name}: {error}"
+            obstacle = f"Node {self._node_name}: {public_message(error)}"
         if obstacle:
             self.visit.waits(reason, obstacle)
             self.visit.come_back(self.timers.drain_retry)
@@ -217,13 +234,13 @@ class Deletion:
             if node := await node_of(workload, machine):
                 await workload.delete(node, missing_ok=True)
         except _REMOTE_FAILURES as error:
-            self.recorder.warning(machine, "FailedDeleteNode", f"Node {name}: {error}")
+            self.recorder.warning(machine, "FailedDeleteNode", f"Node {name}: {public_message(error)}")
             end = _end(
                 machine.metadata.deletion_timestamp or self.visit.now,
                 machine.spec.deletion.node_deletion_timeout_seconds,
             )
             if end is None or self.visit.now < end:
-                self.visit.waits("DeletingNode", f"Node {name}: {error}")
+                self.visit.waits("DeletingNode", f"Node {name}: {public_message(error)}")
                 self.visit.come_back(self.timers.delete_retry)
                 self.visit.come_back(end)
                 return False

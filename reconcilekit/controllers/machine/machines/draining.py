@@ -24,7 +24,7 @@ from reconcilekit.controllers.machine.noderefutil import is_node_unreachable
 
 # No kubelet will confirm that a Pod has ended on an unreachable Node.
 _UNREACHABLE_GRACE = timedelta(seconds=1)
-_BY_LABEL = {"skip": "Skip", "wait-completed": "WaitCompleted"}
+_BY_LABEL = {"skip": "Skip", "waitcompleted": "WaitCompleted"}
 
 
 class Fate(NamedTuple):
@@ -44,7 +44,7 @@ class Policy:
     def fate_of(self, pod: Pod) -> Fate:
         if is_mirror_pod(pod) or (daemon_set_of(pod) in self.daemon_sets and not is_finished(pod)):
             return Fate("Skip")
-        if behavior := _BY_LABEL.get(pod.metadata.labels.get(keys.DRAIN, "").lower()):
+        if behavior := _BY_LABEL.get(pod.metadata.labels.get(keys.DRAIN, "").lower().replace("-", "", 1)):
             return Fate(behavior)
         namespace = self.namespace_labels.get(pod.metadata.namespace, {})
         for rule in self.rules:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from reconcilekit import Reader
+from reconcilekit import Error, Reader
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.cache import NotCachedError
 from reconcilekit.client import BadRequestError
@@ -11,12 +11,16 @@ from reconcilekit.controllers.machine.api import Machine
 from reconcilekit.controllers.machine.remote.access import PROVIDER_ID_INDEX
 
 
-class NodeNotFoundError(Exception):
+class NodeNotFoundError(Error):
     """No Node has a Machine's provider ID."""
 
 
+class AmbiguousNodeError(Error):
+    """Several Nodes have a Machine's provider ID."""
+
+
 async def node_with(workload: Reader, provider_id: str) -> Node:
-    """Raises `NodeNotFoundError`."""
+    """Raises `NodeNotFoundError` or `AmbiguousNodeError`."""
     try:
         nodes = await workload.list(Node, fields={PROVIDER_ID_INDEX: provider_id})
     except (NotCachedError, BadRequestError):  # Another tracker's client may have no such index.
@@ -25,7 +29,9 @@ async def node_with(workload: Reader, provider_id: str) -> Node:
         raise NodeNotFoundError(f"no Node has the provider ID {provider_id}")
     if len(nodes) > 1:
         names = " and ".join(sorted(node.metadata.name for node in nodes))
-        raise ValueError(f"the Nodes {names} have the same provider ID, {provider_id}; delete the stale one")
+        raise AmbiguousNodeError(
+            f"the Nodes {names} have the same provider ID, {provider_id}; delete the stale one"
+        )
     return nodes[0]
 
 
@@ -35,7 +41,7 @@ async def node_of(workload: Reader, machine: Machine) -> Node | None:
     if machine.status.node_ref:
         return _unless_another(await workload.find(Node, machine.status.node_ref.name), machine)
     # If two Nodes have the ID, neither is known to be the Machine's.
-    with suppress(NodeNotFoundError, ValueError):
+    with suppress(NodeNotFoundError, AmbiguousNodeError):
         return await node_with(workload, provider_id) if provider_id else None
     return None
 

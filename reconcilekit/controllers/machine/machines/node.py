@@ -6,7 +6,7 @@ from typing import Any
 from reconcilekit import controller_of, find_condition
 from reconcilekit.api.core.v1 import Node, Taint
 from reconcilekit.controllers.machine import keys
-from reconcilekit.controllers.machine.api import Machine
+from reconcilekit.controllers.machine.api import Machine, MachineTaint
 from reconcilekit.controllers.machine.conditions import Input, Verdict, summary
 
 _NODE_DOMAIN = "node.cluster.x-k8s.io"
@@ -39,6 +39,7 @@ def stamp(node: Node, machine: Machine, *, is_interruptible: bool, is_outdated: 
         key: value for key, value in machine.metadata.annotations.items() if _is_under(key, _NODE_DOMAIN)
     }
     annotations = node.metadata.annotations
+    _propagate_taints(node, machine, is_new=keys.LABELS_FROM_MACHINE not in annotations)
     _replace(node.metadata.labels, labels, annotations, keys.LABELS_FROM_MACHINE)
     _replace(annotations, passed_on, annotations, keys.ANNOTATIONS_FROM_MACHINE)
     annotations[keys.CLUSTER_NAME] = machine.spec.cluster_name
@@ -54,6 +55,28 @@ def stamp(node: Node, machine: Machine, *, is_interruptible: bool, is_outdated: 
     node.spec.taints[:] = [taint for taint in node.spec.taints if taint.key not in unwanted]
     if is_outdated and all(taint.key != keys.OUTDATED_TAINT for taint in node.spec.taints):
         node.spec.taints.append(Taint(key=keys.OUTDATED_TAINT, effect="PreferNoSchedule"))
+
+
+def _propagate_taints(node: Node, machine: Machine, *, is_new: bool) -> None:
+    annotations, taints = node.metadata.annotations, node.spec.taints
+    wanted = {_identity(taint): taint for taint in machine.spec.taints}
+    if not wanted and keys.TAINTS_FROM_MACHINE not in annotations:
+        return
+    withdrawn = set(annotations.get(keys.TAINTS_FROM_MACHINE, "").split(",")) - wanted.keys()
+    taints[:] = [taint for taint in taints if _identity(taint) not in withdrawn]
+    kept = sorted(identity for identity, taint in wanted.items() if taint.propagation == "Always")
+    for identity in wanted if is_new else kept:
+        taint = wanted[identity]
+        present = next((one for one in taints if _identity(one) == identity), None)
+        if present is None:
+            taints.append(present := Taint(key=taint.key, effect=taint.effect))
+        if (present.value or "") != taint.value:
+            present.value = taint.value
+    annotations[keys.TAINTS_FROM_MACHINE] = ",".join(kept)
+
+
+def _identity(taint: Taint | MachineTaint) -> str:
+    return f"{taint.key}:{taint.effect}"
 
 
 def _is_under(key: str, domain: str) -> bool:

@@ -30,7 +30,7 @@ from reconcilekit.controllers.machine.contract import Provided, mirror
 from reconcilekit.controllers.machine.lifecycle import Lifecycle, Visit
 from reconcilekit.controllers.machine.machines import status
 from reconcilekit.controllers.machine.machines.deletion import Deletion
-from reconcilekit.controllers.machine.machines.lookup import NodeNotFoundError, node_with
+from reconcilekit.controllers.machine.machines.lookup import AmbiguousNodeError, NodeNotFoundError, node_with
 from reconcilekit.controllers.machine.machines.node import info_of, of_node, stamp, without_node
 from reconcilekit.controllers.machine.relations import find_controller
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
@@ -231,7 +231,7 @@ class MachineReconciler(Lifecycle[Machine]):
                 node = await node_with(workload, machine.spec.provider_id)
         except (ClusterNotConnectedError, NodeNotFoundError):
             pass
-        except ValueError as error:
+        except AmbiguousNodeError as error:
             visit.report(without_node(None, "InternalError", str(error)))
             if not visit.is_deleting:
                 raise

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import attrs
 
-from reconcilekit import Client, Config, ConfigError, Controller, GroupVersionKind, ObjectKey, Reader
+from reconcilekit import Client, Config, ConfigError, Controller, Error, GroupVersionKind, ObjectKey, Reader
 from reconcilekit.model import Kind
 
 PROVIDER_ID_INDEX = "spec.providerID"
@@ -15,7 +15,7 @@ PROVIDER_ID_INDEX = "spec.providerID"
 SECRET = GroupVersionKind("", "v1", "Secret")
 
 
-class ClusterNotConnectedError(Exception):
+class ClusterNotConnectedError(Error):
     """There is no connection to the workload cluster now. One is being tried for."""
 
 

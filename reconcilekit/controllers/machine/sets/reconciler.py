@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from reconcilekit import (
     Client,
+    Error,
     KindNotServedError,
     Manager,
     NotFoundError,
@@ -102,6 +103,15 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
             )
             .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
         )
+
+    async def _former_replicas(self, obj: MachineSet) -> int | None:
+        if obj.spec.replicas is not None:
+            return None
+        machines = await self._live.list(Machine, owner=obj)
+        # Otherwise a deleting Machine is one that is about to be replaced.
+        if is_condition_true(obj.status.conditions, "ScalingDown"):
+            return sum(not machine.metadata.deletion_timestamp for machine in machines)
+        return len(machines) if machines or obj.status.replicas is not None else None
 
     def _belongs_to_cluster(self, obj: MachineSet) -> bool:
         return keys.DEPLOYMENT_NAME not in obj.metadata.labels
@@ -245,7 +255,7 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
         machine.metadata = ObjectMeta(name=name, namespace=namespace, finalizers=[keys.MACHINE_FINALIZER])
         with self._recording(machine_set, "Create", f"Machine {name}"):
             if await self.client.find(Machine, machine.key):
-                raise ValueError(f"the name {name} is taken")
+                raise Error(f"the name {name} is taken")
             for role, template in templates.items():
                 # The template's labels come by apply, so that one which it later loses can be taken off again.
                 labels = identity_labels(machine_set)

@@ -2,39 +2,58 @@
 
 from typing import Any
 
-from reconcilekit import KindNotServedError, Manager, Request, Result
-from reconcilekit.controllers.machine.api import ClusterClass, TemplateReference
+from reconcilekit import (
+    KindNotServedError,
+    Manager,
+    ObjectKey,
+    Request,
+    Result,
+    add_finalizer,
+    remove_finalizer,
+)
+from reconcilekit.controllers.machine import keys
+from reconcilekit.controllers.machine.api import Cluster, ClusterClass, TemplateReference
 from reconcilekit.controllers.machine.conditions import Verdict, listing, named, report
 from reconcilekit.controllers.machine.lifecycle import is_paused
+from reconcilekit.controllers.machine.relations import class_key
 from reconcilekit.controllers.machine.settings import Configured
 from reconcilekit.controllers.machine.topology.reading import find_template
 from reconcilekit.controllers.machine.topology.state import TopologyError, template_references
 from reconcilekit.controllers.machine.topology.variables import schemas_of
+from reconcilekit.controllers.machine.watching import changes_in
 from reconcilekit.runtime import Builder
 
 
 class ClusterClassReconciler(Configured):
     """Makes a ClusterClass an owner of its templates, and checks and publishes its variables.
 
-    Clusters wait until it has seen their class's latest change.
+    Clusters wait until it has seen their class's latest change. A deleted class stays while a Cluster uses it.
     """
 
     name = "clusterclass-controller"
 
     def _wire(self, manager: Manager) -> Builder[Any]:
-        return manager.controller(ClusterClass, name=self.name)
+        return manager.controller(ClusterClass, name=self.name).watches(
+            Cluster, class_key, predicates=[changes_in(class_key)]
+        )
 
     async def reconcile(self, request: Request, /) -> Result:
         """Make one pass over the ClusterClass of `request.key`."""
         cluster_class = await self.client.find(ClusterClass, request.key)
-        if (
-            cluster_class is None
-            or not self._is_mine(cluster_class)
-            or cluster_class.metadata.deletion_timestamp
-        ):
+        if cluster_class is None or not self._is_mine(cluster_class):
+            return Result()
+        users = []
+        if not cluster_class.metadata.deletion_timestamp:
+            add_finalizer(cluster_class, keys.CLASS_FINALIZER)
+        elif not (users := await self._users(cluster_class.key)):
+            remove_finalizer(cluster_class, keys.CLASS_FINALIZER)
+        await self.client.patch(cluster_class, optimistic_lock=True)
+        if keys.CLASS_FINALIZER not in cluster_class.metadata.finalizers:
             return Result()
         paused, is_complete = is_paused(cluster_class, None), True
         verdicts = {"Paused": named("Paused", paused)}
+        if users:
+            verdicts["Deleting"] = Verdict(True, "InUse", f"Waiting for the Clusters {listing(users)}")
         if not paused:
             outdated = set()
             for reference in template_references(cluster_class).values():
@@ -54,7 +73,16 @@ class ClusterClassReconciler(Configured):
         for type_, verdict in verdicts.items():
             report(cluster_class, type_, verdict, self.clock.now())
         await self.client.patch_status(cluster_class)
-        return Result(requeue_after=None if is_complete else self.timers.external_retry)
+        return Result(requeue_after=None if is_complete and not users else self.timers.external_retry)
+
+    async def _users(self, key: ObjectKey) -> list[str]:
+        def among(clusters: list[Cluster]) -> list[str]:
+            return [str(cluster.key) for cluster in clusters if class_key(cluster) == key]
+
+        # The cache may lack a Cluster that was just created.
+        return among(await self.client.list(Cluster)) or among(
+            await self._live.list(Cluster, namespace=key.namespace)
+        )
 
     async def _is_up_to_date(self, reference: TemplateReference) -> bool:
         try:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import jsonpatch
 
-from reconcilekit import Unstructured
+from reconcilekit import Error, Unstructured, public_message
 from reconcilekit.controllers.gotemplate import Template, TemplateError
 from reconcilekit.controllers.machine.api import ClassPatch
 from reconcilekit.controllers.machine.applying import Json
@@ -27,9 +27,23 @@ class PatchGenerator(Protocol):
         """JSON Patch operations for one use of one template, of whatever kind.
 
         `variables` include `builtin`, and `settings` are the patch's. The same input must give the same result, or
-        Machines are replaced on every pass. An exception fails the pass, which is retried.
+        Machines are replaced on every pass. An exception fails the pass, which is retried. Only a
+        `reconcilekit.Error` has its message shown in the Cluster's condition.
         """
         ...
+
+
+def refuse_other_extensions(patches: Sequence[ClassPatch]) -> None:
+    """Raises `TopologyError`, since a check that cannot run must not pass."""
+    for patch in patches:
+        for field, name in (
+            ("validateTopologyExtension", patch.external.validate_topology_extension),
+            ("discoverVariablesExtension", patch.external.discover_variables_extension),
+        ):
+            if name:
+                raise TopologyError(
+                    f"the patch {patch.name} has the {field} {name}, which cannot be called; remove it from the class"
+                )
 
 
 async def patched(
@@ -72,7 +86,7 @@ async def patched(
             raise TopologyError(f"the patch {patch.name} fails on {slot}: {error}") from None
         except Exception as error:
             # A generator's trouble may pass, so this one is retried.
-            raise RuntimeError(f"the patch {patch.name} fails on {slot}: {error}") from error
+            raise Error(f"the patch {patch.name} fails on {slot}: {public_message(error)}") from error
     body = document["spec"].get("template")
     if not isinstance(body, dict):
         raise TopologyError(f"the patches leave {slot} without a spec.template")

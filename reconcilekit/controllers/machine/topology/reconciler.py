@@ -9,12 +9,14 @@ from reconcilekit import (
     ApiError,
     Client,
     ConflictError,
+    Error,
     Manager,
     ObjectKey,
     Request,
     Resource,
     Result,
     TerminalError,
+    public_message,
 )
 from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.admission import blocking_errors, fill_defaults
@@ -33,7 +35,7 @@ from reconcilekit.controllers.machine.relations import class_key
 from reconcilekit.controllers.machine.settings import Configured, Settings
 from reconcilekit.controllers.machine.topology.cleanup import delete_unused_copies
 from reconcilekit.controllers.machine.topology.desired import Design
-from reconcilekit.controllers.machine.topology.patches import PatchGenerator
+from reconcilekit.controllers.machine.topology.patches import PatchGenerator, refuse_other_extensions
 from reconcilekit.controllers.machine.topology.planning import Plan, Planner
 from reconcilekit.controllers.machine.topology.reading import owned_labels, read_blueprint
 from reconcilekit.controllers.machine.topology.state import (
@@ -106,7 +108,7 @@ class ClusterReconciler(Configured):
         except ConflictError:
             raise
         except Exception as error:
-            verdict = Verdict(False, "ReconcileFailed", str(error))
+            verdict = Verdict(False, "ReconcileFailed", public_message(error))
             if isinstance(error, UnwatchedError):
                 visit.come_back(self.timers.external_retry)
             else:
@@ -136,6 +138,7 @@ class ClusterReconciler(Configured):
             )
         if topology.workers.machine_pools:
             raise TopologyError("machinePools are not supported; use machineDeployments")
+        refuse_other_extensions(cluster_class.spec.patches)
         complete_variables(topology, cluster_class)
         cluster.metadata.labels.update(owned_labels(cluster))
         blueprint = await read_blueprint(self._providers, cluster_class, cluster)
@@ -205,7 +208,7 @@ class ClusterReconciler(Configured):
                 raise
             except ApiError as error:
                 # A name that is drawn afresh for each attempt would change the condition each time.
-                raise RuntimeError(f"{slot} was refused: {error.message.replace(name, '...')}") from error
+                raise Error(f"{slot} was refused: {error.message.replace(name, '...')}") from error
         for obj in plan.unwanted:
             await self.client.delete(obj, missing_ok=True)
             self.recorder.normal(cluster, "TopologyDelete", f"{obj.gvk.kind} {obj.metadata.name}")

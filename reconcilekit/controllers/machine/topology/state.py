@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import attrs
 
-from reconcilekit import Resource, Unstructured
+from reconcilekit import Error, Resource, Unstructured
 from reconcilekit.controllers.machine.api import (
     ClusterClass,
     Machine,
@@ -19,7 +19,7 @@ from reconcilekit.controllers.machine.api import (
 from reconcilekit.controllers.machine.contract import Provided
 
 
-class TopologyError(Exception):
+class TopologyError(Error):
     """The Cluster or its class must be corrected. The message is the same each time, and shows no variable's value."""
 
 

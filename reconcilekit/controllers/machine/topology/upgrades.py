@@ -64,6 +64,8 @@ def plan_versions(cluster: Cluster, topology: Topology, listed: Sequence[str], c
     upgrading = [name for name, one in living.items() if _is_upgrading(one, current)]
     versions, room = Versions(control_plane=at), _concurrency(cluster) - len(upgrading)
     versions.under_way += [f"the workers {name} are upgrading" for name in upgrading]
+    hooks = [key for key in cluster.metadata.annotations if key.startswith(keys.BEFORE_UPGRADE_HOOK)]
+    may_move = is_plane_stable and not (steps and hooks)
     is_any_due = is_held = False
     for entry in topology.workers.machine_deployments:
         name, annotations = entry.name, entry.metadata.annotations
@@ -86,16 +88,17 @@ def plan_versions(cluster: Cluster, topology: Topology, listed: Sequence[str], c
         is_any_due |= is_due
         if is_held or keys.DEFER_UPGRADE in annotations:
             versions.deferred.append(name)
-        elif is_due and is_plane_stable and room > 0:
+        elif is_due and may_move and room > 0:
             versions.workers[name], room = at, room - 1
             versions.under_way.append(f"the workers {name} are upgrading")
         else:
             versions.under_way.append(f"the workers {name} wait for their turn")
-    if steps and is_plane_stable and not upgrading and not is_any_due:
+    if steps and may_move and not upgrading and not is_any_due:
         versions.control_plane, is_plane_upgrading = steps[0], True
     elif steps:
         versions.is_control_plane_waiting = True
-        versions.under_way.append(f"the control plane waits to take {steps[0]}")
+        until = f" until the removal of {listing(hooks)}" if hooks else ""
+        versions.under_way.append(f"the control plane waits to take {steps[0]}{until}")
     if is_plane_upgrading:
         versions.under_way.append(f"the control plane is upgrading to {versions.control_plane}")
     return versions

@@ -1,22 +1,46 @@
 """Defaults and checks for a class's variables. Their schemas are OpenAPI, as in a CRD."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from jsonschema import Draft4Validator, SchemaError
+import re2
+from jsonschema import Draft4Validator, FormatChecker, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 
 from reconcilekit.controllers.machine.api import ClusterClass, Topology, Variable
 from reconcilekit.controllers.machine.applying import Json
+from reconcilekit.controllers.machine.topology.formats import UNCHECKABLE, has_format
 from reconcilekit.controllers.machine.topology.state import TopologyError
 
 # Nothing else is passed on, least of all a $ref, which could name an address.
 _KEYWORDS = (
-    *("type", "enum", "pattern", "uniqueItems", "required", "multipleOf"),
+    *("type", "enum", "pattern", "format", "uniqueItems", "required", "multipleOf"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
     *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
 )
+
+
+def _format(_validator: object, name: str, value: object, _schema: object) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not has_format(value, name):
+        yield ValidationError(name)
+
+
+def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not _compiled(pattern).search(value):
+        yield ValidationError(pattern)
+
+
+def _compiled(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error:
+        raise TopologyError(f"the pattern {pattern} is no regular expression in Go's syntax") from None
+
+
+_Validator = validators.extend(Draft4Validator, {"format": _format, "pattern": _pattern})  # type: ignore[no-untyped-call]
 
 
 def schemas_of(cluster_class: ClusterClass) -> dict[str, Json]:
@@ -27,11 +51,13 @@ def schemas_of(cluster_class: ClusterClass) -> dict[str, Json]:
         if name == "builtin" or name in schemas:
             raise TopologyError(f"the variable name {name} is reserved, or is defined twice; choose another")
         try:
-            Draft4Validator.check_schema(_as_json_schema(schema))
+            Draft4Validator.check_schema(_as_json_schema(schema), format_checker=FormatChecker(()))
         except (SchemaError, AttributeError, TypeError) as error:
             raise TopologyError(
                 f"the schema of variable {name} is malformed: {getattr(error, 'message', error)}"
             ) from None
+        except TopologyError as error:
+            raise TopologyError(f"the schema of variable {name} cannot be used: {error}") from None
         schemas[name] = schema
     return schemas
 
@@ -73,7 +99,7 @@ def _with_defaults(value: Any, schema: Mapping[str, Any]) -> Any:
 
 
 def _check(variable: Variable, schema: Json) -> None:
-    if error := best_match(Draft4Validator(_as_json_schema(schema)).iter_errors(variable.value)):
+    if error := best_match(_Validator(_as_json_schema(schema)).iter_errors(variable.value)):
         # The library's own message would quote the value, which may be a secret; these two quote only keys.
         names_keys = error.validator in ("required", "additionalProperties")
         problem = (
@@ -90,6 +116,9 @@ def _is_set(value: object) -> bool:
 def _as_json_schema(schema: Mapping[str, Any], *, is_closed: bool = True) -> Json:
     """Unknown fields are refused, except inside `allOf` and its like, which describe only some of them."""
     result = {key: schema[key] for key in _KEYWORDS if _is_set(schema.get(key))}
+    if result.get("format", "").replace("-", "") in UNCHECKABLE:
+        raise TopologyError(f"the format {result['format']} is not supported; use a pattern")
+    _compiled(result.get("pattern", ""))
     if schema.get("x-kubernetes-int-or-string"):
         result["type"] = ["integer", "string"]
     result["properties"] = {
