@@ -15,7 +15,7 @@ from reconcilekit.errors import Error, public_message
 from reconcilekit.logs import get_logger
 from reconcilekit.model import FieldError
 from reconcilekit.model.kinds import KindView, R
-from reconcilekit.model.merge_patch import Json
+from reconcilekit.model.merge_patch import Json, merge_patch_between
 from reconcilekit.runtime import dry_run_events
 from reconcilekit.runtime.worker import _BUGS
 from reconcilekit.tasks import resolved
@@ -80,7 +80,7 @@ class Defaulting(Generic[R]):
     defaulters: Sequence[Defaulter[R]]
 
     async def __call__(self, operation: str, request: Json) -> Json:
-        if operation not in ("CREATE", "UPDATE"):
+        if operation not in ("CREATE", "UPDATE") or _only_releases(request):
             return {}
         obj = _read(self.view, request, "object")
         for defaulter in self.defaulters:
@@ -105,12 +105,30 @@ class Validating(Generic[R]):
         if operation == "DELETE" and self.on_delete:
             obj = _read(self.view, request, "oldObject")
             await _validate(self.on_delete, obj)
-        elif operation in ("CREATE", "UPDATE"):
+        elif operation in ("CREATE", "UPDATE") and not _only_releases(request):
             for validator in self.validators:
                 obj = _read(self.view, request, "object")
                 old = _read(self.view, request, "oldObject") if operation == "UPDATE" else None
                 await _validate(validator, obj, old)
         return {}
+
+
+def _only_releases(request: Json) -> bool:
+    """Whether an update just removes finalizers from an object that is being deleted.
+
+    To refuse that would keep an object for ever that has become invalid since it was stored.
+    """
+    new, old = request.get("object"), request.get("oldObject")
+    if not (isinstance(new, dict) and isinstance(old, dict)):
+        return False
+    now, before = new.get("metadata") or {}, old.get("metadata") or {}
+    left = set(now.get("finalizers") or ())
+    if not before.get("deletionTimestamp") or not left < set(before.get("finalizers") or ()):
+        return False
+    changed = merge_patch_between(old, new)
+    in_metadata = changed.pop("metadata", {}).keys() - {"finalizers", "managedFields", "resourceVersion"}
+    is_gone = not left and not before.get("deletionGracePeriodSeconds")
+    return not changed and (is_gone or not in_metadata)
 
 
 def _read(view: KindView[R], request: Json, key: str) -> R:

@@ -337,3 +337,46 @@ async def test_deeply_nested_objects_are_converted_whole(cluster, control_plane,
         assert all(f'"content":{nested[depth]},' in got for depth in depths)
     await cluster.stop()
     kubectl("delete", "docs.v1.hooks.example.com", "--all")
+
+
+@pytest.mark.parametrize("register", [WebhookServer.default, WebhookServer.validate])
+async def test_no_function_keeps_a_finalizer_on_an_object_that_became_invalid(cluster, register):
+    allowed = {1}
+
+    def check(gadget, old):
+        if gadget.spec.size not in allowed:
+            raise ApiError("that size is no longer sold", code=403, reason="Forbidden")
+
+    await cluster.start(lambda manager: register(WebhookServer.of(manager), Gadget, check))
+    gadget = Gadget(metadata=named(), spec=GadgetSpec(size=1))
+    gadget.metadata.finalizers = ["example.com/a", "example.com/b"]
+    await cluster.client.create(gadget)
+    allowed.clear()
+    await cluster.client.delete(gadget)
+    one_less = {"finalizers": ["example.com/b"]}
+    for more in (
+        {"metadata": one_less, "spec": {"size": 2}},
+        {"metadata": one_less | {"labels": {"a": "b"}}},
+    ):
+        with pytest.raises(ForbiddenError, match="no longer sold"):
+            await cluster.client.patch(gadget, MergePatch(more))
+    await cluster.client.patch(gadget, MergePatch({"metadata": one_less}))
+    gadget.metadata.finalizers.clear()
+    gadget.metadata.annotations["example.com/state"] = "released"
+    await cluster.client.update(gadget)
+    assert await cluster.client.find(Gadget, gadget.key) is None
+
+
+async def test_a_function_can_read_through_the_managers_cache(cluster):
+    def setup(manager):
+        async def needs_settings(gadget, old):
+            if not await manager.client.find(ConfigMap, gadget.key):
+                raise ValueError("there are no settings")
+
+        WebhookServer.of(manager).validate(Gadget, needs_settings)
+
+    await cluster.client.create(ConfigMap(metadata=named("set")))
+    await cluster.start(setup)
+    await cluster.client.create(Gadget(metadata=named("set")))
+    with pytest.raises(ForbiddenError, match="no settings"):
+        await cluster.client.create(Gadget(metadata=named("unset")))
