@@ -283,3 +283,12 @@ def test_etcd_answers_only_callers_with_its_own_certificate(control_plane, liste
         with pytest.raises((ssl.SSLError, ConnectionError)):
             status_with(*certificate)
     assert folder.stat().st_mode & 0o077 == 0
+
+
+def test_kubectl_goes_to_the_control_plane_and_not_to_the_users_own_cluster(control_plane):
+    def whoami(**variables):
+        command = [control_plane.kubectl, "auth", "whoami", "--output=jsonpath={.status.userInfo.username}"]
+        return subprocess.check_output(command, env=os.environ | variables, text=True)
+
+    assert whoami() == whoami(KUBECONFIG="") == "admin"
+    assert whoami(KUBECONFIG=str(control_plane.add_user("guest"))) == "guest"

@@ -98,8 +98,9 @@ class ControlPlane:
 
     @property
     def kubectl(self) -> Path:
-        """The kubectl program. Pass it `--kubeconfig`, or it will use your own cluster."""
-        return find_binary("kubectl", self._binaries)
+        """A kubectl for this control plane's administrator, whatever cluster your own kubeconfig names."""
+        program = find_binary("kubectl", self._binaries)
+        return self._running.bind_kubectl(program) if self._running else program
 
     def add_user(self, name: str, /, *, groups: Sequence[str] = ()) -> Path:
         """Return a kubeconfig file for a user, who may do only what RBAC grants to that name or groups."""

@@ -1,6 +1,8 @@
 """How etcd, kube-apiserver and kube-controller-manager are configured to form a cluster on loopback."""
 
 import base64
+import os
+import shlex
 import ssl
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -15,6 +17,11 @@ from reconcilekit.testing.control_plane.endpoint import Endpoint
 from reconcilekit.testing.control_plane.processes import Process, Sandbox
 from reconcilekit.testing.control_plane.webhooks import Wiring
 
+_KUBECTL = """#!/bin/sh
+case "$KUBECONFIG" in "" | {}) export KUBECONFIG={} ;; esac
+exec {} "$@"
+"""
+
 
 class Servers:
     """The addresses and credentials of one control plane, and the means to start each of its servers."""
@@ -23,6 +30,7 @@ class Servers:
         self._sandbox = sandbox
         self._binaries = binaries
         self._start_timeout = start_timeout
+        self._ambient_kubeconfig = os.environ.get("KUBECONFIG", "")
         self._folder = folder = sandbox.folder
         self._authority = authority = CertificateAuthority()
         self._ca_file = folder / "ca.crt"
@@ -61,6 +69,18 @@ class Servers:
         with tempfile.NamedTemporaryFile("w", prefix="kubeconfig-", dir=self._folder, delete=False) as file:
             yaml.safe_dump(kubeconfig, file)
         return Path(file.name)
+
+    def bind_kubectl(self, program: Path) -> Path:
+        """A script among links to the other programs. Only a `KUBECONFIG` that is set just for it counts."""
+        script = self._folder / "bin" / "kubectl"
+        if not script.exists():
+            script.parent.mkdir()
+            for name in ("etcd", "kube-apiserver", "kube-controller-manager"):
+                script.with_name(name).symlink_to(program.absolute().with_name(name))
+            words = self._ambient_kubeconfig, self.kubeconfig, program.absolute()
+            script.write_text(_KUBECTL.format(*(shlex.quote(str(word)) for word in words)))
+            script.chmod(0o700)
+        return script
 
     def new_wiring(self) -> Wiring:
         folder = Path(tempfile.mkdtemp(prefix="webhooks-", dir=self._folder))

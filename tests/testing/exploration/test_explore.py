@@ -7,6 +7,7 @@ import pytest
 
 from reconcilekit import ApiError, Client, LeaderElection, MergePatch, Result, TransportError, in_thread
 from reconcilekit.api.core.v1 import ConfigMap, Secret
+from reconcilekit.errors import public_message
 from reconcilekit.testing import Finding, OutsideCluster, OutsideSystem, explore
 from reconcilekit.webhook import WebhookServer
 from tests.testing.samples import Poster, named, poster, print_posters, reconciling_with
@@ -294,3 +295,14 @@ def test_a_write_that_needs_a_webhook_waits_while_the_operator_is_down():
         assert (await one_poster(cluster)).spec.text == "HELLO"
 
     assert "down@step:1" in exploring(setup, scenario).traces
+
+
+def test_the_reconcile_id_in_a_published_error_is_masked():
+    ids = set()
+
+    def message(manager):
+        ids.add(text := public_message(OSError("secret")))
+        return {"message": text}
+
+    assert exploring(stamping(message)).fault_points
+    assert len(ids) > 1
