@@ -12,7 +12,7 @@ import pytest
 
 from tools.public_api import ROOT, breaking_changes, documented_modules, is_public
 
-EXTRAS = """aiobotocore aiosmtplib botocore cryptography filelock hypothesis jsonpatch jsonschema looptime platformdirs
+EXTRAS = """aiobotocore aiosmtplib botocore cryptography filelock hypothesis jsonschema looptime platformdirs
 pytest rattler semver watchfiles"""
 
 

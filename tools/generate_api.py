@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reconcilekit.codegen import models_from_openapi
-from reconcilekit.testing.control_plane import ControlPlane
+from reconcilekit.testing import ControlPlane
 
 PROJECT = Path(__file__).parent.parent
 STABLE = re.compile(r"apis?/(?P<api_version>(?:(?P<group>[^/]+)/)?(?P<version>v[0-9]+))")

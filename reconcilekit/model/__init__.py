@@ -9,11 +9,13 @@ from reconcilekit.model.conditions import (
     remove_condition,
     set_condition,
 )
+from reconcilekit.model.defaulting import with_schema_defaults
 from reconcilekit.model.duration import format_duration, parse_duration
 from reconcilekit.model.fields import Rule, field
 from reconcilekit.model.identity import GroupVersionKind, ObjectKey
 from reconcilekit.model.kinds import Kind, metadata_only
 from reconcilekit.model.location import FieldError
+from reconcilekit.model.merge_patch import Json
 from reconcilekit.model.meta import (
     Condition,
     LabelSelector,
@@ -52,6 +54,7 @@ __all__ = [
     "FieldSelector",
     "Fields",
     "GroupVersionKind",
+    "Json",
     "Kind",
     "LabelSelector",
     "LabelSelectorRequirement",
@@ -90,4 +93,5 @@ __all__ = [
     "set_controller_reference",
     "set_owner_reference",
     "undeclared",
+    "with_schema_defaults",
 ]

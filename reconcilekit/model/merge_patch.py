@@ -13,6 +13,7 @@ __all__ = [
 ]
 
 Json = dict[str, Any]
+"""A JSON object, as it is on the wire."""
 
 
 def same_json(left: Any, right: Any) -> bool:

@@ -7,8 +7,6 @@ from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import ObjectKey
 from reconcilekit.testing.routes import parse_route
 
-__all__ = ["Call"]
-
 _VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 _COLLECTION_VERBS = {"get": "list", "delete": "deletecollection"}
 

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from reconcilekit.extras import needing_extra
+from reconcilekit import testing
 
 if TYPE_CHECKING:
     from reconcilekit.client import Client
-    from reconcilekit.testing.cluster import TestCluster
-    from reconcilekit.testing.control_plane import ControlPlane
+    from reconcilekit.testing import ControlPlane, TestCluster
 
 try:
     from pytest_asyncio import fixture as async_fixture
@@ -67,20 +66,17 @@ async def cluster(
     request: pytest.FixtureRequest, _cluster_plane: "ControlPlane | None"
 ) -> AsyncIterator["TestCluster"]:
     """A cluster for this test: in memory and on virtual time, unless the `cluster` marker says "real"."""
-    with needing_extra("testing"):
-        from reconcilekit.testing.cluster import in_memory_cluster, real_cluster
-
     options: dict[str, Any] = {}
     for mark in request.node.iter_markers("cluster"):
         options = mark.kwargs | options
     if _cluster_plane is None:
-        context = in_memory_cluster(**options)
+        context = testing.in_memory_cluster(**options)
     elif options.pop("garbage_collection", False) and not request.config.getini(_CONTROLLER_MANAGER):
         pytest.fail(
             f"garbage collection on the real server needs {_CONTROLLER_MANAGER} = true", pytrace=False
         )
     else:
-        context = real_cluster(_cluster_plane, **options)
+        context = testing.real_cluster(_cluster_plane, **options)
     async with context as cluster:
         yield cluster
 
@@ -88,10 +84,7 @@ async def cluster(
 @pytest.fixture(scope="session")
 def control_plane(pytestconfig: pytest.Config) -> Iterator["ControlPlane"]:
     """A real API server that all tests share."""
-    with needing_extra("testing"):
-        from reconcilekit.testing.control_plane import ControlPlane
-
-    with ControlPlane(controller_manager=pytestconfig.getini(_CONTROLLER_MANAGER)) as plane:
+    with testing.ControlPlane(controller_manager=pytestconfig.getini(_CONTROLLER_MANAGER)) as plane:
         yield plane
 
 

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
-__all__ = ["VirtualClock", "virtual_time"]
-
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 
 

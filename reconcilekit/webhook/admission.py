@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any, Generic, TypeAlias
 
 import attrs
+import jsonpatch
 import msgspec
 import structlog
 from prometheus_client import Counter
@@ -19,10 +20,8 @@ from reconcilekit.model.merge_patch import Json, merge_patch_between
 from reconcilekit.runtime import dry_run_events
 from reconcilekit.runtime.worker import _BUGS
 from reconcilekit.tasks import resolved
-from reconcilekit.webhook.patching import json_patch, keep_unknown_fields
 from reconcilekit.webhook.request import CURRENT, AdmissionRequest
-
-__all__ = ["Defaulter", "Defaulting", "Judge", "Problems", "Validating", "Validator", "answer", "refuse"]
+from reconcilekit.webhook.unknown_fields import keep_unknown_fields
 
 log = get_logger(__name__)
 
@@ -90,7 +89,7 @@ class Defaulting(Generic[R]):
                 raise TypeError(f"a defaulter returns its object or None, not a {type(result).__name__}")
             obj = obj if result is None else result
         keep_unknown_fields(_read(self.view, request, "object"), obj)
-        if not (patch := list(json_patch(request["object"], obj.to_dict()))):
+        if not (patch := jsonpatch.make_patch(request["object"], obj.to_dict()).patch):
             return {}
         return {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(patch)).decode()}
 

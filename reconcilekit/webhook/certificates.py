@@ -9,8 +9,6 @@ from reconcilekit.client import ConfigError
 from reconcilekit.logs import get_logger
 from reconcilekit.metrics import Metrics
 
-__all__ = ["CertificateWatcher"]
-
 log = get_logger(__name__)
 
 

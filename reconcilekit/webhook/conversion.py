@@ -16,8 +16,6 @@ from reconcilekit.runtime.worker import _BUGS
 from reconcilekit.tasks import resolved
 from reconcilekit.webhook.deep_parts import DeepParts
 
-__all__ = ["Converter", "Spoke"]
-
 log = get_logger(__name__)
 
 H = TypeVar("H", bound=Resource)

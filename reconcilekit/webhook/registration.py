@@ -8,8 +8,6 @@ import attrs
 from reconcilekit.model import GroupVersionKind
 from reconcilekit.model.merge_patch import Json
 
-__all__ = ["CONVERSION_PATH", "AdmissionHook", "Registration"]
-
 CONVERSION_PATH = "/convert"
 
 

@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 import msgspec
 
-__all__ = ["AdmissionRequest", "UserInfo", "current_admission"]
-
 
 class UserInfo(msgspec.Struct, kw_only=True):
     """Who asked for a write."""

@@ -22,8 +22,6 @@ from reconcilekit.webhook.conversion import Converter, H, Spoke
 from reconcilekit.webhook.registration import CONVERSION_PATH, AdmissionHook, Registration
 from reconcilekit.webhook.routes import Route, admission_route, application, conversion_route, measured
 
-__all__ = ["CERTIFICATES", "WebhookServer"]
-
 CERTIFICATES = "k8s-webhook-server/serving-certs"
 
 

@@ -31,11 +31,12 @@ from reconcilekit import (
 )
 from reconcilekit.api.core.v1 import Pod
 from reconcilekit.model import undeclared
+from reconcilekit.model.kinds import view_of
 from reconcilekit.model.merge_patch import same_json
-from reconcilekit.testing.backends import MemoryBackend
+from reconcilekit.testing.cluster.backends import MemoryBackend
 from reconcilekit.testing.control_plane.certificates import CertificateAuthority
 from reconcilekit.webhook import Spoke, WebhookServer, current_admission
-from reconcilekit.webhook.patching import json_patch
+from reconcilekit.webhook.admission import Defaulting
 from tests.support.operator import eventually
 from tests.webhook.gadgets import SPOKES, Gadget, GadgetSpec, GadgetV1beta1, never_shrinks, paint
 
@@ -157,8 +158,14 @@ DOCUMENTS = st.recursive(
 
 
 @given(DOCUMENTS, DOCUMENTS)
-def test_a_patch_leads_from_any_document_to_any_other(old, new):
-    assert same_json(jsonpatch.apply_patch({"a": old}, list(json_patch({"a": old}, {"a": new}))), {"a": new})
+async def test_a_patch_leads_from_any_document_to_any_other(old, new):
+    def replace(obj, _):
+        undeclared(obj)["a"] = {"b": new}
+
+    sent = gadget() | {"a": {"b": old}}
+    answer = await Defaulting(view_of(Gadget), [replace])("CREATE", {"object": sent})
+    patch = json.loads(base64.b64decode(answer["patch"])) if answer else []
+    assert same_json(jsonpatch.apply_patch(sent, patch)["a"], {"b": new})
 
 
 async def test_validators_get_what_each_operation_has_and_can_read_the_request(rig):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from reconcilekit.cli.errors import CommandError
-from reconcilekit.testing.control_plane import ControlPlane, ControlPlaneError
+from reconcilekit.testing import ControlPlane, ControlPlaneError
 
 
 def run(options: argparse.Namespace) -> None:

@@ -21,7 +21,7 @@ from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import check_conversion
 from reconcilekit.codegen import read_crds
 from reconcilekit.model.merge_patch import Json
-from reconcilekit.testing.control_plane import ControlPlane, ControlPlaneError
+from reconcilekit.testing import ControlPlane, ControlPlaneError
 from reconcilekit.testing.control_plane.webhooks import Wiring
 
 _SECONDS_TO_STOP = 10

@@ -5,14 +5,13 @@ others. The second half is in `managedFields`, which the cache leaves out. So th
 once, and from then on a fingerprint tells whether the intent or the fields that it names have changed.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 from cachetools import LRUCache
 
 from reconcilekit import Client, InvalidError, Reader, Resource, Unstructured
-
-Json: TypeAlias = dict[str, Any]
+from reconcilekit.model import Json
 
 _UNOWNED = ("name", "namespace")
 _MOST_REMEMBERED = 100_000

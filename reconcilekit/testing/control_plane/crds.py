@@ -1,33 +1,15 @@
 """Installs CRDs, and returns only when their kinds can be used."""
 
-import os
 import time
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import quote
 
-from reconcilekit.codegen import crd_from_model, read_crds
-from reconcilekit.model import Resource, definition_of
 from reconcilekit.testing.control_plane.endpoint import Endpoint, RefusedError
 from reconcilekit.testing.control_plane.errors import ControlPlaneError
 
-CRDSource: TypeAlias = type[Resource] | Mapping[str, Any] | str | os.PathLike[str]
-
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-
-
-def collect_crds(sources: Iterable[CRDSource]) -> list[Mapping[str, Any]]:
-    crds: list[Mapping[str, Any]] = []
-    versions: dict[str, list[type[Resource]]] = {}
-    for source in sources:
-        if isinstance(source, type):
-            versions.setdefault(definition_of(source).gvk.group_kind, []).append(source)
-        elif isinstance(source, Mapping):
-            crds.append(source)
-        else:
-            crds.extend(read_crds(source))
-    return crds + [crd_from_model(*dict.fromkeys(classes)) for classes in versions.values()]
 
 
 def install_crds(api: Endpoint, crds: Iterable[Mapping[str, Any]], timeout: timedelta) -> None:

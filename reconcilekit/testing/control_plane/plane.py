@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Self
 
 from reconcilekit.model import parse_duration
 from reconcilekit.testing.control_plane.binaries import find_binary
-from reconcilekit.testing.control_plane.crds import CRDSource, collect_crds, install_crds
+from reconcilekit.testing.control_plane.crds import install_crds
 from reconcilekit.testing.control_plane.errors import ControlPlaneError
 from reconcilekit.testing.control_plane.processes import Process, Sandbox
 from reconcilekit.testing.control_plane.servers import Servers
+from reconcilekit.testing.crds import CRDSource, collect_crds
 
 if TYPE_CHECKING:
     from reconcilekit.client.connection.config import Config

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
+from reconcilekit.model import Json
 from reconcilekit.testing.exploration.state import BOOKKEEPING
-from reconcilekit.testing.memory import MemoryServer
 from reconcilekit.testing.memory.builtin import CRDS
-from reconcilekit.testing.memory.kinds import Json
 from reconcilekit.testing.memory.schema import encode
+from reconcilekit.testing.memory.server import MemoryServer
 
 EndState = dict[str, list[Any]]
 """Masked objects by their masked names, which objects with generated names share."""

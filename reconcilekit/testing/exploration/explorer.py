@@ -10,8 +10,8 @@ from typing import Any
 import attrs
 
 from reconcilekit.runtime.program import Operator, Setup
-from reconcilekit.testing.cluster import NeverQuietError
-from reconcilekit.testing.control_plane.crds import CRDSource
+from reconcilekit.testing.cluster.cluster import NeverQuietError
+from reconcilekit.testing.crds import CRDSource
 from reconcilekit.testing.exploration.faults import (
     FAULT_TYPES,
     Fault,

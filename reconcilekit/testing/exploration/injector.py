@@ -15,9 +15,9 @@ from reconcilekit.testing.calls import Call, call_of, name_in
 from reconcilekit.testing.exploration.faults import Fault, Schedule
 from reconcilekit.testing.exploration.state import BOOKKEEPING
 from reconcilekit.testing.exploration.timeline import Timeline
-from reconcilekit.testing.memory import MemoryServer
 from reconcilekit.testing.memory.reads import expiry_line
 from reconcilekit.testing.memory.refusals import as_reply
+from reconcilekit.testing.memory.server import MemoryServer
 
 T = TypeVar("T")
 

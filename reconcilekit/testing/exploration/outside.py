@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar, cast
 from reconcilekit.client import Client
 from reconcilekit.client.transport import Transport
 from reconcilekit.model import Model
-from reconcilekit.testing.control_plane.crds import CRDSource
+from reconcilekit.testing.crds import CRDSource
 from reconcilekit.testing.exploration.injector import Injector
 from reconcilekit.testing.exploration.state import ClusterState
 

@@ -4,7 +4,7 @@ import textwrap
 import traceback
 from collections.abc import Iterator
 
-from reconcilekit.testing.cluster import NeverQuietError
+from reconcilekit.testing.cluster.cluster import NeverQuietError
 from reconcilekit.testing.exploration.comparison import differences
 from reconcilekit.testing.exploration.faults import format_schedule
 from reconcilekit.testing.exploration.run import Outcome, Violation

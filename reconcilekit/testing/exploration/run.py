@@ -13,19 +13,19 @@ from reconcilekit.client import Client
 from reconcilekit.client.transport import Transport
 from reconcilekit.model.merge_patch import changed_paths
 from reconcilekit.runtime.program import Operator, Setup
-from reconcilekit.testing.activity import Activity
-from reconcilekit.testing.backends import Backend, MemoryBackend
-from reconcilekit.testing.cluster import TestCluster
-from reconcilekit.testing.control_plane.crds import CRDSource
+from reconcilekit.testing.cluster.activity import Activity
+from reconcilekit.testing.cluster.backends import Backend, MemoryBackend
+from reconcilekit.testing.cluster.cluster import TestCluster
+from reconcilekit.testing.cluster.recording import RecordingTransport
+from reconcilekit.testing.crds import CRDSource
 from reconcilekit.testing.exploration.comparison import EndState, Masker, end_state, without
 from reconcilekit.testing.exploration.faults import Fault, Schedule
 from reconcilekit.testing.exploration.injector import FaultyTransport, Injector, UserTransport
 from reconcilekit.testing.exploration.outside import OutsideCluster, OutsideSystem
 from reconcilekit.testing.exploration.state import BOOKKEEPING, ClusterState
 from reconcilekit.testing.exploration.timeline import Timeline
-from reconcilekit.testing.memory import NotModelledError
+from reconcilekit.testing.memory.refusals import NotModelledError
 from reconcilekit.testing.memory.store import Change
-from reconcilekit.testing.tap import Tap
 from reconcilekit.testing.timing import VirtualClock, new_virtual_loop
 
 Scenario = Callable[[TestCluster], Awaitable[object]]
@@ -244,7 +244,7 @@ class _Run(TestCluster):
                 continue
             server = self._add_server(system.name, system._kinds, system._garbage_collection)
             wiring = server, self._injector, f"{system.name}/"
-            transport = Tap(FaultyTransport(*wiring), self._fail)
+            transport = RecordingTransport(FaultyTransport(*wiring), self._fail)
             system._current = transport, Client(UserTransport(*wiring)), ClusterState(server, self.clock)
 
     def _outcome(self, error: Exception | None) -> Outcome:

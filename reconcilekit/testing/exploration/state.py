@@ -8,9 +8,9 @@ import msgspec
 from reconcilekit.clock import Clock
 from reconcilekit.model import Labels, ObjectKey, Selector
 from reconcilekit.model.kinds import Kind, R, view_of
-from reconcilekit.testing.memory import MemoryServer
 from reconcilekit.testing.memory.builtin import LEASES
 from reconcilekit.testing.memory.kinds import ServedKind
+from reconcilekit.testing.memory.server import MemoryServer
 
 # These record what an operator does rather than what it achieves, and differ from run to run by design.
 BOOKKEEPING = ("events", "events.events.k8s.io", LEASES)

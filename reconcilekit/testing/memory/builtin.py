@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from reconcilekit.client.errors import BadRequestError, StatusCause
+from reconcilekit.model import Json
 from reconcilekit.testing.memory.kinds import (
     BOOLEAN,
     INTEGER,
     STRING,
     STRING_MAP,
-    Json,
     ServedKind,
     kinds_of_crd,
     record,

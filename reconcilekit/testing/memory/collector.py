@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable
 
-from reconcilekit.testing.memory.kinds import Json
+from reconcilekit.model import Json
 from reconcilekit.testing.memory.store import Change, Stored
 from reconcilekit.testing.memory.writes import Writer
 

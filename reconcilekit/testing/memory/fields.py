@@ -7,7 +7,8 @@ keyed list and `v:...` for an item of a set.
 from collections.abc import Iterable, Iterator, Set
 from typing import Any, NamedTuple
 
-from reconcilekit.testing.memory.kinds import FREE_FORM, Json, Schema
+from reconcilekit.model import Json
+from reconcilekit.testing.memory.kinds import FREE_FORM, Schema
 from reconcilekit.testing.memory.refusals import NotModelledError
 from reconcilekit.testing.memory.schema import encode, field_schema, list_identity
 

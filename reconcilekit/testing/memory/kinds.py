@@ -6,7 +6,8 @@ from typing import Any
 
 import attrs
 
-Json = dict[str, Any]
+from reconcilekit.model import Json
+
 Schema = Mapping[str, Any]
 
 STRING: Schema = {"type": "string"}

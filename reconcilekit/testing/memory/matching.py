@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 import attrs
 
 from reconcilekit.cel import expression as cel
-from reconcilekit.model import LabelSelector, Selector
-from reconcilekit.testing.memory.kinds import Json, ServedKind, value_at
+from reconcilekit.model import Json, LabelSelector, Selector
+from reconcilekit.testing.memory.kinds import ServedKind, value_at
 from reconcilekit.testing.memory.refusals import NotModelledError
 from reconcilekit.testing.memory.store import Stored
 

@@ -6,10 +6,11 @@ from functools import cached_property
 import attrs
 
 from reconcilekit.client.errors import ConflictError, StatusCause
+from reconcilekit.model import Json
 from reconcilekit.testing.memory import fields
 from reconcilekit.testing.memory.builtin import LEASES
 from reconcilekit.testing.memory.fields import Path
-from reconcilekit.testing.memory.kinds import Json, ServedKind
+from reconcilekit.testing.memory.kinds import ServedKind
 from reconcilekit.testing.memory.merge_keys import merge_schema
 
 FIRST_OWNER = "before-first-apply"

@@ -6,8 +6,9 @@ import jsonpatch
 import msgspec
 
 from reconcilekit.client.errors import BadRequestError, InvalidError, UnsupportedMediaTypeError
+from reconcilekit.model import Json
 from reconcilekit.model.merge_patch import apply_merge_patch
-from reconcilekit.testing.memory.kinds import Json, ServedKind
+from reconcilekit.testing.memory.kinds import ServedKind
 from reconcilekit.testing.memory.refusals import NotModelledError
 from reconcilekit.testing.memory.schema import encode
 

@@ -12,8 +12,8 @@ from cachetools import TTLCache
 
 from reconcilekit.client.errors import BadRequestError, ExpiredError, GatewayTimeoutError, StatusCause
 from reconcilekit.clock import Clock
-from reconcilekit.model import FieldSelector, Selector
-from reconcilekit.testing.memory.kinds import Json, ServedKind
+from reconcilekit.model import FieldSelector, Json, Selector
+from reconcilekit.testing.memory.kinds import ServedKind
 from reconcilekit.testing.memory.refusals import NotModelledError, as_status
 from reconcilekit.testing.memory.schema import encode
 from reconcilekit.testing.memory.store import Change, Store, Stored

@@ -7,7 +7,8 @@ import msgspec
 
 from reconcilekit.client.errors import ApiError, ConflictError, InvalidError, NotFoundError, StatusCause
 from reconcilekit.client.transport import ApiResponse, ApiStream
-from reconcilekit.testing.memory.kinds import Json, ServedKind
+from reconcilekit.model import Json
+from reconcilekit.testing.memory.kinds import ServedKind
 
 
 class NotModelledError(Exception):

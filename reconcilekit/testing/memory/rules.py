@@ -8,8 +8,8 @@ from typing import Any
 
 from reconcilekit.cel import expression as cel
 from reconcilekit.client.errors import StatusCause
-from reconcilekit.model import parse_duration
-from reconcilekit.testing.memory.kinds import FREE_FORM, Json, Schema
+from reconcilekit.model import Json, parse_duration
+from reconcilekit.testing.memory.kinds import FREE_FORM, Schema
 from reconcilekit.testing.memory.refusals import NotModelledError, bad_value
 from reconcilekit.testing.memory.schema import encode, list_identity
 

@@ -11,6 +11,7 @@ import msgspec
 
 from reconcilekit.cel.functions import go_pattern
 from reconcilekit.client.errors import StatusCause
+from reconcilekit.model import with_schema_defaults
 from reconcilekit.testing.memory.formats import has_format
 from reconcilekit.testing.memory.kinds import FREE_FORM, METADATA, STRING, UNKNOWN, Schema
 from reconcilekit.testing.memory.refusals import bad_value, missing
@@ -47,34 +48,27 @@ def field_schema(schema: Schema, name: str) -> Schema | None:
     return FREE_FORM if additional or schema.get("x-kubernetes-preserve-unknown-fields") else None
 
 
-def conform(value: Any, schema: Schema, unknown: list[str], path: str = "", *, defaults: bool = True) -> Any:
-    """The value with its defaults, and without nulls or undeclared fields, whose paths go to `unknown`."""
+def pruned(value: Any, schema: Schema, unknown: list[str], path: str = "") -> Any:
+    """The value without nulls, or undeclared fields, whose paths go to `unknown`."""
     if schema is FREE_FORM:
         return value
     if isinstance(value, list):
         items = schema.get("items", UNKNOWN if schema is UNKNOWN else FREE_FORM)
-        return [
-            conform(item, items, unknown, f"{path}[{index}]", defaults=defaults)
-            for index, item in enumerate(value)
-        ]
+        return [pruned(item, items, unknown, f"{path}[{index}]") for index, item in enumerate(value)]
     if not isinstance(value, dict):
         return int(value) if isinstance(value, float) and value.is_integer() else value
     result = {}
     for name, child in value.items():
-        child_schema = field_schema(schema, name)
-        if child_schema is None:
+        inner = field_schema(schema, name)
+        if inner is None:
             unknown.append(_join(path, name))
-        elif child is not None or child_schema is FREE_FORM or child_schema.get("nullable"):
-            is_plain = type(child) is str
-            result[name] = (
-                child
-                if is_plain
-                else conform(child, child_schema, unknown, _join(path, name), defaults=defaults)
-            )
-    for name, child_schema in schema.get("properties", {}).items():
-        if defaults and "default" in child_schema and name not in result:
-            result[name] = conform(child_schema["default"], child_schema, [])
+        elif child is not None or inner is FREE_FORM or inner.get("nullable"):
+            result[name] = child if type(child) is str else pruned(child, inner, unknown, _join(path, name))
     return result
+
+
+def conform(value: Any, schema: Schema, unknown: list[str]) -> Any:
+    return with_schema_defaults(pruned(value, schema, unknown), schema)
 
 
 def violations(value: Any, schema: Schema, path: str = "", old: Any = _NO_VALUE) -> Iterator[StatusCause]:

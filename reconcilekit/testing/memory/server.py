@@ -9,9 +9,10 @@ import msgspec
 from reconcilekit.client.errors import ApiError, NotFoundError
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
 from reconcilekit.clock import Clock
+from reconcilekit.model import Json
 from reconcilekit.testing.memory.builtin import BUILT_IN_KINDS, CRDS, crd_problems, crd_status, prepare
 from reconcilekit.testing.memory.collector import Collector
-from reconcilekit.testing.memory.kinds import Json, ServedKind, kinds_of_crd, value_at
+from reconcilekit.testing.memory.kinds import ServedKind, kinds_of_crd, value_at
 from reconcilekit.testing.memory.reads import Pager, Selection, Watches
 from reconcilekit.testing.memory.refusals import (
     NotModelledError,

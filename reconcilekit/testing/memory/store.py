@@ -10,7 +10,8 @@ from typing import Literal
 
 import attrs
 
-from reconcilekit.testing.memory.kinds import Json, ServedKind
+from reconcilekit.model import Json
+from reconcilekit.testing.memory.kinds import ServedKind
 from reconcilekit.testing.memory.ownership import Owners
 from reconcilekit.testing.memory.schema import encode
 

@@ -12,9 +12,9 @@ from reconcilekit.client.errors import (
     StatusCause,
     TooManyRequestsError,
 )
-from reconcilekit.model import LabelSelector, Selector
+from reconcilekit.model import Json, LabelSelector, Selector
 from reconcilekit.model.merge_patch import apply_merge_patch
-from reconcilekit.testing.memory.kinds import Json, value_at
+from reconcilekit.testing.memory.kinds import value_at
 from reconcilekit.testing.memory.ownership import FIRST_OWNER, after_scaling
 from reconcilekit.testing.memory.refusals import NotModelledError, bad_value, invalid
 from reconcilekit.testing.memory.store import Stored

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from reconcilekit.client.errors import BadRequestError, StatusCause
+from reconcilekit.model import Json
 from reconcilekit.testing.memory import builtin
-from reconcilekit.testing.memory.kinds import METADATA, Json, ServedKind, value_at
+from reconcilekit.testing.memory.kinds import METADATA, ServedKind, value_at
 from reconcilekit.testing.memory.refusals import bad_value, forbidden, invalid, missing
 from reconcilekit.testing.memory.rules import broken_rules
 from reconcilekit.testing.memory.schema import conform, violations

@@ -15,8 +15,8 @@ from reconcilekit.client.errors import (
     RequestEntityTooLargeError,
 )
 from reconcilekit.client.transport import ApiRequest
+from reconcilekit.model import Json
 from reconcilekit.testing.memory import ownership, patches, subresources
-from reconcilekit.testing.memory.kinds import Json
 from reconcilekit.testing.memory.reads import Pager, Selection, present, present_list
 from reconcilekit.testing.memory.refusals import (
     NotModelledError,

@@ -14,10 +14,11 @@ import jsonpatch
 import msgspec
 
 from reconcilekit.client.errors import ApiError, InternalError, error_from_status
-from reconcilekit.testing.memory.kinds import Json, ServedKind
+from reconcilekit.model import Json
+from reconcilekit.testing.memory.kinds import ServedKind
 from reconcilekit.testing.memory.matching import Attempt, selects, version_for
 from reconcilekit.testing.memory.refusals import NotModelledError
-from reconcilekit.testing.memory.schema import conform, encode
+from reconcilekit.testing.memory.schema import conform, encode, pruned
 from reconcilekit.testing.memory.store import Store
 from reconcilekit.testing.memory.validation import decode
 
@@ -98,8 +99,8 @@ class Webhooks:
             return obj
         if self.converts(source) or self.converts(target):
             obj = await self._convert(obj | {"apiVersion": source.api_version}, target)
-        pruned: Json = conform(obj, target.schema, [], defaults=target.storage is None)
-        return pruned | {"apiVersion": target.api_version}
+        kept: Json = (pruned if target.storage else conform)(obj, target.schema, [])
+        return kept | {"apiVersion": target.api_version}
 
     async def _convert(self, obj: Json, target: ServedKind) -> Json:
         def find() -> Send | None:

@@ -17,8 +17,9 @@ from reconcilekit.client.errors import (
     StatusCause,
 )
 from reconcilekit.clock import Clock
+from reconcilekit.model import Json
 from reconcilekit.testing.memory import builtin, ownership
-from reconcilekit.testing.memory.kinds import Json, ServedKind, value_at
+from reconcilekit.testing.memory.kinds import ServedKind, value_at
 from reconcilekit.testing.memory.matching import Attempt
 from reconcilekit.testing.memory.ownership import Owner, Owners
 from reconcilekit.testing.memory.refusals import NotModelledError, bad_value, conflict, invalid

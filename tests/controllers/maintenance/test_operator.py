@@ -14,7 +14,7 @@ from reconcilekit.api.coordination.v1 import Lease
 from reconcilekit.api.core.v1 import Node, Pod
 from reconcilekit.api.events.v1 import Event
 from reconcilekit.api.policy.v1 import PodDisruptionBudget
-from reconcilekit.testing.control_plane import ControlPlane
+from reconcilekit.testing import ControlPlane
 from tests.controllers.maintenance.rolling import NEEDED, SAMPLE, act_as_the_nodes, create_node_to_reboot
 from tests.controllers.maintenance.world import (
     MAINTAINED,

@@ -12,7 +12,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.clock import SystemClock
-from reconcilekit.testing.memory import MemoryServer, NotModelledError
+from reconcilekit.testing.memory.refusals import NotModelledError
+from reconcilekit.testing.memory.server import MemoryServer
 
 GROUP = "differential.example.com"
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}

@@ -4,10 +4,11 @@ from datetime import datetime
 
 from reconcilekit.controllers.machine import keys, mdutil
 from reconcilekit.controllers.machine.api import MachineDeployment, MachineSet
-from reconcilekit.controllers.machine.applying import Json, owner_reference, pruned
+from reconcilekit.controllers.machine.applying import owner_reference, pruned
 from reconcilekit.controllers.machine.deployments.plan import Family
 from reconcilekit.controllers.machine.names import inherited_labels, with_suffix
 from reconcilekit.controllers.machine.sets.machines import in_place_fields
+from reconcilekit.model import Json
 
 _OF_EACH_SET = (
     keys.REVISION,

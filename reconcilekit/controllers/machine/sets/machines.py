@@ -3,8 +3,9 @@
 from reconcilekit import Resource
 from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.api import Machine, MachineSet, MachineTemplate
-from reconcilekit.controllers.machine.applying import Json, owner_reference, pruned
+from reconcilekit.controllers.machine.applying import owner_reference, pruned
 from reconcilekit.controllers.machine.names import inherited_labels, label_value
+from reconcilekit.model import Json
 
 _IN_PLACE = ("minReadySeconds", "readinessGates", "taints", "deletion")
 

@@ -11,7 +11,7 @@ from reconcilekit.controllers.gotemplate import TemplateError
 from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.api import Cluster, PartSettings, PartTopology, Topology
 from reconcilekit.controllers.machine.api.parts import API_VERSION
-from reconcilekit.controllers.machine.applying import Json, owner_reference, pruned
+from reconcilekit.controllers.machine.applying import owner_reference, pruned
 from reconcilekit.controllers.machine.external import generate_template, origin_of
 from reconcilekit.controllers.machine.names import inherited_labels, name_from, random_suffix, with_suffix
 from reconcilekit.controllers.machine.topology.state import (
@@ -25,6 +25,7 @@ from reconcilekit.controllers.machine.topology.state import (
 )
 from reconcilekit.controllers.machine.topology.upgrades import Versions
 from reconcilekit.controllers.machine.topology.variables import values_of
+from reconcilekit.model import Json
 
 _NOT_PASSED_ON = (keys.DEFER_UPGRADE, keys.HOLD_UPGRADE_SEQUENCE, keys.UPGRADE_STEP, keys.LAST_APPLIED)
 _NAMING = "{{ .cluster.name }}-{{ .random }}"

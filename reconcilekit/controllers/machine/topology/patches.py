@@ -10,10 +10,10 @@ import jsonpatch
 from reconcilekit import Error, Unstructured, public_message
 from reconcilekit.controllers.gotemplate import Template, TemplateError
 from reconcilekit.controllers.machine.api import ClassPatch
-from reconcilekit.controllers.machine.applying import Json
 from reconcilekit.controllers.machine.topology.functions import FUNCTIONS
 from reconcilekit.controllers.machine.topology.state import Role, Slot, TopologyError
 from reconcilekit.kube_yaml import YamlError, load
+from reconcilekit.model import Json
 
 _MOST_VALUES = 100_000
 

@@ -11,7 +11,7 @@ from reconcilekit import NotFoundError, Reader, Resource, Unstructured
 from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.admission import blocking_errors
 from reconcilekit.controllers.machine.api import Cluster, MachineDeployment, MachineHealthCheck
-from reconcilekit.controllers.machine.applying import Applier, Json
+from reconcilekit.controllers.machine.applying import Applier
 from reconcilekit.controllers.machine.providers import Providers
 from reconcilekit.controllers.machine.topology.desired import Design
 from reconcilekit.controllers.machine.topology.patches import PatchGenerator, patched
@@ -25,6 +25,7 @@ from reconcilekit.controllers.machine.topology.state import (
     UnwatchedError,
 )
 from reconcilekit.controllers.machine.topology.upgrades import plan_versions
+from reconcilekit.model import Json
 
 _OWN_KINDS: dict[Role, type[Resource]] = {
     Role.DEPLOYMENT: MachineDeployment,

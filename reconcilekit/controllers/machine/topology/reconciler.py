@@ -28,7 +28,6 @@ from reconcilekit.controllers.machine.api import (
     MachineDeployment,
     MachineHealthCheck,
 )
-from reconcilekit.controllers.machine.applying import Json
 from reconcilekit.controllers.machine.conditions import Verdict
 from reconcilekit.controllers.machine.lifecycle import Visit, is_paused
 from reconcilekit.controllers.machine.relations import class_key
@@ -47,6 +46,7 @@ from reconcilekit.controllers.machine.topology.state import (
 )
 from reconcilekit.controllers.machine.topology.variables import complete_variables
 from reconcilekit.controllers.machine.watching import changes_in, ensure_index, to_cluster
+from reconcilekit.model import Json
 from reconcilekit.runtime import Builder
 
 _FIELD_MANAGER = "capi-topology"

@@ -1,6 +1,5 @@
 """Defaults and checks for a class's variables. Their schemas are OpenAPI, as in a CRD."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,9 +8,9 @@ from jsonschema import Draft4Validator, FormatChecker, SchemaError, ValidationEr
 from jsonschema.exceptions import best_match
 
 from reconcilekit.controllers.machine.api import ClusterClass, Topology, Variable
-from reconcilekit.controllers.machine.applying import Json
 from reconcilekit.controllers.machine.topology.formats import UNCHECKABLE, has_format
 from reconcilekit.controllers.machine.topology.state import TopologyError
+from reconcilekit.model import Json, with_schema_defaults
 
 # Nothing else is passed on, least of all a $ref, which could name an address.
 _KEYWORDS = (
@@ -77,25 +76,12 @@ def complete_variables(topology: Topology, cluster_class: ClusterClass) -> None:
             raise TopologyError(
                 f"ClusterClass {cluster_class.metadata.name} defines no variable {variable.name}"
             )
-        variable.value = _with_defaults(variable.value, schemas[variable.name])
+        variable.value = with_schema_defaults(variable.value, schemas[variable.name])
         _check(variable, schemas[variable.name])
 
 
 def values_of(variables: Sequence[Variable]) -> Json:
     return {variable.name: variable.value for variable in variables}
-
-
-def _with_defaults(value: Any, schema: Mapping[str, Any]) -> Any:
-    if isinstance(value, list):
-        return [_with_defaults(item, schema.get("items", {})) for item in value]
-    if not isinstance(value, dict):
-        return value
-    properties, others = schema.get("properties", {}), schema.get("additionalProperties")
-    defaults = {key: copy.deepcopy(one["default"]) for key, one in properties.items() if "default" in one}
-    return {
-        key: _with_defaults(item, properties.get(key, others if isinstance(others, dict) else {}))
-        for key, item in (defaults | value).items()
-    }
 
 
 def _check(variable: Variable, schema: Json) -> None:

@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 from reconcilekit.api.core.v1 import ConfigMap
-from reconcilekit.testing.control_plane import ControlPlane, ControlPlaneError
+from reconcilekit.testing import ControlPlane, ControlPlaneError
 
 
 def kubectl(plane, *arguments, kubeconfig=None):
@@ -150,7 +150,7 @@ def test_one_life_with_controllers_a_restart_and_a_compaction_leaves_nothing(tem
 
 PROGRAM = """
 import sys, threading, time
-from reconcilekit.testing.control_plane import ControlPlane
+from reconcilekit.testing import ControlPlane
 
 plane = ControlPlane()
 thread = threading.Thread(target=plane.__enter__)

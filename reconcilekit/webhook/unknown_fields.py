@@ -1,4 +1,4 @@
-"""The JSON Patch from the object that the API server sent to the one that the defaulters left."""
+"""Keeps the fields that a defaulter's classes do not know, when it replaces a part of its object."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -8,28 +8,8 @@ from typing import Any
 
 from reconcilekit.model import FieldError, Model, Unstructured
 from reconcilekit.model.base import fields_of, undeclared
-from reconcilekit.model.merge_patch import Json, same_json
-
-__all__ = ["json_patch", "keep_unknown_fields"]
 
 _Values = frozenset[tuple[str, str]]
-
-
-def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Json]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            inner = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
-            if key not in new:
-                yield {"op": "remove", "path": inner}
-            elif key not in old:
-                yield {"op": "add", "path": inner, "value": new[key]}
-            else:
-                yield from json_patch(old[key], new[key], inner)
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for index, (before, after) in enumerate(zip(old, new, strict=True)):
-            yield from json_patch(before, after, f"{path}/{index}")
-    elif not same_json(old, new):
-        yield {"op": "replace", "path": path, "value": new}
 
 
 def keep_unknown_fields(before: Any, after: Any, list_map_keys: Sequence[str] = ()) -> None:

@@ -15,7 +15,7 @@ from reconcilekit.testing.memory.refusals import NotModelledError, as_reply, ref
 Interceptor = Callable[[Call], Awaitable[None] | None]
 
 
-class Tap:
+class RecordingTransport:
     """`on_unmodelled` hears of what a controller would otherwise log and retry for ever."""
 
     def __init__(self, inner: Transport, on_unmodelled: Callable[[Exception], None]) -> None:

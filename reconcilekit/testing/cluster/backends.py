@@ -15,11 +15,11 @@ from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Tr
 from reconcilekit.runtime import Manager
 from reconcilekit.tasks import resolved
 from reconcilekit.testing.calls import call_of, name_in
-from reconcilekit.testing.control_plane import ControlPlane
-from reconcilekit.testing.control_plane.crds import CRDSource, collect_crds
-from reconcilekit.testing.memory import MemoryServer
+from reconcilekit.testing.control_plane.plane import ControlPlane
+from reconcilekit.testing.crds import CRDSource, collect_crds
 from reconcilekit.testing.memory.builtin import CRDS
 from reconcilekit.testing.memory.schema import encode
+from reconcilekit.testing.memory.server import MemoryServer
 from reconcilekit.testing.memory.webhooks import AdmissionWebhook, Send, Service
 from reconcilekit.webhook import WebhookServer
 from reconcilekit.webhook.registration import CONVERSION_PATH

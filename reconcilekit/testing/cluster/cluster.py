@@ -15,15 +15,13 @@ from reconcilekit.client.transport import Transport
 from reconcilekit.clock import Clock, SystemClock
 from reconcilekit.runtime import Manager, Operator
 from reconcilekit.runtime.program import Setup
-from reconcilekit.testing.activity import Activity, activity_of
-from reconcilekit.testing.backends import Backend, MemoryBackend, RealBackend
 from reconcilekit.testing.calls import Call
-from reconcilekit.testing.control_plane import ControlPlane
-from reconcilekit.testing.control_plane.crds import CRDSource
-from reconcilekit.testing.tap import Interceptor, Tap
+from reconcilekit.testing.cluster.activity import Activity, activity_of
+from reconcilekit.testing.cluster.backends import Backend, MemoryBackend, RealBackend
+from reconcilekit.testing.cluster.recording import Interceptor, RecordingTransport
+from reconcilekit.testing.control_plane.plane import ControlPlane
+from reconcilekit.testing.crds import CRDSource
 from reconcilekit.testing.timing import VirtualClock, run_until_blocked, virtual_time
-
-__all__ = ["NeverQuietError", "TestCluster", "in_memory_cluster", "real_cluster"]
 
 _RETRY_HORIZON = 1.0
 _TICK, _SHORTEST_POLL, _LONGEST_POLL = 1e-6, 0.001, 0.1
@@ -49,8 +47,8 @@ class TestCluster:
         self.clock = clock
         self._backend = backend
         self._is_virtual = isinstance(backend, MemoryBackend)
-        self._tap = Tap(self._operator_side(backend), self._fail)
-        self._tap.interceptors.append(self._stop_hot_loops)
+        self._recording = RecordingTransport(self._operator_side(backend), self._fail)
+        self._recording.interceptors.append(self._stop_hot_loops)
         self._operators: list[_Operator] = []
         self._starts = 0
         self._failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
@@ -59,12 +57,12 @@ class TestCluster:
     @property
     def transport(self) -> Transport:
         """The operator's way to the cluster, for a `Client`, a cache or a Manager that a test makes itself."""
-        return self._tap
+        return self._recording
 
     @property
     def calls(self) -> list[Call]:
         """Every request through `transport`, in order. Clear the list to count afresh."""
-        return self._tap.calls
+        return self._recording.calls
 
     @property
     def writes(self) -> list[Call]:
@@ -143,11 +141,11 @@ class TestCluster:
 
         An `ApiError` that it raises becomes the server's reply, and a `TransportError` a broken connection.
         """
-        self._tap.interceptors.append(interceptor)
+        self._recording.interceptors.append(interceptor)
         try:
             yield
         finally:
-            self._tap.interceptors.remove(interceptor)
+            self._recording.interceptors.remove(interceptor)
 
     async def _settle(self, timeout: float, horizon: float) -> None:
         loop = asyncio.get_running_loop()
@@ -169,7 +167,7 @@ class TestCluster:
         await run_until_blocked()
         self._raise_failure()
         activity = activity_of(operator.manager for operator in self._operators)
-        if not self._is_virtual and (not is_current or calls != len(self.calls) or self._tap.in_flight):
+        if not self._is_virtual and (not is_current or calls != len(self.calls) or self._recording.in_flight):
             activity.busy.append("requests or events are under way")
         return activity
 
