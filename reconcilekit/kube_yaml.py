@@ -71,7 +71,7 @@ def read_file(path: Path) -> bytes:
         return file.read(MOST_BYTES + 1)
 
 
-def check_size(content: bytes, most_bytes: int = MOST_BYTES) -> None:
+def check_size(content: bytes | bytearray, most_bytes: int = MOST_BYTES) -> None:
     if len(content) > most_bytes:
         raise YamlError(f"it is larger than {most_bytes / 2**20:g} MiB, the most that is read")
 

@@ -14,6 +14,7 @@ import msgspec
 
 from reconcilekit.client.connection.credentials import Credentials, Identity
 from reconcilekit.client.connection.endpoint import Endpoint
+from reconcilekit.client.connection.secrecy import forget_locals
 from reconcilekit.client.pool import keepalive_socket
 from reconcilekit.model import Model, Resource
 
@@ -91,8 +92,15 @@ class _LiveSession:
     def __init__(self, endpoint: Endpoint, credentials: Credentials) -> None:
         self.endpoint = endpoint
         self._credentials = credentials
+        connector: aiohttp.TCPConnector
+        if endpoint.socks_proxy:
+            from reconcilekit.client.connection.socks import SocksConnector
+
+            connector = SocksConnector(proxy=endpoint.socks_proxy, limit=0)
+        else:
+            connector = aiohttp.TCPConnector(limit=0, socket_factory=keepalive_socket)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, socket_factory=keepalive_socket),
+            connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             # Their watch reads by lines, and aiohttp limits a line to twice this.
             read_bufsize=2**23,
@@ -101,12 +109,19 @@ class _LiveSession:
     async def request(self, **options: Any) -> aiohttp.ClientResponse:
         options["allow_redirects"] = False
         identity = await self._credentials.current()
-        response = await self._session.request(**self._as(identity, options))
+        response = await self._send(identity, options)
         if response.status == 401:
             await response.read()
             if replacement := await self._credentials.replacement(identity):
-                return await self._session.request(**self._as(replacement, options))
+                return await self._send(replacement, options)
         return response
+
+    async def _send(self, identity: Identity, options: dict[str, Any]) -> aiohttp.ClientResponse:
+        try:
+            return await self._session.request(**self._as(identity, options))
+        except BaseException as error:
+            forget_locals(error)
+            raise
 
     @asynccontextmanager
     async def ws_connect(self, url: str, **options: Any) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
@@ -115,6 +130,9 @@ class _LiveSession:
             websocket = await self._session.ws_connect(url, **self._as(identity, options))
         except aiohttp.WSServerHandshakeError as error:
             status = error.status
+        except BaseException as error:
+            forget_locals(error)
+            raise
         else:
             async with websocket:
                 yield websocket
@@ -136,6 +154,6 @@ class _LiveSession:
             "headers": (*identity.headers, *options.get("headers", {}).items()),
             "ssl": identity.tls,
             "server_hostname": self.endpoint.server_name,
-            "proxy": self.endpoint.proxy,
+            "proxy": self.endpoint.http_proxy,
             "proxy_headers": self.endpoint.proxy_headers,
         }

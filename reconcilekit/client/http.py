@@ -18,6 +18,7 @@ from reconcilekit.client.connection.config import Config
 from reconcilekit.client.connection.credentials import Credentials, Identity
 from reconcilekit.client.connection.endpoint import Endpoint
 from reconcilekit.client.connection.loading import load_endpoint
+from reconcilekit.client.connection.secrecy import forget_locals
 from reconcilekit.client.errors import (
     ConfigError,
     ConnectError,
@@ -25,7 +26,7 @@ from reconcilekit.client.errors import (
     SilentConnectionError,
     TransportError,
 )
-from reconcilekit.client.pool import CONNECT_TIMEOUT, Pool, send_once, why_lost
+from reconcilekit.client.pool import CONNECT_TIMEOUT, pool_for, send_once, why_lost
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
 
 if TYPE_CHECKING:
@@ -60,6 +61,11 @@ class HttpTransport:
     def host(self) -> str:
         """The server's `host:port`; empty until the configuration has been loaded."""
         return self._host
+
+    @property
+    def namespace(self) -> str:
+        """The namespace of the kubeconfig's context; empty if it has none, or is not loaded."""
+        return self._link.endpoint.namespace if self._link else ""
 
     async def open(self) -> None:
         """Load the configuration now, or raise `ConfigError`. This also reopens a closed transport."""
@@ -144,7 +150,7 @@ class _Link:
         self.endpoint = endpoint
         self.credentials = credentials
         self._base = str(endpoint.server).rstrip("/")
-        self._pool = Pool(endpoint)
+        self._pool = pool_for(endpoint)
         self._session = aiohttp.ClientSession(
             connector=self._pool,
             headers={
@@ -190,12 +196,13 @@ class _Link:
                     allow_redirects=False,
                     ssl=identity.tls,
                     server_hostname=endpoint.server_name,
-                    proxy=endpoint.proxy,
+                    proxy=endpoint.http_proxy,
                     proxy_headers=endpoint.proxy_headers,
                 )
         except _FAILURES as error:
             failure = self.failure(error)
-        except asyncio.CancelledError:
+        except BaseException as error:
+            forget_locals(error)
             # This may be the caller's own, shorter timeout, whose next try must not meet a dead socket too.
             self._pool.sweep(idle=True)
             raise

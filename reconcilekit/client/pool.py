@@ -37,8 +37,10 @@ def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 class Pool(aiohttp.TCPConnector):
     """An unbounded pool, so that no number of watches can hold up a request."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        super().__init__(limit=0, keepalive_timeout=_IDLE_LIFETIME, socket_factory=keepalive_socket)
+    def __init__(self, endpoint: Endpoint, **options: Any) -> None:
+        super().__init__(
+            limit=0, keepalive_timeout=_IDLE_LIFETIME, socket_factory=keepalive_socket, **options
+        )
         self._endpoint = endpoint
         self._sockets: dict[asyncio.Transport, Any] = {}
         self._last_use: dict[asyncio.Transport, Connection] = {}
@@ -74,6 +76,17 @@ class Pool(aiohttp.TCPConnector):
                     transport.abort()
 
 
+def pool_for(endpoint: Endpoint) -> Pool:
+    if not endpoint.socks_proxy:
+        return Pool(endpoint)
+    from reconcilekit.client.connection.socks import SocksConnector
+
+    class SocksPool(Pool, SocksConnector):
+        pass
+
+    return SocksPool(endpoint, proxy=endpoint.socks_proxy)
+
+
 async def send_once(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
@@ -97,8 +110,8 @@ def why_lost(error: BaseException) -> str:
 
 def _why_unreachable(endpoint: Endpoint, error: Exception) -> str:
     remedy = f"check that the cluster is running and that the server of {endpoint.origin} is right"
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        reason = getattr(error.certificate_error, "verify_message", "rejected")
+    if isinstance(error, ssl.CertificateError):
+        reason = getattr(getattr(error, "certificate_error", error), "verify_message", "rejected")
         cause = f"its TLS certificate could not be verified ({reason.rstrip('.')})"
         remedy = f"check the certificate authority of {endpoint.origin}"
         if "mismatch" in reason:

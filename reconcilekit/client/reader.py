@@ -155,7 +155,7 @@ class Reader:
     def _scoped(self, resource: ApiResource, key: ObjectKey) -> ObjectKey:
         """`key` with the namespace that the kind's scope and this client call for."""
         namespace = self._namespace_for(resource, key.namespace)
-        if resource.namespaced and not namespace:
+        if resource.namespaced and not (namespace := namespace or self._session.default_namespace):
             raise ValueError(
                 f"{resource.gvk.kind} {key.name!r} needs a namespace, since its kind is namespaced"
             )

@@ -49,6 +49,11 @@ class Session:
         self._in_flight = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._warned: LRUCache[str, None] = LRUCache(maxsize=256)
 
+    @property
+    def default_namespace(self) -> str:
+        """For an object that names none: that of the kubeconfig's context, as with kubectl."""
+        return self.transport.namespace if isinstance(self.transport, HttpTransport) else ""
+
     async def open(self) -> None:
         """Load the configuration now, so that a mistake in it shows at once."""
         if self.http:

@@ -105,6 +105,14 @@ class ModelField:
         return value
 
 
+class _Verbatim:
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
 class _Snapshot(NamedTuple):
     """All that a copy needs: the wire form, and what a whole object remembers of the server."""
 
@@ -175,6 +183,10 @@ class Model:
     def __repr__(self) -> str:
         shown = (f"{name}={text}" for name in self._fields if (text := self._show(name)))
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __rich_repr__(self) -> list[tuple[str, "_Verbatim"]]:
+        """Left to itself, rich would read every attrs field, and show what `repr` hides."""
+        return [(name, _Verbatim(text)) for name in self._fields if (text := self._show(name))]
 
     def __replace__(self, **changes: Any) -> Self:
         return type(self)(_snapshot=self._snapshot, **changes)

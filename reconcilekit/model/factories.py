@@ -4,6 +4,7 @@ Calling it twice cannot tell, since a clock or a choice among few often repeats.
 only if all that its code names is known to be.
 """
 
+import builtins
 import copy
 import enum
 import functools
@@ -53,7 +54,7 @@ def is_built_in(definition: Any, /) -> bool:
 def _named_by(function: FunctionType) -> Iterator[Any]:
     """Every value that a function may use, with `object` for a name that cannot be looked up."""
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    scope = function.__builtins__ | function.__globals__
+    scope = vars(builtins) | function.__globals__
     names = set(_names_in(function.__code__))
     found = {name: scope[name] for name in names if name in scope}
     reached = [*enclosed, *found.values()]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import attrs
 
+from reconcilekit.client.connection.secrecy import shown_kubeconfig_name
 from reconcilekit.client.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -13,6 +14,10 @@ if TYPE_CHECKING:
 
 # Longer than the minute between the server's bookmarks, so that a healthy watch is not reopened.
 _WATCH_IDLE_TIMEOUT = timedelta(seconds=90)
+
+
+def _repr_of_name(name: object) -> str:
+    return repr(name) if shown_kubeconfig_name(str(name)) == str(name) else "<hidden>"
 
 
 @attrs.frozen(kw_only=True)
@@ -23,7 +28,7 @@ class Config:
     a `context` is named), `~/.kube/config`. A watch with no byte for `watch_idle_timeout` is given up.
     """
 
-    kubeconfig: str | PathLike[str] | None = None
+    kubeconfig: str | PathLike[str] | None = attrs.field(default=None, repr=_repr_of_name)
     context: str | None = None
     watch_idle_timeout: timedelta = attrs.field(default=_WATCH_IDLE_TIMEOUT)
     _text: str | bytes | None = attrs.field(default=None, repr=False, alias="_text")

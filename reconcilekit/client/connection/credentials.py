@@ -8,6 +8,7 @@ from pathlib import Path
 import attrs
 
 from reconcilekit.client.connection.endpoint import Endpoint, Headers, Issued, Material
+from reconcilekit.client.connection.secrecy import Confidential, shown_path
 from reconcilekit.client.connection.tls import Pems, make_context
 from reconcilekit.client.errors import ConfigError, ConnectError
 from reconcilekit.logs import get_logger
@@ -19,7 +20,7 @@ _NOTHING_ISSUED = Issued(lifetime=0)
 
 
 @attrs.frozen(repr=False)
-class Identity:
+class Identity(Confidential):
     """What a request presents. Connections are pooled by TLS context, so a new certificate gets new ones."""
 
     headers: Headers
@@ -128,14 +129,21 @@ class Credentials:
             key=issued.key or self._read(endpoint.key, "client key"),
         )
         if pems != self._pems:
-            self._tls = make_context(pems, insecure=endpoint.insecure, origin=endpoint.origin)
+            name = endpoint.server_name if endpoint.socks_proxy else None
+            self._tls = make_context(
+                pems, insecure=endpoint.insecure, origin=endpoint.origin, server_name=name
+            )
             self._pems = pems
 
     def _read(self, material: Material, what: str) -> bytes | None:
+        if not isinstance(material, Path):
+            return material
         try:
-            return material.read_bytes() if isinstance(material, Path) else material
-        except OSError as error:
-            raise ConfigError(
-                f"{self._endpoint.origin}: cannot read the {what} {error.filename}: {error.strerror}; "
-                "check the path and its permissions"
-            ) from None
+            return material.read_bytes()
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", "not a file's name")
+        # Raised out here so that the first error, which quotes the name, is not chained to it.
+        raise ConfigError(
+            f"{self._endpoint.origin}: cannot read the {what} {shown_path(material)}: {cause}; "
+            "check the path and its permissions"
+        )

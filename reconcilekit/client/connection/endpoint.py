@@ -6,15 +6,17 @@ from pathlib import Path
 import attrs
 from yarl import URL
 
+from reconcilekit.client.connection.secrecy import Confidential
 from reconcilekit.client.errors import ConfigError
 
 Headers = tuple[tuple[str, str], ...]
 # The content itself, or a file that is read again from time to time.
 Material = bytes | Path | None
+SOCKS = ("socks5", "socks5h")
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Issued:
+class Issued(Confidential):
     """A credential that a program or a hook gave out, and the seconds for which it may be used."""
 
     lifetime: float
@@ -24,11 +26,12 @@ class Issued:
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Endpoint:
+class Endpoint(Confidential):
     """One API server and one account on it. `origin` says in messages where this was configured."""
 
     origin: str
     server: URL
+    namespace: str = ""
     authority: Material = None
     insecure: bool = False
     server_name: str | None = None
@@ -54,16 +57,22 @@ class Endpoint:
     def host(self) -> str:
         return f"{self.server.host_subcomponent}:{self.server.port}"
 
+    @property
+    def socks_proxy(self) -> URL | None:
+        return self.proxy if self.proxy and self.proxy.scheme in SOCKS else None
 
-def parse_url(text: str, *, what: str, default_scheme: str) -> URL:
-    """An HTTP URL. The message for a bad one does not quote it, since it may hold a password."""
+    @property
+    def http_proxy(self) -> URL | None:
+        return None if self.socks_proxy else self.proxy
+
+
+def parse_url(text: str, *, what: str, default_scheme: str, also: tuple[str, ...] = ()) -> URL:
+    """An HTTP URL, or one with a scheme in `also`. A bad one is not quoted, since it may hold a password."""
     try:
         url = URL(text.strip() if "://" in text else f"{default_scheme}://{text.strip()}")
     except ValueError:
         url = URL()
-    if url.scheme.startswith("socks"):
-        raise ConfigError(f"{what} is a SOCKS address, which is not supported; use an HTTP proxy or a tunnel")
-    if url.scheme not in ("http", "https") or not url.host:
+    if url.scheme not in ("http", "https", *also) or not url.host:
         raise ConfigError(f"{what} is not a valid address; write it as {default_scheme}://HOST:PORT")
     return url
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from reconcilekit import kube_yaml
 from reconcilekit.client.connection.endpoint import Endpoint, Issued
 from reconcilekit.client.connection.kubeconfig_file import Cluster, Exec
 from reconcilekit.client.errors import ConfigError, ConnectError
@@ -84,8 +85,8 @@ class ExecPlugin:
             problem = f"could not be run ({error.strerror})"
         except msgspec.ValidationError as error:
             problem = f"printed a malformed ExecCredential ({error})"
-        except ValueError:
-            problem = "printed something other than an ExecCredential in JSON"
+        except ValueError as error:
+            problem = f"printed something other than an ExecCredential ({error})"
         raise self._failure(problem)
 
     def _failure(self, problem: str) -> ConnectError:
@@ -104,8 +105,9 @@ class ExecPlugin:
             start_new_session=own_group,
         )
         try:
-            output, _ = await process.communicate()
-        except asyncio.CancelledError:
+            output = await _all_of(process.stdout)
+            await process.wait()
+        except (asyncio.CancelledError, kube_yaml.YamlError):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL) if own_group else process.kill()
             with suppress(TimeoutError):
@@ -137,7 +139,10 @@ class ExecPlugin:
         return msgspec.json.encode(request).decode()
 
     def _parse(self, printed: bytes) -> Issued:
-        output = msgspec.json.decode(printed, type=_Output)
+        document = kube_yaml.load(printed)
+        if not isinstance(document, dict):
+            raise ValueError("it is no JSON or YAML object")
+        output = msgspec.convert(document, _Output)
         status = output.status
         token = (status.token or "").strip()
         certificate, key = status.client_certificate_data, status.client_key_data
@@ -158,3 +163,11 @@ class ExecPlugin:
             certificate=certificate.encode() if certificate else None,
             key=key.encode() if key else None,
         )
+
+
+async def _all_of(stream: Any) -> bytes:
+    output = bytearray()
+    while chunk := await stream.read(2**16):
+        output += chunk
+        kube_yaml.check_size(output)
+    return bytes(output)

@@ -16,28 +16,35 @@ import attrs
 from reconcilekit.client.connection.endpoint import Endpoint, Headers, Material, parse_server
 from reconcilekit.client.connection.exec_plugin import ExecPlugin
 from reconcilekit.client.connection.kubeconfig_file import Cluster, Entry, Kubeconfig, User
+from reconcilekit.client.connection.oidc import OidcProvider
 from reconcilekit.client.connection.proxy import choose_proxy
+from reconcilekit.client.connection.secrecy import shown_kubeconfig_name
 from reconcilekit.client.errors import ConfigError
 from reconcilekit.kube_yaml import read_file
+from reconcilekit.logs import get_logger
 
 _T = TypeVar("_T")
+_log = get_logger(__name__)
 
 
 def from_files(paths: Sequence[Path], context: str | None) -> Endpoint:
     merged = Kubeconfig()
     for path in paths:
         try:
-            merged.add(read_file(path), source=str(path), folder=path.absolute().parent)
+            merged.add(read_file(path), file=path)
+            continue
         except OSError as error:
-            raise ConfigError(
-                f"cannot read the kubeconfig {path}: {error.strerror}; check the path and its permissions"
-            ) from None
+            cause = error.strerror
+        raise ConfigError(
+            f"cannot read the kubeconfig {shown_kubeconfig_name(str(path))}: {cause}; "
+            "check the path and its permissions"
+        )
     return _resolve(merged, context)
 
 
 def from_text(text: str | bytes, context: str | None, *, trusted: bool) -> Endpoint:
     merged = Kubeconfig()
-    merged.add(text, source="the kubeconfig text", folder=Path.cwd() if trusted else None)
+    merged.add(text, folder=Path.cwd() if trusted else None)
     return _resolve(merged, context)
 
 
@@ -49,14 +56,19 @@ def _resolve(merged: Kubeconfig, name: str | None) -> Endpoint:
         raise ConfigError(f"no current-context is set in {sources}; {remedy}")
     context = _look_up("context", name, merged.contexts, sources)
     cluster = _look_up("cluster", context.value.cluster, merged.clusters, sources)
-    user = Entry(User(), context.origin, context.folder)
-    if context.value.user:
-        user = _look_up("user", context.value.user, merged.users, sources)
+    user_name = context.value.user
+    user = merged.users.get(user_name, Entry(User(), context.origin, context.folder))
     if context.folder is None:
         _refuse_local_access(cluster, user)
-    endpoint = _with_cluster(context.origin, cluster, user)
+    endpoint = attrs.evolve(_with_cluster(context.origin, cluster, user), namespace=context.value.namespace)
     # kubectl does not send credentials in the clear either.
-    return _with_credentials(endpoint, cluster, user) if endpoint.server.scheme == "https" else endpoint
+    if endpoint.server.scheme != "https":
+        return endpoint
+    if user_name and user_name not in merged.users:
+        _log.warning(
+            "connecting without credentials: the user is not defined", user=user_name, of=context.origin
+        )
+    return _with_credentials(endpoint, cluster, user, user_name)
 
 
 def _look_up(noun: str, name: str, known: Mapping[str, Entry[_T]], sources: str) -> Entry[_T]:
@@ -113,12 +125,12 @@ def _with_cluster(origin: str, entry: Entry[Cluster], user: Entry[User]) -> Endp
     )
 
 
-def _with_credentials(endpoint: Endpoint, cluster: Entry[Cluster], entry: Entry[User]) -> Endpoint:
+def _with_credentials(endpoint: Endpoint, cluster: Entry[Cluster], entry: Entry[User], name: str) -> Endpoint:
     user = entry.value
-    if user.auth_provider:
+    if user.auth_provider and user.auth_provider.name != "oidc":
         raise ConfigError(
             f"{entry.origin}: the auth-provider {user.auth_provider.name!r} is not supported; use an exec "
-            "plugin (kubelogin for oidc and azure, gke-gcloud-auth-plugin for gcp)"
+            "plugin (kubelogin for azure, gke-gcloud-auth-plugin for gcp)"
         )
     certificate = _material(
         entry, "client-certificate", user.client_certificate, user.client_certificate_data
@@ -131,8 +143,13 @@ def _with_credentials(endpoint: Endpoint, cluster: Entry[Cluster], entry: Entry[
         if user.token or user.token_file:
             raise ConfigError(f"{entry.origin} has both a token and a username; remove one")
         authorization = "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-    plugin = None
-    if user.exec and entry.folder and not (authorization or user.token_file or certificate):
+    plugin: ExecPlugin | OidcProvider | None = None
+    if user.auth_provider and not (authorization or user.token_file):
+        config, field = user.auth_provider.config, "idp-certificate-authority"
+        data = config.get(f"{field}-data", "")
+        authority = _material(entry, field, "" if data else config.get(field, ""), data)
+        plugin = OidcProvider(config, authority=authority, origin=entry.origin, user=name, file=entry.file)
+    elif user.exec and entry.folder and not (authorization or user.token_file or certificate):
         plugin = ExecPlugin(
             user.exec, origin=entry.origin, folder=entry.folder, cluster=cluster.value, endpoint=endpoint
         )

@@ -1,14 +1,14 @@
 """The kubeconfig format: parsing a file, and merging several. No message here quotes a file's values."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import attrs
 import msgspec
 from msgspec import Struct, field
 
 from reconcilekit import kube_yaml
+from reconcilekit.client.connection.secrecy import Confidential
 from reconcilekit.client.errors import ConfigError
 
 _T = TypeVar("_T")
@@ -18,6 +18,8 @@ _NOT_TEXT = frozenset({"disable-compression", "extension", "insecure-skip-tls-ve
 class _Section(Struct, rename="kebab"):
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
+
+    __rich_repr__: ClassVar[Any] = Confidential.__rich_repr__
 
 
 class Extension(_Section):
@@ -53,6 +55,7 @@ class Exec(_Section, rename="camel"):
 
 class AuthProvider(_Section):
     name: str = ""
+    config: dict[str, str] = field(default_factory=dict)
 
 
 class User(_Section):
@@ -75,6 +78,7 @@ class User(_Section):
 class Context(_Section):
     cluster: str = ""
     user: str = ""
+    namespace: str = ""
 
 
 class _NamedCluster(_Section):
@@ -107,6 +111,7 @@ class Entry(Generic[_T]):
     value: _T
     origin: str
     folder: Path | None
+    file: Path | None = None
 
 
 @attrs.define
@@ -119,28 +124,28 @@ class Kubeconfig:
     users: dict[str, Entry[User]] = attrs.field(factory=dict)
     contexts: dict[str, Entry[Context]] = attrs.field(factory=dict)
 
-    def add(self, content: str | bytes, *, source: str, folder: Path | None) -> None:
+    def add(self, content: str | bytes, *, file: Path | None = None, folder: Path | None = None) -> None:
+        source, file = str(file or "the kubeconfig text"), file and file.absolute()
         document = _parse(content, source)
         self.sources.append(source)
         self.current_context = self.current_context or document.current_context
-        _merge(self.clusters, document.clusters, "cluster", source, folder)
-        _merge(self.users, document.users, "user", source, folder)
-        _merge(self.contexts, document.contexts, "context", source, folder)
-
-
-def _merge(
-    merged: dict[str, Entry[Any]],
-    definitions: Iterable[_NamedCluster | _NamedUser | _NamedContext],
-    noun: str,
-    source: str,
-    folder: Path | None,
-) -> None:
-    seen = set()
-    for named in definitions:
-        if named.name in seen:
-            raise ConfigError(f"{source} defines the {noun} {named.name!r} twice; remove or rename one")
-        seen.add(named.name)
-        merged.setdefault(named.name, Entry(named.value, f"{noun} {named.name!r} in {source}", folder))
+        sections: list[tuple[str, dict[str, Entry[Any]], list[Any]]] = [
+            ("cluster", self.clusters, document.clusters),
+            ("user", self.users, document.users),
+            ("context", self.contexts, document.contexts),
+        ]
+        for noun, merged, definitions in sections:
+            seen = set()
+            for named in definitions:
+                if named.name in seen:
+                    raise ConfigError(
+                        f"{source} defines the {noun} {named.name!r} twice; remove or rename one"
+                    )
+                seen.add(named.name)
+                origin = f"{noun} {named.name!r} in {source}"
+                merged.setdefault(
+                    named.name, Entry(named.value, origin, file.parent if file else folder, file)
+                )
 
 
 def _tidied(value: Any, *, is_text: bool = True) -> Any:

@@ -7,6 +7,7 @@ from reconcilekit.client.connection.config import Config
 from reconcilekit.client.connection.embedded import endpoint_of
 from reconcilekit.client.connection.endpoint import Endpoint
 from reconcilekit.client.connection.in_cluster import in_pod, service_account
+from reconcilekit.client.connection.secrecy import shown_kubeconfig_name
 from reconcilekit.client.errors import ConfigError
 
 
@@ -30,7 +31,8 @@ def _files(config: Config) -> list[Path]:
     if listed := os.environ.get("KUBECONFIG"):
         if paths := [Path(name) for name in listed.split(os.pathsep) if name and os.access(name, os.F_OK)]:
             return paths
-        raise ConfigError(f"no kubeconfig: no file in KUBECONFIG={listed} exists; correct or unset it")
+        shown = shown_kubeconfig_name(listed)
+        raise ConfigError(f"no kubeconfig: no file in KUBECONFIG={shown} exists; correct or unset it")
     # A container's user may have no home folder, for which Path.home() raises.
     default = os.path.expanduser("~/.kube/config")  # noqa: PTH111
     if os.access(default, os.F_OK):

@@ -9,12 +9,12 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from yarl import URL
 
-from reconcilekit.client.connection.endpoint import parse_url
+from reconcilekit.client.connection.endpoint import SOCKS, parse_url
 
 
 def choose_proxy(server: URL, *, origin: str, configured: str | None = None) -> URL | None:
     if configured:
-        return parse_url(configured, what=f"{origin}: the proxy", default_scheme="http")
+        return parse_url(configured, what=f"{origin}: the proxy", default_scheme="http", also=SOCKS)
     variable = f"{server.scheme.upper()}_PROXY"
     proxy = _environment(variable)
     address = _address(server.host or "")
@@ -22,7 +22,7 @@ def choose_proxy(server: URL, *, origin: str, configured: str | None = None) -> 
         return None
     if any(_exempts(entry.strip(), server) for entry in _environment("NO_PROXY").lower().split(",")):
         return None
-    return parse_url(proxy, what=variable, default_scheme="http")
+    return parse_url(proxy, what=variable, default_scheme="http", also=SOCKS)
 
 
 def _environment(name: str) -> str:

@@ -6,14 +6,16 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import attrs
 
+from reconcilekit.client.connection.secrecy import Confidential
 from reconcilekit.client.errors import ConfigError
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Pems:
+class Pems(Confidential):
     """Without an `authority`, the system's are trusted."""
 
     authority: bytes | None = None
@@ -21,9 +23,23 @@ class Pems:
     key: bytes | None = None
 
 
-def make_context(pems: Pems, *, insecure: bool, origin: str) -> ssl.SSLContext:
+class _NamingContext(ssl.SSLContext):
+    """Expects one name of every server, for connectors that do not pass `server_hostname` on."""
+
+    server_name: str
+
+    def wrap_bio(self, incoming: ssl.MemoryBIO, outgoing: ssl.MemoryBIO, *_: Any, **__: Any) -> ssl.SSLObject:
+        return super().wrap_bio(incoming, outgoing, server_hostname=self.server_name)
+
+
+def make_context(
+    pems: Pems, *, insecure: bool, origin: str, server_name: str | None = None
+) -> ssl.SSLContext:
     # Not create_default_context: since Python 3.13 its strict flag rejects the CAs of many older clusters.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if server_name:
+        context = _NamingContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.server_name = server_name
     # A kubeconfig may name an intermediate, or the server's own certificate, as its authority.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if insecure:

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import closing, suppress
 from datetime import timedelta
 
 import pytest
@@ -12,7 +13,8 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
-from reconcilekit.client.connection.config import Config
+from reconcilekit import Client, Config, Manager, ObjectKey, ObjectMeta
+from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.client.connection.in_cluster import pod_namespace
 from reconcilekit.client.connection.proxy import choose_proxy
 from reconcilekit.client.errors import ConfigError, ConnectError
@@ -132,6 +134,39 @@ async def test_a_missing_kubeconfig_is_explained(monkeypatch, tmp_path):
     assert f"no file in KUBECONFIG={tmp_path}/typo exists" in await refusal(Config())
 
 
+@pytest.mark.parametrize(
+    "content", [f"users:\n- token: {SECRET}\n", SECRET + "A" * 2000], ids=["plain", "base64"]
+)
+async def test_a_kubeconfig_given_in_place_of_its_name_is_not_quoted(monkeypatch, content):
+    assert "looks like a file's content" in await refusal(Config(kubeconfig=content))
+    monkeypatch.setenv("KUBECONFIG", content)
+    assert "looks like a file's content" in await refusal(Config())
+
+
+async def test_a_context_whose_user_is_not_defined_sends_no_credentials_and_says_so(mock, caplog):
+    await get_once(
+        Config.from_kubeconfig_text(mock.kubeconfig.read_text().replace("user: relay", "user: typo"))
+    )
+    assert "Authorization" not in mock.requests[0].headers
+    assert "user='typo'" in caplog.text
+
+
+async def test_the_contexts_namespace_is_for_objects_that_name_none(control_plane, namespace, tmp_path):
+    document = yaml.safe_load(control_plane.kubeconfig.read_text())
+    document["contexts"][0]["context"]["namespace"] = namespace
+    config = Config.from_kubeconfig_text(json.dumps(document))
+    async with Client(config) as client:
+        made = await client.create(ConfigMap(metadata=ObjectMeta(name="a")))
+        async with client.create_or_patch(ConfigMap, ObjectKey(name="b")) as upserted:
+            upserted.data = {"a": "b"}
+        applied = await client.apply(ConfigMap(metadata=ObjectMeta(name="c"), data={"a": "b"}))
+        read = await client.get(ConfigMap, "a")
+        assert {each.metadata.namespace for each in (made, upserted, applied, read)} == {namespace}
+        assert "kube-system" in {each.metadata.namespace for each in await client.list(ConfigMap)}
+    async with (manager := Manager(config)).running():
+        assert (await manager.client.get(ConfigMap, "a")).metadata.uid == made.metadata.uid
+
+
 async def test_an_unknown_context_lists_the_known_ones(mock):
     message = await refusal(Config(kubeconfig=mock.kubeconfig, context="prod"))
     assert message == f"there is no context 'prod' in {mock.kubeconfig}; choose one of these contexts: relay"
@@ -170,7 +205,7 @@ async def test_a_bad_file_is_named_but_never_quoted(tmp_path, text, message):
         ({"server": None}, {}, "has no server"),
         ({"server": "https://127.0.0.1:port"}, {}, "not a valid address"),
         ({"server": f"https://me:{SECRET}@127.0.0.1"}, {}, "has credentials in it"),
-        ({"proxy-url": f"socks5://me:{SECRET}@127.0.0.1:1"}, {}, "SOCKS"),
+        ({"proxy-url": f"socks4://me:{SECRET}@127.0.0.1:1"}, {}, "not a valid address"),
         ({"insecure-skip-tls-verify": True}, {}, "both a certificate authority and insecure"),
         ({"certificate-authority": "ca.crt"}, {}, "both certificate-authority and"),
         ({"certificate-authority-data": "DATA+OMITTED!"}, {}, "not base64"),
@@ -181,7 +216,13 @@ async def test_a_bad_file_is_named_but_never_quoted(tmp_path, text, message):
         ({}, {"token": f"{SECRET}\nX: y"}, "line break"),
         ({}, {"token": SECRET, "username": "me"}, "both a token and a username"),
         ({}, {"as-groups": ["a"]}, "add `as`"),
-        ({}, {"auth-provider": {"name": "oidc", "config": {"id-token": SECRET}}}, "use an exec plugin"),
+        ({}, {"auth-provider": {"name": "gcp", "config": {"access-token": SECRET}}}, "use an exec plugin"),
+        ({}, {"auth-provider": {"name": "oidc", "config": {"id-token": SECRET}}}, "no idp-issuer-url"),
+        ({}, {"tokenFile": "secrets/of/the/operator/token"}, "operator/token: No such file"),
+        ({}, {"tokenFile": SECRET}, "the name is hidden"),
+        ({}, {"tokenFile": f"ey/{SECRET}.{'J' * 900}"}, "the name is hidden"),
+        ({}, {"tokenFile": f"{SECRET}\0"}, "the name is hidden"),
+        ({}, {"client-certificate": f"-----BEGIN\n{SECRET}\n", "client-key": SECRET}, "the name is hidden"),
         ({}, {"exec": {"apiVersion": V1}}, "no command"),
         ({}, {"exec": {"apiVersion": f"{V1}alpha1", "command": "sh"}}, f"use {V1}"),
         ({}, {"exec": {"apiVersion": V1, "command": "./absent", "installHint": "Get it."}}, "; Get it."),
@@ -343,6 +384,60 @@ async def test_a_refusing_proxy_is_named_without_its_password(mock, proxy):
         with pytest.raises(
             ConnectError, match=f"through the proxy {proxy[0]}: the proxy answered 407"
         ) as caught:
+            await transport.request(GET)
+    assert SECRET not in everything_in(caught.value)
+
+
+@pytest.fixture
+async def socks(mock):
+    """As `proxy`, in SOCKS5. It notes the names that it is asked for."""
+    names, tunnels = [], []
+
+    async def pipe(reader, writer):
+        with closing(writer), suppress(OSError):
+            while chunk := await reader.read(65536):
+                writer.write(chunk)
+
+    async def tunnel(reader, writer):
+        async def counted(skip):
+            return await reader.readexactly((await reader.readexactly(skip + 1))[-1])
+
+        tunnels.append(asyncio.current_task())
+        await counted(1)
+        writer.write(b"\5\2")
+        if (await counted(1), await counted(0)) != (b"me", SECRET.encode()):
+            writer.write(b"\1\1")
+            writer.close()
+            return
+        writer.write(b"\1\0")
+        names.append((await counted(4)).decode())
+        await reader.readexactly(2)
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", mock.port)
+        writer.write(b"\5\0\0\1" + bytes(6))
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    async with await asyncio.start_server(tunnel, "127.0.0.1", family=socket.AF_INET) as server:
+        yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}", names
+        await asyncio.gather(*tunnels)
+
+
+async def test_a_socks_proxy_resolves_the_name_and_carries_both_clients(mock, socks):
+    cluster = {"server": "https://cluster.invalid", "proxy-url": f"socks5://me:{SECRET}@{socks[0]}"}
+    async with connect(mock, cluster=cluster) as transport:
+        with pytest.raises(ConnectError, match="set tls-server-name"):
+            await transport.request(GET)
+    async with connect(mock, cluster=cluster | {"tls-server-name": "localhost"}) as transport:
+        await transport.request(GET)
+        await transport.request(GET)
+        async with await transport.api_client() as theirs:
+            await theirs.call_api("/version", "GET", response_types_map={})
+    assert socks[1] == ["cluster.invalid"] * 3
+    assert [seen.token for seen in mock.requests] == [mock.TOKEN] * 3
+
+
+async def test_a_refusing_socks_proxy_is_named_without_its_password(mock, socks):
+    async with connect(mock, cluster={"proxy-url": f"socks5://you:{SECRET}@{socks[0]}"}) as transport:
+        with pytest.raises(ConnectError, match=f"through the proxy {socks[0]}: the proxy refused") as caught:
             await transport.request(GET)
     assert SECRET not in everything_in(caught.value)
 

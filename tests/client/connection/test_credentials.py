@@ -1,4 +1,5 @@
 import asyncio
+import io
 import json
 import logging
 import os
@@ -6,11 +7,13 @@ import ssl
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import structlog
 import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from reconcilekit.api.core.v1 import Secret
 from reconcilekit.client.connection.config import Config
 from reconcilekit.client.errors import ConfigError, ConnectError
 from reconcilekit.client.http import HttpTransport
@@ -314,3 +317,49 @@ async def test_a_hanging_plugin_is_given_up(mock, skip):
         skip(121)
         with pytest.raises(ConnectError, match="did not finish in 120 s"):
             await request
+
+
+async def test_a_plugin_may_print_yaml(mock):
+    output = f"apiVersion: {V1}\nstatus:\n  token: a\n  expirationTimestamp: 2999-01-01T00:00:00Z"
+    async with connect(mock, user=plugin(mock, f"echo '{output}'")) as transport:
+        await transport.request(GET)
+    assert tokens(mock) == ["a"]
+
+
+async def test_a_plugin_that_prints_without_end_is_stopped(mock):
+    async with connect(mock, user=plugin(mock, "yes")) as transport:
+        with pytest.raises(ConnectError, match="larger than 32 MiB"):
+            await transport.request(GET)
+
+
+@pytest.mark.parametrize("through", ["our client", "kubernetes-asyncio"])
+async def test_a_traceback_with_local_variables_shows_no_token(mock, through):
+    async with (
+        connect(mock, user={"token": SECRET * 10}) as transport,
+        await transport.api_client() as theirs,
+    ):
+        await transport.request(GET)
+        mock.hang(handshake=False)
+        with pytest.raises(TimeoutError) as caught:
+            async with asyncio.timeout(0.2):
+                await (transport.request(GET) if through == "our client" else theirs.call_api("/", "GET"))
+    shown = rendered_by_rich(caught.value)
+    assert "identity" in shown
+    assert SECRET not in shown
+
+
+def test_a_traceback_with_local_variables_shows_nothing_that_a_secrets_repr_hides():
+    secret = Secret.from_dict({"metadata": {"annotations": {"copy": SECRET}}, "stringData": {"a": SECRET}})
+    with pytest.raises(AttributeError) as caught:
+        secret.typo = 1
+    shown = rendered_by_rich(caught.value)
+    assert "Secret(" in shown
+    assert SECRET not in shown
+
+
+def rendered_by_rich(error):
+    text = io.StringIO()
+    structlog.dev.RichTracebackFormatter(show_locals=True, width=400)(
+        text, (type(error), error, error.__traceback__)
+    )
+    return text.getvalue()
