@@ -148,6 +148,16 @@ class Cache:
         unwatched = view.cls is Unstructured and view.gvk not in self._watched_unstructured
         return self._live.get(view.gvk, self._live.get(None, unwatched)) if self._live else unwatched
 
+    def _namespaces_to_read(self, gvk: GroupVersionKind, asked: str) -> list[str]:
+        """Where a read that goes to the server looks. It keeps to the namespaces that a cached one would."""
+        namespaces = self._settings.namespaces_of(gvk)
+        if asked and namespaces and asked not in namespaces and not self._live.get(gvk):
+            raise NotCachedError(
+                f"this client reads {gvk.kind} only in {', '.join(namespaces)}, not in {asked}; "
+                "add that namespace to it, or ask the api_reader"
+            )
+        return [asked] if asked or not namespaces else namespaces
+
     async def _for_reading(self, view: KindView[R]) -> Informer[R]:
         if self._group is None:
             raise CacheNotStartedError(

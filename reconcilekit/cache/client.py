@@ -6,7 +6,7 @@ from reconcilekit.cache.cache import Cache
 from reconcilekit.cache.feed import Feed
 from reconcilekit.cache.query import Query
 from reconcilekit.cache.store import Store
-from reconcilekit.client import ApiResource, Client, NotFoundError
+from reconcilekit.client import ApiResource, Client, NotFoundError, Reader
 from reconcilekit.client.collection import Collection
 from reconcilekit.client.nesting import decode
 from reconcilekit.client.writes import Write
@@ -41,13 +41,30 @@ class CachingClient(Client):
                 if obj is None:
                     raise NotFoundError(f"{view.gvk.kind} {key} not found")
                 return obj
+        elif key.namespace:
+            self._cache._namespaces_to_read(view.gvk, key.namespace)
         return await super()._get(view, resource, key)
+
+    async def _find_unfiltered(self, view: KindView[R], key: ObjectKey) -> R | None:
+        obj = await self.find(view, key)
+        if obj is None and self._cache._settings.filters(view.gvk) and not self._cache._reads_live(view):
+            return await Reader(self._session).find(view, key)
+        return obj
+
+    def _within_reach(self, collection: Collection) -> list[Collection]:
+        if not collection.resource.namespaced:
+            return [collection]
+        namespaces = self._cache._namespaces_to_read(collection.resource.gvk, collection.namespace)
+        return [attrs.evolve(collection, namespace=namespace) for namespace in namespaces]
 
     async def _list(
         self, view: KindView[R], collection: Collection, owner: Resource | None, limit: int | None
     ) -> list[R]:
         if self._cache._reads_live(view):
-            return await super()._list(view, collection, owner, limit)
+            found: list[R] = []
+            for part in self._within_reach(collection):
+                found += await super()._list(view, part, owner, limit)
+            return found[:limit]
         informer = await self._cache._for_reading(view)
         query = Query(
             namespace=collection.namespace,

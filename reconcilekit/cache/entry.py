@@ -1,7 +1,7 @@
 """How the cache holds an object: as compact JSON, with the little that look-ups need beside it."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 import msgspec
 from cachetools import FIFOCache
@@ -10,12 +10,15 @@ from reconcilekit.client.nesting import decode, tolerating_depth
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, ObjectKey, Resource
 from reconcilekit.model.kinds import KindView, R
+from reconcilekit.model.merge_patch import Json, merge_patch_between
 
 __all__ = ["Entry", "EntryMaker"]
 
 log = get_logger(__name__)
 
 _MOST_SHARED_STRINGS = 4096
+
+Paths: TypeAlias = tuple[tuple[str, ...], ...]
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
@@ -25,10 +28,15 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     labels: Mapping[str, str]
     controller_uid: str
     json: bytes
+    dropped: Paths = ()
+    """Where a transform changed it."""
 
     def read(self, view: KindView[R]) -> R:
         """A private copy of the object."""
-        return view.adopt(decode(self.json))
+        obj = view.adopt(decode(self.json))
+        if self.dropped:
+            obj._dropped = self.dropped
+        return obj
 
 
 class _Owner(msgspec.Struct, gc=False):
@@ -66,6 +74,7 @@ class EntryMaker:
         self._transform = transform
         # Siblings have equal labels, and are listed next to each other.
         self._label_sets: FIFOCache[tuple[tuple[str, str], ...], dict[str, str]] = FIFOCache(maxsize=64)
+        self._path_sets: FIFOCache[Paths, Paths] = FIFOCache(maxsize=64)
         self._strings: dict[str, str] = {}
 
     def make(
@@ -86,12 +95,19 @@ class EntryMaker:
             kept["metadata"].pop("managedFields", None)
         json = _compact(kept)
         described = header
+        dropped: Paths = ()
         if self._transform:
-            json = self._transformed(json, key, *self._transform)
+            json, dropped = self._transformed(json, key, *self._transform)
             described = _decode_header(_split(json).get("metadata", b"{}"))
         controller = next((owner.uid for owner in described.owner_references or () if owner.controller), "")
         return Entry(
-            key, header.uid, header.resource_version, self._shared(described.labels), controller, json
+            key,
+            header.uid,
+            header.resource_version,
+            self._shared(described.labels),
+            controller,
+            json,
+            dropped,
         )
 
     def _shared(self, labels: dict[str, str] | None) -> Mapping[str, str]:
@@ -111,16 +127,26 @@ class EntryMaker:
 
     def _transformed(
         self, json: bytes, key: ObjectKey, cls: type[Resource], transform: Callable[[Any], Any]
-    ) -> bytes:
+    ) -> tuple[bytes, Paths]:
         obj = KindView(self._gvk, cls).adopt(decode(json))
         try:
             result = transform(obj)
-            return _compact((obj if result is None else result)._wire())
+            wire = (obj if result is None else result)._wire()
+            paths = tuple(_paths_of(merge_patch_between(obj._baseline or {}, wire)))
+            return _compact(wire), self._path_sets.setdefault(paths, paths)
         except Exception:
             log.exception(
                 "a transform failed, so the object is cached whole", kind=self._gvk.kind, key=str(key)
             )
-            return json
+            return json, ()
+
+
+def _paths_of(patch: Json) -> Iterator[tuple[str, ...]]:
+    for key, value in patch.items():
+        if value and isinstance(value, dict):
+            yield from ((key, *path) for path in _paths_of(value))
+        elif key != "managedFields":  # The server keeps them if a write has none.
+            yield (key,)
 
 
 def _compact(value: Any) -> bytes:

@@ -60,6 +60,7 @@ class Feed:
     ) -> None:
         self.gvk, self.metadata_only = gvk, metadata_only
         self.indexers: dict[str, Indexer] = {}
+        self.index_functions: dict[str, object] = {}
         self.reflectors: dict[str, Reflector] = {}
         self.started = self.synced = self.stopped = False
         self._session, self._settings, self._random = session, settings, random

@@ -38,7 +38,7 @@ class Informer(Generic[R]):
         /,
         *,
         namespace: str | None = None,
-        labels: Labels | None = None,
+        labels: Labels = "",
         fields: Fields | None = None,
     ) -> None:
         self._view = view_of(kind)
@@ -83,9 +83,13 @@ class Informer(Generic[R]):
             self._feed.unsubscribe(subscription)
 
     def index(self, name: str, values: Callable[[R], Iterable[str] | str | None], /) -> None:
-        """Let lists select with `fields={name: value}`. `values` gives an object's value, several or none."""
-        if name in self._feed.indexers:
-            raise ValueError(f"{self._view.gvk.kind} has an index called {name!r} already")
+        """Let lists select with `fields={name: value}`. `values` gives an object's value, several or none.
+
+        Several controllers may ask for the same index. Another function under the same name raises `ValueError`.
+        """
+        code = getattr(values, "__code__", values)
+        if self._feed.index_functions.setdefault(name, code) != code:
+            raise ValueError(f"{self._view.gvk.kind} has another index called {name!r} already")
 
         def indexer(entry: Entry) -> builtins.list[str]:
             try:
@@ -95,7 +99,7 @@ class Informer(Generic[R]):
                 log.exception("an object could not be indexed", index=name, key=str(entry.key))
                 return []
 
-        self._feed.indexers[name] = indexer
+        self._feed.indexers.setdefault(name, indexer)
 
     def has_index(self, name: str, /) -> bool:
         """Whether `index` has been called with this name, perhaps by another controller."""
@@ -107,13 +111,13 @@ class Informer(Generic[R]):
         return entry.read(self._view) if entry else None
 
     def list(
-        self, *, namespace: str | None = None, labels: Labels | None = None, fields: Fields | None = None
+        self, *, namespace: str | None = None, labels: Labels = "", fields: Fields | None = None
     ) -> builtins.list[R]:
         """Private copies of the matching objects. Each of `fields` must be an index."""
         return self._select(_query(namespace, labels, fields))
 
     def keys(
-        self, *, namespace: str | None = None, labels: Labels | None = None, fields: Fields | None = None
+        self, *, namespace: str | None = None, labels: Labels = "", fields: Fields | None = None
     ) -> builtins.list[ObjectKey]:
         """The keys of what `list` would give. Nothing is decoded, so this is the cheap way to count or enqueue."""
         return [entry.key for entry in self._loaded().select(_query(namespace, labels, fields))]
@@ -129,5 +133,5 @@ class Informer(Generic[R]):
         return self._feed
 
 
-def _query(namespace: str | None, labels: Labels | None, fields: Fields | None) -> Query:
+def _query(namespace: str | None, labels: Labels, fields: Fields | None) -> Query:
     return Query(namespace=namespace or "", labels=Selector.of(labels), fields=FieldSelector.of(fields))

@@ -52,6 +52,16 @@ class CacheSettings:
             watches[""] = attrs.evolve(rest, fields=FieldSelector((*rest.fields.terms, *exclusions)))
         return watches
 
+    def namespaces_of(self, gvk: GroupVersionKind | None) -> list[str]:
+        """The namespaces that a namespaced kind is limited to; none if it is not."""
+        named = self._namespaces(gvk) or self._namespaces(None)
+        return [] if OTHER_NAMESPACES in named else named
+
+    def filters(self, gvk: GroupVersionKind) -> bool:
+        """Whether selectors may hide an object of the kind."""
+        levels = (level for (kind, _), level in self._levels.items() if kind in (None, gvk))
+        return any(level.get("labels") or level.get("fields") for level in levels)
+
     def _namespaces(self, gvk: GroupVersionKind | None) -> list[str]:
         return [namespace for kind, namespace in self._levels if kind == gvk and namespace]
 

@@ -39,7 +39,7 @@ from reconcilekit.client.session import Connection
 from reconcilekit.client.subresource import Subresource
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
 from reconcilekit.client.upsert import Upsert
-from reconcilekit.client.writer import WriteOptions
+from reconcilekit.client.writer import Propagation, WriteOptions
 
 __all__ = [
     "AlreadyExistsError",
@@ -71,6 +71,7 @@ __all__ = [
     "NotAcceptableError",
     "NotFoundError",
     "Patch",
+    "Propagation",
     "Reader",
     "RequestEntityTooLargeError",
     "ServerTimeoutError",

@@ -4,8 +4,11 @@ import copy
 from datetime import timedelta
 from typing import Any, Self, Unpack
 
+from reconcilekit.client.applying import apply
 from reconcilekit.client.collection import Collection
+from reconcilekit.client.discovery import ApiResource
 from reconcilekit.client.errors import ConflictError, NotFoundError
+from reconcilekit.client.field_managers import FieldManagers
 from reconcilekit.client.patches import MergePatch, Patch
 from reconcilekit.client.reader import Reader
 from reconcilekit.client.session import Connection, Session
@@ -13,12 +16,10 @@ from reconcilekit.client.subresource import Subresource
 from reconcilekit.client.upsert import Upsert
 from reconcilekit.client.writer import Propagation, Target, WriteOptions, delete_options
 from reconcilekit.model import Fields, GroupVersionKind, Labels, ObjectKey, Resource, Unstructured
+from reconcilekit.model.baseline import unshare_metadata
 from reconcilekit.model.kinds import Kind, R, view_of
 from reconcilekit.model.merge_patch import Json
-
-__all__ = ["Client"]
-
-DEFAULT_FIELD_MANAGER = "reconcilekit"
+from reconcilekit.model.ownership import is_losing_dependents
 
 
 class Client(Reader):
@@ -30,12 +31,18 @@ class Client(Reader):
 
     def __init__(self, connection: Connection | Session = None, /) -> None:
         super().__init__(connection)
-        self._options = WriteOptions(field_manager=DEFAULT_FIELD_MANAGER)
+        self._options = WriteOptions()
+        self._managers = FieldManagers.of(None)
+
+    @property
+    def dry_run(self) -> bool:
+        """Whether this is a view whose writes store nothing."""
+        return self._options.get("dry_run", False)
 
     def with_options(self, *, namespace: str | None = None, **options: Unpack[WriteOptions]) -> Self:
         """A view of this client with other defaults for its writes, or fixed to one namespace."""
         client = copy.copy(self)
-        client._options = self._merged(options)
+        client._options, client._owns_session = self._merged(options), False
         client._namespace = namespace or self._namespace
         return client
 
@@ -62,8 +69,9 @@ class Client(Reader):
     ) -> R:
         """Send what was edited since the object was read, and no request if nothing was. Or send `patch`.
 
-        The edits never land on a re-created object. With `optimistic_lock` they conflict with any change since
-        the read; that is the default when they replace a list, which could erase another writer's entry.
+        The edits conflict if somebody else has changed one of the same fields since the read, or has re-created
+        the object. With `optimistic_lock=True`, or if they replace a list, they conflict with any change. With
+        `optimistic_lock=False` the last writer wins.
         """
         return await (await self._target(obj, options)).patch(obj, patch, optimistic_lock)
 
@@ -83,13 +91,15 @@ class Client(Reader):
         """Server-side apply of the fields that were assigned. It creates the object if need be.
 
         Fields that this field manager applied before and now leaves out are removed. A field that another
-        manager owns raises `ConflictError`, unless `force` takes it over.
+        manager owns raises `ConflictError`, unless `force` takes it over. An object that was read raises
+        `ValueError` if applying it would remove fields that the caller has not touched.
         """
-        return await (await self._target(obj, options)).apply(obj, force=force)
+        return await apply(await self._target(obj, options), obj, force=force, managers=self._managers)
 
     async def apply_status(self, obj: R, /, *, force: bool = False, **options: Unpack[WriteOptions]) -> R:
         """As `apply`, for the status."""
-        return await (await self._target(obj, options, "status")).apply(obj, force=force)
+        target = await self._target(obj, options, "status")
+        return await apply(target, obj, force=force, managers=self._managers)
 
     async def delete(
         self,
@@ -106,7 +116,10 @@ class Client(Reader):
 
         An object that was read is deleted by its UID, so a re-created one raises `ConflictError`, and an absent
         one `NotFoundError`; `missing_ok` accepts both. With `optimistic_lock`, any change is a conflict.
+        Its dependents are deleted in the background, unless `propagation` says otherwise.
         """
+        if propagation is None and not is_losing_dependents(obj):  # Else keep what the first deletion chose.
+            propagation = "Background"
         target = await self._target(obj, options)
         preconditions = {"uid": obj.metadata.uid}
         if optimistic_lock:
@@ -130,9 +143,9 @@ class Client(Reader):
         /,
         *,
         namespace: str | None = None,
-        labels: Labels | None = None,
+        labels: Labels = "",
         fields: Fields | None = None,
-        propagation: Propagation | None = None,
+        propagation: Propagation = "Background",
         grace_period: timedelta | None = None,
         **options: Unpack[WriteOptions],
     ) -> None:
@@ -141,8 +154,12 @@ class Client(Reader):
         resource = collection.resource
         if resource.namespaced and not collection.namespace:
             raise ValueError(f"delete_all needs a namespace, since {resource.gvk.kind} is namespaced")
+        if not resource.namespaced and (asked := namespace or self._namespace):
+            raise ValueError(
+                f"{resource.gvk.kind} is cluster-scoped, so delete_all cannot keep to namespace {asked}"
+            )
         key = ObjectKey(namespace=collection.namespace, name="")
-        target = Target(session=self._session, resource=resource, key=key, options=self._merged(options))
+        target = self._target_at(resource, key, options)
         reply = await target.send(
             "DELETE",
             delete_options(target.options, grace_period=grace_period, propagation=propagation),
@@ -153,19 +170,21 @@ class Client(Reader):
             await self._after_delete_all(collection, reply.get("items") or [])
 
     def create_or_patch(
-        self, kind: Kind[R], key: ObjectKey, /, *, owner: Resource | None = None
+        self, kind: Kind[R], key: ObjectKey, /, *, owner: Resource | None = None, adopt: bool = False
     ) -> Upsert[R]:
         """`async with` this and edit the object: it is created, or patched (then its status) if it changed.
 
-        `owner` becomes its controller.
+        `owner` becomes the controller of a new object. One that exists and that `owner` does not control raises
+        `AlreadyOwnedError`; `adopt` takes it over if it has no controller. Nothing is written while a foreground
+        or orphaning deletion of `owner` is under way.
         """
-        return Upsert(self, view_of(kind), key, owner=owner, replace=False)
+        return Upsert(self, view_of(kind), key, owner=owner, adopt=adopt, replace=False)
 
     def create_or_update(
-        self, kind: Kind[R], key: ObjectKey, /, *, owner: Resource | None = None
+        self, kind: Kind[R], key: ObjectKey, /, *, owner: Resource | None = None, adopt: bool = False
     ) -> Upsert[R]:
         """As `create_or_patch`, but with `update`, and without the status."""
-        return Upsert(self, view_of(kind), key, owner=owner, replace=True)
+        return Upsert(self, view_of(kind), key, owner=owner, adopt=adopt, replace=True)
 
     def subresource(self, obj: Resource, name: str, /) -> Subresource:
         """Any subresource of an object, as in `client.subresource(account, "token").create(request)`."""
@@ -205,10 +224,17 @@ class Client(Reader):
             resource = await self._session.discovery.resource(obj.gvk)
             if subresource not in resource.subresources:
                 raise TypeError(f"{obj.gvk} has no status subresource; write its status with the rest of it")
+        unshare_metadata(obj)
+        return self._target_at(resource, self._scoped(resource, obj.key), options, subresource)
+
+    def _target_at(
+        self, resource: ApiResource, key: ObjectKey, options: WriteOptions, subresource: str = ""
+    ) -> Target:
         return Target(
             session=self._session,
             resource=resource,
-            key=self._scoped(resource, obj.key),
-            options=self._merged(options),
+            key=key,
+            options=self._merged(options) if options else self._options,
+            program=self._managers.name,
             subresource=subresource,
         )

@@ -210,6 +210,7 @@ _BY_REASON = {cls.reason: cls for cls in _CLASSES}
 _BY_CODE = {cls.code: cls for cls in reversed(_CLASSES)}
 _LONGEST_PLAIN_MESSAGE = 2048
 _QUOTED_DOCUMENT = re.compile(r'(?<=Invalid value: )"(?:\{|\[|map\[)(?:[^"\\]|\\.)*"')
+_QUOTED_VALUE = re.compile(r'(?<= value: )"(?:[^"\\]|\\.)*"|(?<=, got ).*', re.S)
 
 
 def error_from_status(
@@ -238,7 +239,7 @@ def error_from_reply(
 ) -> ApiError:
     """The exception for an error reply, whose body is a `Status` or, from a proxy or a mux, any text.
 
-    The server quotes the whole object when it refuses a patch; `hide_values` cuts that out.
+    The server quotes the whole object when it refuses a patch, which is cut out. `hide_values` cuts single ones too.
     """
     try:
         status = msgspec.json.decode(body, type=dict[str, Any])
@@ -246,9 +247,9 @@ def error_from_reply(
         status = {}
     if status.get("kind") != "Status":
         status = {"message": body[:_LONGEST_PLAIN_MESSAGE].decode(errors="replace").strip()}
-    if hide_values:
-        for part in (status, *((status.get("details") or {}).get("causes") or ())):
-            part["message"] = _QUOTED_DOCUMENT.sub("<hidden>", part.get("message", ""))
+    quoted = _QUOTED_VALUE if hide_values else _QUOTED_DOCUMENT
+    for part in (status, *((status.get("details") or {}).get("causes") or ())):
+        part["message"] = quoted.sub("<hidden>", part.get("message", ""))
     return error_from_status(status, code=code, retry_after=retry_after)
 
 
@@ -257,4 +258,6 @@ def _with_remedy(cls: type[ApiError], message: str) -> str:
         return f"{message}: the server did not accept the credentials; renew them or choose another context"
     if cls is ForbiddenError and " cannot " in message and " resource " in message:
         return f"{message}; grant that verb to the account in a Role or ClusterRole"
+    if "strict decoding error" in message:
+        return f"{message}; the server would drop that, so upgrade the CRD or correct the field"
     return message

@@ -34,13 +34,15 @@ class Reader:
 
     def __init__(self, connection: Connection | Session = None, /) -> None:
         self._session = connection if isinstance(connection, Session) else Session(connection)
+        self._owns_session = self._session is not connection
 
     async def __aenter__(self) -> Self:
         await self._session.open()
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        await self._session.aclose()
+        if self._owns_session:
+            await self._session.aclose()
 
     async def get(self, kind: Kind[R], key: ObjectKey | str, /, *, namespace: str | None = None) -> R:
         """One object, by key or by name. Raises `NotFoundError`.
@@ -68,7 +70,7 @@ class Reader:
         /,
         *,
         namespace: str | None = None,
-        labels: Labels | None = None,
+        labels: Labels = "",
         fields: Fields | None = None,
         owner: Resource | None = None,
         limit: int | None = None,
@@ -90,13 +92,16 @@ class Reader:
         /,
         *,
         namespace: str | None = None,
-        labels: Labels | None = None,
+        labels: Labels = "",
         fields: Fields | None = None,
         resource_version: str | None = None,
     ) -> AsyncIterator[AsyncIterator[Change[R]]]:
         """One watch request, from now or from `resource_version`. It is not resumed; an `Informer` is."""
         view = view_of(kind)
         collection = await self._collection(view, namespace, labels, fields)
+        collection, *others = self._within_reach(collection)
+        if others:
+            raise ValueError("one watch covers one namespace or all, and this client has several; name one")
         version = resource_version or (await collection.page(limit="1")).metadata.version
         async with collection.watch(version) as events:
             yield _Changes(view, events)
@@ -111,15 +116,20 @@ class Reader:
         return str(decode(body)["gitVersion"])
 
     async def _get(self, view: KindView[R], resource: ApiResource, key: ObjectKey) -> R:
-        return await self._fetch(view, resource, key)
-
-    async def _fetch(self, view: KindView[R], resource: ApiResource, key: ObjectKey, *subresource: str) -> R:
         request = ApiRequest(
             method="GET",
-            path=resource._path(key.namespace, key.name, *subresource),
+            path=resource._path(key.namespace, key.name),
             headers=accept_header(metadata_only=view.metadata_only),
         )
         return view.adopt(decode(await self._session.request(request)))
+
+    async def _find_unfiltered(self, view: KindView[R], key: ObjectKey) -> R | None:
+        """As `find`, but None only if the object does not exist, and not if a cache's selectors hide it."""
+        return await self.find(view, key)
+
+    def _within_reach(self, collection: Collection) -> builtins.list[Collection]:
+        """The parts of a collection that this client may ask the server for."""
+        return [collection]
 
     async def _list(
         self, view: KindView[R], collection: Collection, owner: Resource | None, limit: int | None
@@ -133,7 +143,7 @@ class Reader:
         return found[:limit]
 
     async def _collection(
-        self, view: KindView[Any], namespace: str | None, labels: Labels | None, fields: Fields | None
+        self, view: KindView[Any], namespace: str | None, labels: Labels, fields: Fields | None
     ) -> Collection:
         resource = await self._session.discovery.resource(view.gvk)
         return Collection(

@@ -45,6 +45,8 @@ class Session:
         self.before_write: Callable[[], None] = lambda: None
         """Raises to stop a write, at the last moment before each attempt."""
         self.write_observers: list[Callable[[Write], None]] = []
+        self.edits_without_effect: LRUCache[int, bool] = LRUCache(maxsize=100_000)
+        """Digests of the upserts that the server undid with its defaults."""
         self._counter_for = functools.cache(metrics.requests.labels) if metrics else None
         self._in_flight = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._warned: LRUCache[str, None] = LRUCache(maxsize=256)

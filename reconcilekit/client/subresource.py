@@ -2,22 +2,25 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Unpack
+from typing import Protocol, Unpack
 
+from reconcilekit.client.applying import apply
 from reconcilekit.client.errors import ApiError, TransportError
+from reconcilekit.client.field_managers import FieldManagers
 from reconcilekit.client.patches import Patch
 from reconcilekit.client.writer import Target, WriteOptions
 from reconcilekit.model import Resource
 from reconcilekit.model.baseline import absorb
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 
-if TYPE_CHECKING:
-    from reconcilekit.client.client import Client
-
-__all__ = ["Subresource"]
-
 # These hand something out, and leave their object as it is.
 _READ_ONLY = ("token",)
+
+
+class _Client(Protocol):
+    _managers: FieldManagers
+
+    async def _target(self, obj: Resource, options: WriteOptions, subresource: str = "") -> Target: ...
 
 
 class Subresource:
@@ -26,13 +29,12 @@ class Subresource:
     A write refreshes its body and the object. If those differ, that takes a second request.
     """
 
-    def __init__(self, client: "Client", obj: Resource, name: str) -> None:
+    def __init__(self, client: _Client, obj: Resource, name: str) -> None:
         self._client, self._obj, self._name = client, obj, name
 
     async def get(self, kind: Kind[R], /) -> R:
         """The subresource, always from the server."""
-        target = await self._client._target(self._obj, {})
-        return await self._client._fetch(view_of(kind), target.resource, target.key, self._name)
+        return view_of(kind).adopt(await (await self._client._target(self._obj, {}, self._name)).read())
 
     async def create(self, body: R, /, **options: Unpack[WriteOptions]) -> R:
         """POST the body."""
@@ -69,7 +71,8 @@ class Subresource:
 
     async def apply(self, body: R, /, *, force: bool = False, **options: Unpack[WriteOptions]) -> R:
         """Apply the body on the server."""
-        return await self._write(lambda target: target.apply(body, force=force), options)
+        managers = self._client._managers
+        return await self._write(lambda target: apply(target, body, force=force, managers=managers), options)
 
     async def _write(self, send: Callable[[Target], Awaitable[R]], options: WriteOptions) -> R:
         target = await self._client._target(self._obj, options, self._name)

@@ -1,5 +1,6 @@
 """How one write is built and sent, and how its reply reaches the object and the cache."""
 
+import re
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -8,23 +9,35 @@ import attrs
 
 from reconcilekit.client.collection import accept_header
 from reconcilekit.client.discovery import ApiResource
-from reconcilekit.client.errors import NotFoundError
+from reconcilekit.client.errors import ConflictError, ForbiddenError, NotFoundError
 from reconcilekit.client.nesting import decode, encode
-from reconcilekit.client.patches import Patch, patch_of_edits
+from reconcilekit.client.patches import (
+    Patch,
+    as_stored,
+    collide,
+    edits_between,
+    patch_for,
+    refuse_to_erase_dropped,
+)
 from reconcilekit.client.session import Session
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.client.writes import Write, is_gone
 from reconcilekit.model import ObjectKey, PartialObjectMetadata
-from reconcilekit.model.baseline import AsSent, Part, absorb, contested_version, intent
+from reconcilekit.model.baseline import AsSent, Part, absorb, contested_version, only, without_server_fields
 from reconcilekit.model.kinds import KindView, R
-from reconcilekit.model.merge_patch import Json
+from reconcilekit.model.merge_patch import Json, replaces_a_list
 from reconcilekit.model.resource import Resource
 
-__all__ = ["Propagation", "Target", "WriteOptions", "delete_options"]
-
 Propagation: TypeAlias = Literal["Background", "Foreground", "Orphan"]
+"""What a deletion does to the object's dependents."""
 
+APPLY = "application/apply-patch+yaml"
 _JSON = "application/json"
+_MOST_REBASES = 5
+# The server reads an apply as YAML, which refuses these characters or takes them for line breaks.
+_NEEDS_ESCAPE_IN_YAML = re.compile(
+    rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]"
+)
 
 
 class WriteOptions(TypedDict, total=False):
@@ -35,7 +48,7 @@ class WriteOptions(TypedDict, total=False):
     field_manager: str
     """Who the server records as the owner of the written fields."""
     field_validation: Literal["Ignore", "Warn", "Strict"]
-    """What the server does about fields that it does not know; by default it warns."""
+    """What the server does about fields that it does not know; by default it refuses the write."""
 
 
 def delete_options(
@@ -66,7 +79,12 @@ class Target:
     resource: ApiResource
     key: ObjectKey
     options: WriteOptions
+    program: str
     subresource: str = ""
+
+    @property
+    def writer(self) -> str:
+        return self.options.get("field_manager") or self.program
 
     @property
     def part(self) -> Part:
@@ -78,40 +96,72 @@ class Target:
     async def create(self, obj: R) -> R:
         path = self.resource._path(self.key.namespace)
         as_sent = self._whole(obj, "created")
-        return self._finish(obj, await self.send("POST", as_sent.wire, path=path), self.part, as_sent)
+        reply = await self.send("POST", without_server_fields(as_sent.wire), path=path)
+        # A Binding is acted on, and not stored.
+        return obj if reply.get("kind") == "Status" else self.finish(obj, reply, self.part, as_sent)
 
     async def update(self, obj: R) -> R:
         as_sent = self._whole(obj, "updated")
         body = as_sent.wire
+        refuse_to_erase_dropped(obj, body, replacing=self.part)
         if version := contested_version(obj, self.part):
             body = body | {"metadata": body["metadata"] | {"resourceVersion": version}}
-        return self._finish(obj, await self.send("PUT", body), self.part, as_sent)
+        return self.finish(obj, await self.send("PUT", body), self.part, as_sent)
 
     async def patch(self, obj: R, patch: Patch | None, optimistic_lock: bool | None) -> R:
         if patch is not None and optimistic_lock is not None:
             raise TypeError("optimistic_lock is for an object's own edits; put the version in your patch")
         as_sent = AsSent(obj._baseline, obj._wire())
-        chosen = patch or patch_of_edits(obj, as_sent.wire, self.part, optimistic_lock)
-        if chosen is None:
+        if patch is not None:
+            return self.finish(obj, await self._send_patch(patch), None, as_sent)
+        wire = as_stored(obj.gvk, as_sent.wire)
+        edits = edits_between(only(self.part, obj._baseline or {}), only(self.part, wire))
+        if not edits:
             return obj
-        reply = await self.send("PATCH", chosen.document, content_type=chosen.content_type)
-        return self._finish(obj, reply, None if patch else self.part, as_sent)
+        refuse_to_erase_dropped(obj, edits)
+        return self.finish(obj, await self._send_edits(obj, edits, optimistic_lock), self.part, as_sent)
 
-    async def apply(self, obj: R, *, force: bool) -> R:
-        body, as_sent = intent(obj, self.part), AsSent(obj._baseline, obj._wire())
-        metadata = {key: value for key, value in body.get("metadata", {}).items() if key != "managedFields"}
-        identity = {"name": self.key.name, "namespace": self.key.namespace, "uid": obj.metadata.uid}
-        if version := contested_version(obj, self.part):
-            metadata["resourceVersion"] = version
-        body = body | {
-            "apiVersion": obj.gvk.api_version,
-            "kind": obj.gvk.kind,
-            # The UID keeps an object that was read, and has been deleted since, from being created again.
-            "metadata": metadata | {key: value for key, value in identity.items() if value},
-        }
-        query = {"force": "true"} if force else {}
-        reply = await self.send("PATCH", body, content_type="application/apply-patch+yaml", query=query)
-        return self._finish(obj, reply, self.part, as_sent, applying=True)
+    async def _send_edits(self, obj: Resource, edits: Json, optimistic_lock: bool | None) -> Json:
+        """Send them with the version that was read. If that is stale only in other fields, send them again."""
+        read = base = obj._baseline or {}
+        known = (read or obj._wire()).get("metadata", {})
+        contested = contested_version(obj, self.part)
+        uid, version = known.get("uid"), contested or known.get("resourceVersion")
+        if optimistic_lock and not version:
+            raise ValueError(f"{obj.gvk.kind} {obj.key} has no resourceVersion to lock on; read it first")
+        for _ in range(_MOST_REBASES):
+            conditions = {"uid": uid, "resourceVersion": optimistic_lock is not False and version}
+            try:
+                return await self._send_patch(
+                    patch_for(edits, base, {k: v for k, v in conditions.items() if v})
+                )
+            except ConflictError as conflict:
+                # A status describes the whole object, so it is out of date after any change.
+                is_strict = contested or self.part == "status" or replaces_a_list(read, edits)
+                if is_strict or optimistic_lock is not None or not read:
+                    raise
+                try:
+                    base = await self.read()
+                except ForbiddenError:
+                    raise conflict from None
+                now = base["metadata"]
+                if now.get("uid") != uid or now["resourceVersion"] == version or collide(edits, read, base):
+                    raise
+                version = now["resourceVersion"]
+        raise ConflictError(
+            f"{obj.gvk.kind} {obj.key} changed during each of {_MOST_REBASES} tries to patch it"
+        )
+
+    async def _send_patch(self, patch: Patch) -> Json:
+        return await self.send("PATCH", patch.document, content_type=patch.content_type)
+
+    async def read(self, *, parent: bool = False) -> Json:
+        """What the server has here now, or with `parent` what it has for the whole object."""
+        below = (self.subresource,) if self.subresource not in ("", "status") and not parent else ()
+        path = self.resource._path(self.key.namespace, self.key.name, *below)
+        request = ApiRequest(method="GET", path=path, headers=accept_header(metadata_only=False))
+        wire: Json = decode(await self.session.request(request))
+        return wire
 
     async def delete(self, obj: Resource, body: Json) -> None:
         reply = await self.send("DELETE", body)
@@ -120,23 +170,19 @@ class Target:
         if reply.get("kind") == "Status":
             self._report_gone(obj, reply.get("details", {}).get("uid"))
         else:
-            self._finish(obj, reply, None, deleted=True)
+            self.finish(obj, reply, None, deleted=True)
 
     async def catch_up(self, obj: Resource) -> None:
         """Read `obj` after a write whose reply does not show what became of it."""
         if self.options.get("dry_run"):
             return
-        path = self.resource._path(self.key.namespace, self.key.name)
         try:
-            body = await self.session.request(
-                ApiRequest(method="GET", path=path, headers=accept_header(metadata_only=False))
-            )
+            reply = await self.read(parent=True)
         except NotFoundError:
             self._report_gone(obj)
             return
-        reply = decode(body)
         if obj.metadata.uid in ("", reply["metadata"].get("uid")):
-            self._finish(obj, reply, None)
+            self.finish(obj, reply, None)
         else:
             self._report_gone(obj)
 
@@ -152,19 +198,27 @@ class Target:
         below = (self.subresource,) if self.subresource else ()
         common = {
             "dryRun": self.options.get("dry_run") and "All",
-            "fieldManager": self.options.get("field_manager"),
-            "fieldValidation": self.options.get("field_validation"),
+            "fieldManager": self.writer,
+            "fieldValidation": self.options.get("field_validation", "Strict"),
         }
+        text = encode(body)
+        if content_type == APPLY:
+            text = _NEEDS_ESCAPE_IN_YAML.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), text)
         request = ApiRequest(
             method=method,
             path=path or self.resource._path(self.key.namespace, self.key.name, *below),
             query={name: value for name, value in common.items() if value and method != "DELETE"}
             | dict(query or {}),
             headers={"accept": _JSON, "content-type": content_type},
-            body=encode(body),
+            body=text,
         )
-        # A disruption budget may ask for ten seconds before each of ten retries, which would stall a drain.
-        reply: Json = decode(await self.session.request(request, retry=self.subresource != "eviction"))
+        try:
+            # A disruption budget may ask for ten seconds before each of ten retries, which would stall a drain.
+            reply: Json = decode(await self.session.request(request, retry=self.subresource != "eviction"))
+        except NotFoundError:
+            if self.subresource == "status":
+                self.session.discovery.forget(self.resource.gvk)  # Its CRD may have lost the subresource.
+            raise
         return reply
 
     def _whole(self, obj: Resource, verb: str) -> AsSent:
@@ -172,14 +226,14 @@ class Target:
             raise TypeError(f"{obj.gvk.kind} {obj.key} is only metadata, so it cannot be {verb}; patch it")
         return AsSent(obj._baseline, obj._wire())
 
-    def _finish(
+    def finish(
         self,
         obj: R,
         reply: Json,
         sent: Part | None,
         as_sent: AsSent | None = None,
         *,
-        applying: bool = False,
+        applied: Json | None = None,
         deleted: bool = False,
     ) -> R:
         own = reply
@@ -196,7 +250,7 @@ class Target:
                 before=obj._baseline,
                 after=None if is_gone(reply, deleted=deleted) else reply,
             )
-        absorb(obj, own, sent=sent, applying=applying, as_sent=as_sent)
+        absorb(obj, own, sent=sent, applied=applied, as_sent=as_sent)
         return obj
 
     def _report_gone(self, obj: Resource, uid: str | None = None) -> None:

@@ -1,27 +1,34 @@
 """What an object was read as, and so what a write has to send and what it leaves pending.
 
 An object has up to two parts that are written separately: the main part, and the status if the kind has a
-status subresource. `Resource` remembers three things for this module:
+status subresource. `Resource` remembers four things for this module:
 
 - `_baseline`: the wire form that the server last gave.
 - `_contested`: each part with unsent edits that somebody else has changed meanwhile, and the resourceVersion
   that those edits were made against.
 - `_applied`: what was last sent by server-side apply, since leaving a field out of the next one removes it.
+- `_dropped`: the paths at which a transform of the cache made `_baseline` differ from what the server has.
 """
 
 from typing import Literal, NamedTuple, TypeAlias
 
 from reconcilekit.model.base import Model
+from reconcilekit.model.location import root_of
 from reconcilekit.model.merge_patch import Json, apply_merge_patch, merge_patch_between, same_json
 from reconcilekit.model.refresh import refresh
 from reconcilekit.model.resource import R, Resource
-
-__all__ = ["AsSent", "Part", "absorb", "as_read", "contested_version", "intent", "only", "pending"]
 
 Part: TypeAlias = Literal["main", "status", "whole"]
 
 _PARTS: tuple[Part, ...] = ("main", "status")
 _CHANGED_BY_ANY_WRITE = ("resourceVersion", "managedFields", "generation")
+_SET_BY_THE_SERVER = (
+    *_CHANGED_BY_ANY_WRITE,
+    "uid",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+)
 
 
 class AsSent(NamedTuple):
@@ -47,8 +54,24 @@ def pending(obj: Resource, part: Part) -> Json:
 def as_read(obj: R) -> R:
     """A copy of `obj` without its unsent edits."""
     copy = obj._wrap(obj._baseline or obj._wire())
-    copy._baseline = copy._data
+    copy._baseline, copy._dropped = copy._data, obj._dropped
     return copy
+
+
+def without_server_fields(wire: Json) -> Json:
+    """An object as it can be created again, or elsewhere."""
+    metadata = wire.get("metadata") or {}
+    return wire | {
+        "metadata": {key: value for key, value in metadata.items() if key not in _SET_BY_THE_SERVER}
+    }
+
+
+def unshare_metadata(obj: Resource) -> None:
+    """Give a new object its own metadata, if an object of another kind has been stored with the same instance."""
+    if obj._baseline is None and obj.metadata.uid:
+        location = obj.metadata._location
+        if location and root_of(location).metadata is not None and root_of(location).name != obj.gvk.kind:
+            obj.metadata = obj.metadata._wrap(without_server_fields(obj._wire())["metadata"])
 
 
 def contested_version(obj: Resource, part: Part) -> str | None:
@@ -79,7 +102,12 @@ def _assignments(instance: Model, wire: Json) -> Json:
 
 
 def absorb(
-    obj: Resource, reply: Json, *, sent: Part | None, applying: bool = False, as_sent: AsSent | None = None
+    obj: Resource,
+    reply: Json,
+    *,
+    sent: Part | None,
+    applied: Json | None = None,
+    as_sent: AsSent | None = None,
 ) -> None:
     """Refresh `obj` from the reply to a write. Edits that the write did not carry stay pending."""
     old, wire = obj._baseline, obj._wire()
@@ -100,9 +128,13 @@ def absorb(
                 contested[part] = old["metadata"].get("resourceVersion", "")
     if old is None and "metadata" in edits:
         # The version that a hand-built object was sent with is a precondition, and no edit.
-        edits["metadata"] = {k: v for k, v in edits["metadata"].items() if k not in _CHANGED_BY_ANY_WRITE}
-    obj._applied = intent(obj, "whole") if applying else _still_to_apply(obj, wire, unsent)
-    obj._baseline, obj._contested = reply, contested or None
+        edits = without_server_fields(edits)
+    if applied is None:
+        obj._applied = _still_to_apply(obj, wire, unsent)
+    else:
+        obj._applied = apply_merge_patch(without_server_fields(applied), intent(obj, "whole"))
+    if reply is not old:
+        obj._baseline, obj._contested, obj._dropped = reply, contested or None, ()
     refresh(obj, apply_merge_patch(reply, edits) if edits else reply)
 
 

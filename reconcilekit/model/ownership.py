@@ -6,21 +6,11 @@ from reconcilekit.model.merge_patch import Json
 from reconcilekit.model.meta import OwnerReference
 from reconcilekit.model.resource import Resource
 
-__all__ = [
-    "AlreadyOwnedError",
-    "add_finalizer",
-    "controller_of",
-    "is_controlled_by",
-    "refers_to",
-    "remove_finalizer",
-    "remove_owner_reference",
-    "set_controller_reference",
-    "set_owner_reference",
-]
+_COLLECTORS_FINALIZERS = frozenset({"foregroundDeletion", "orphan"})
 
 
 class AlreadyOwnedError(Error):
-    """An object can have only one controller, and this one has another."""
+    """An object of the wanted name is somebody else's: it has another controller, or it has none."""
 
 
 def refers_to(reference: OwnerReference, gvk: GroupVersionKind) -> bool:
@@ -37,6 +27,33 @@ def is_controlled_by(obj: Resource, /, *, owner: Resource) -> bool:
     """Whether this very `owner`, and not an earlier one of its name, controls `obj`."""
     reference = controller_of(obj)
     return reference is not None and reference.uid == owner.metadata.uid
+
+
+def require_control(obj: Resource, /, *, owner: Resource) -> None:
+    """Raise `AlreadyOwnedError` unless this very `owner` controls `obj`."""
+    if _is_as_read_under(obj, owner) or is_controlled_by(obj, owner=owner):
+        return
+    if current := controller_of(obj):
+        earlier = "an earlier " if _is_to(current, owner) else ""
+        whose, remedy = f"it is controlled by {earlier}{current.kind} {current.name}", "use another name"
+    else:
+        whose, remedy = "it has no controller", "use another name, or pass adopt=True to take it over"
+    raise AlreadyOwnedError(
+        f"{obj.gvk.kind} {obj.key} exists and is not a child of {owner.gvk.kind} {owner.key}: {whose}; {remedy}"
+    )
+
+
+def is_losing_dependents(obj: Resource, /) -> bool:
+    """Whether a foreground or an orphaning deletion of `obj` is under way."""
+    metadata = obj.metadata
+    return metadata.deletion_timestamp is not None and not _COLLECTORS_FINALIZERS.isdisjoint(
+        metadata.finalizers
+    )
+
+
+def waits_only_for_dependents(obj: Resource, /) -> bool:
+    """Whether nothing but such a deletion keeps `obj`."""
+    return is_losing_dependents(obj) and _COLLECTORS_FINALIZERS.issuperset(obj.metadata.finalizers)
 
 
 def set_owner_reference(obj: Resource, /, *, owner: Resource, block_owner_deletion: bool = False) -> None:

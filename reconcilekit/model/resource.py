@@ -60,12 +60,13 @@ class Resource(Model):
     """The base of every kind. Declare a subclass with `@resource`."""
 
     _definition: ClassVar[ResourceDefinition | None] = None
-    _remembered: ClassVar[tuple[str, ...]] = ("_baseline", "_contested", "_applied")
+    _remembered: ClassVar[tuple[str, ...]] = ("_baseline", "_contested", "_applied", "_dropped")
 
     # Per instance, but not fields, so without annotations; `baseline.py` explains them.
     _baseline = None  # type: Json | None
     _contested = None  # type: dict[str, str] | None
     _applied = None  # type: Json | None
+    _dropped = ()  # type: tuple[tuple[str, ...], ...]
 
     metadata: ObjectMeta = field(factory=ObjectMeta)
 

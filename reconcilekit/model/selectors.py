@@ -86,10 +86,13 @@ class Selector:
     requirements: tuple[Requirement, ...] = ()
 
     @classmethod
-    def of(cls, labels: "Labels | None", /) -> "Selector":
+    def of(cls, labels: "Labels", /) -> "Selector":
         """From text as kubectl takes it, exact labels or a `LabelSelector`. Raises `ValueError`."""
         if labels is None:
-            return cls()
+            # In Kubernetes an absent selector matches nothing, and taking it for an empty one would match everything.
+            raise TypeError(
+                "the label selector is None; handle an absent one first, or leave `labels` out for all"
+            )
         if isinstance(labels, Selector):
             return labels
         if isinstance(labels, str):

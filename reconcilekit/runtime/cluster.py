@@ -1,14 +1,13 @@
 """One cluster: its cache, and the clients that go with it."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import TYPE_CHECKING, Self
 
 from reconcilekit.cache import Cache, CachingClient
 from reconcilekit.client import Client, Connection, Reader
 from reconcilekit.client.session import Session
 from reconcilekit.runtime.diagnostics import note_write
-from reconcilekit.tasks import in_background
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient
@@ -37,15 +36,17 @@ class Cluster:
             self.api_reader, sync_timeout=manager._defaults.cache_sync_timeout, random=manager.random
         )
         self.cache.configure(namespaces=namespaces)
-        self.client: Client = CachingClient(self.cache).with_options(field_manager=manager.name)
+        self.client: Client = CachingClient(self.cache)
         """Reads from the cache, and writes to the server."""
+        self.client._managers = manager._field_managers
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
         """Keep the cache going for as long as the block lasts, and then close the connections."""
-        async with self.api_reader, in_background(self.cache.run):
-            await self.cache._started.wait()
-            yield self
+        async with aclosing(self._session):
+            await self._session.open()
+            async with self.cache.running():
+                yield self
 
     async def api_client(self, *, websocket: bool = False) -> "ApiClient":
         """A kubernetes-asyncio client with this cluster's live credentials, for the caller to close.

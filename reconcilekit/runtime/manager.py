@@ -6,7 +6,7 @@ import ssl
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from datetime import timedelta
-from random import Random
+from random import Random, SystemRandom
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar
 
 import attrs
@@ -15,7 +15,7 @@ from prometheus_client import CollectorRegistry
 from reconcilekit.cache import CacheSyncError
 from reconcilekit.cache.informer import SYNC_TIMEOUT
 from reconcilekit.client import Connection
-from reconcilekit.client.client import DEFAULT_FIELD_MANAGER
+from reconcilekit.client.field_managers import FieldManagers
 from reconcilekit.clock import Clock, SystemClock
 from reconcilekit.metrics import Metrics
 from reconcilekit.model import GroupVersionKind, ObjectKey
@@ -64,7 +64,10 @@ class _Webhooks(Protocol):
 class Manager:
     """Runs controllers against one cluster. Making it and registering with it does no I/O.
 
-    `name` is the field manager of its writes. `namespaces` limits its cache. `workers` (or `workers_by_kind`, by
+    `name`, by default the script's, is the field manager of its writes. A controller applies as `NAME/CONTROLLER`,
+    and takes over what was applied as `former_name`.
+
+    `namespaces` limits its cache. `workers` (or `workers_by_kind`, by
     `Kind.group`), `reconcile_timeout` and `warm_up` are the defaults of its controllers. It fails if a kind is
     not loaded within `cache_sync_timeout`, or if a stop takes over `shutdown_grace_period` (None: no limit).
 
@@ -79,7 +82,8 @@ class Manager:
         connection: Connection = None,
         /,
         *,
-        name: str = DEFAULT_FIELD_MANAGER,
+        name: str | None = None,
+        former_name: str | None = None,
         namespaces: Sequence[str] = (),
         leader_election: LeaderElection | None = None,
         shards: int | None = None,
@@ -96,9 +100,10 @@ class Manager:
         random: Random | None = None,
         flags: argparse.Namespace | None = None,
     ) -> None:
-        self.name = name
+        self._field_managers = FieldManagers.of(name, former_name)
+        self.name = self._field_managers.name
         self.clock: Clock = clock or SystemClock()
-        self.random = random or Random()
+        self.random = random or SystemRandom()
         self.registry = CollectorRegistry()
         """What `/metrics` serves. Pass it as `registry=` to a prometheus-client metric of your own."""
         self.flags = flags or argparse.Namespace()
@@ -136,7 +141,7 @@ class Manager:
         """Reads from the cache, and writes to the server."""
         self.api_reader = home.api_reader
         """Reads from the server, past the cache."""
-        self._events = EventSink(self.client, self.random)
+        self._events = EventSink(self.client.with_options(field_validation="Warn"), self.random)
         if shards is not None and not (leader_election and 1 <= shards <= _MOST_SHARDS):
             raise ValueError(f"shards must be from 1 to {_MOST_SHARDS}, and need leader election")
         self._shards = Shards(shards) if shards else None

@@ -11,13 +11,13 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import redirect_stderr
 from functools import partial
 from io import StringIO
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import attrs
 
 from reconcilekit.cache import CacheSyncError
 from reconcilekit.client import ApiError, ConfigError, Connection, KindNotServedError, TransportError
+from reconcilekit.client.field_managers import UNNAMED_IN_FORMAT_1, program_name
 from reconcilekit.logs import get_logger
 from reconcilekit.runtime.flags import manager_arguments, with_common_flags
 from reconcilekit.runtime.lease import LeadershipLostError
@@ -119,6 +119,8 @@ class Operator:
         # Only a name that was chosen can name a Lease: renaming a file must not make a second leader.
         config, options = manager_arguments(flags, default_lease=self._name)
         options = {"name": self.name, "flags": flags} | options | overrides
+        if self._name is None and options["name"] == _program_of(self.setup):
+            options.setdefault("former_name", UNNAMED_IN_FORMAT_1)
         manager = self.manager_factory(config if connection is None else connection, **options)
         manager.flags = flags
         manager.add_ready_check("caches", manager.check_synced)
@@ -144,16 +146,9 @@ def run(
 
 
 def _program_of(setup: Setup) -> str:
-    """By the file, since a module's name depends on how the program was started."""
     while isinstance(setup, partial):
         setup = setup.func
-    name = setup.__module__.partition(".")[0]
-    if file := getattr(sys.modules.get(setup.__module__), "__file__", None):
-        path = Path(file).absolute()
-        while (path.parent / "__init__.py").exists() or path.stem == "__main__":
-            path = path.parent
-        name = path.stem
-    return name.strip("_").replace("_", "-").lower()
+    return program_name(setup.__module__)
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -12,6 +12,7 @@ import structlog
 
 from reconcilekit.cache import CacheSyncError, NotCachedError
 from reconcilekit.client import ApiError, ConflictError, KindNotServedError, TransportError
+from reconcilekit.client.field_managers import CONTROLLER
 from reconcilekit.errors import Error
 from reconcilekit.logs import get_logger
 from reconcilekit.metrics import Metrics
@@ -102,6 +103,7 @@ class Workers:
     async def run(self, count: int) -> None:
         """Reconcile up to `count` keys at once until cancelled, and then wait for those to unwind."""
         structlog.contextvars.bind_contextvars(**self._log_fields)
+        CONTROLLER.set(self._name)
         context, loop, queue = contextvars.copy_context(), asyncio.get_running_loop(), self._queue
         failure = loop.create_future()
         tasks: dict[asyncio.Task[Any] | None, None] = {}

@@ -28,7 +28,7 @@ class ClusterState:
         return self._clock.now()
 
     def list(
-        self, kind: Kind[R], /, *, namespace: str | None = None, labels: Labels | None = None
+        self, kind: Kind[R], /, *, namespace: str | None = None, labels: Labels = ""
     ) -> builtins.list[R]:
         """The objects of a kind, in one namespace or in all."""
         selector, view = Selector.of(labels), view_of(kind)

@@ -32,7 +32,7 @@ class Selection:
     def __init__(self, target: Target, query: Mapping[str, str]) -> None:
         self.kind, self._namespace = target.kind, target.namespace
         try:
-            self._labels = Selector.of(query.get("labelSelector"))
+            self._labels = Selector.of(query.get("labelSelector", ""))
             self._fields = FieldSelector.of(query.get("fieldSelector"))
         except ValueError as error:
             raise BadRequestError(str(error)) from None

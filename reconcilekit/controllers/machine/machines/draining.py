@@ -59,7 +59,7 @@ class Policy:
 
 
 def _selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:
-    return Selector.of(selector).matches(labels)
+    return selector is None or Selector.of(selector).matches(labels)
 
 
 def _selects_machine(rule: MachineDrainRule, machine: Machine, cluster: Cluster) -> bool:
