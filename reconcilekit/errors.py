@@ -8,6 +8,9 @@ import structlog
 
 __all__ = ["Error", "public_message"]
 
+BUGS = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError, RecursionError, TypeError)
+"""What would be a panic in Go."""
+
 
 class Error(Exception):
     """The base of the library's errors. Its message is published, as in a condition, so it must hold no secret.

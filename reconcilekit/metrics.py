@@ -9,8 +9,6 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-__all__ = ["Metrics"]
-
 _POWERS_OF_TEN = [float(f"1e{power}") for power in range(-8, 4)]
 _RECONCILE_BUCKETS = [
     milliseconds / 1000

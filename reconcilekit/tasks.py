@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, NoReturn, TypeVar
 
-__all__ = ["forever", "in_background", "resolved", "task_group"]
-
 T = TypeVar("T")
 
 

@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 _ONLY_HANDED_OUT = (
     ".builder.Builder",
     "runtime.controller.Controller",
+    "runtime.controller.controller.Controller",
     ".CachingClient",
     ".ClusterState",
     ".Enqueuer",

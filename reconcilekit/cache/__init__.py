@@ -4,9 +4,9 @@ from reconcilekit.cache.cache import Cache
 from reconcilekit.cache.client import CachingClient
 from reconcilekit.cache.errors import CacheNotStartedError, CacheSyncError, NotCachedError
 from reconcilekit.cache.events import CreateEvent, DeleteEvent, GenericEvent, ObjectEvent, UpdateEvent
-from reconcilekit.cache.feed import InformerState
 from reconcilekit.cache.informer import Informer
 from reconcilekit.cache.settings import OTHER_NAMESPACES
+from reconcilekit.cache.shared_informer import InformerState
 from reconcilekit.cache.subscription import Subscription
 
 __all__ = [

@@ -10,16 +10,14 @@ from typing import Any, Self
 
 from reconcilekit.cache.error_log import ErrorLog
 from reconcilekit.cache.errors import CacheNotStartedError, NotCachedError
-from reconcilekit.cache.feed import Feed, InformerState
 from reconcilekit.cache.informer import SYNC_TIMEOUT, Informer
 from reconcilekit.cache.settings import CacheSettings
+from reconcilekit.cache.shared_informer import InformerState, SharedInformer
 from reconcilekit.client import Reader
 from reconcilekit.logs import get_logger
 from reconcilekit.model import Fields, FieldSelector, GroupVersionKind, Labels, Selector, Unstructured
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.tasks import forever, in_background, task_group
-
-__all__ = ["Cache"]
 
 log = get_logger(__name__)
 
@@ -40,8 +38,8 @@ class Cache:
         self._settings = CacheSettings()
         self._live: dict[GroupVersionKind | None, bool] = {}
         self._watched_unstructured: set[GroupVersionKind] = set()
-        self._feeds: dict[tuple[GroupVersionKind, bool], Feed] = {}
-        self._tasks: dict[Feed, asyncio.Task[None]] = {}
+        self._informers: dict[tuple[GroupVersionKind, bool], SharedInformer] = {}
+        self._tasks: dict[SharedInformer, asyncio.Task[None]] = {}
         self._group: asyncio.TaskGroup | None = None
         self._started = asyncio.Event()
         self._context = contextvars.Context()
@@ -71,7 +69,7 @@ class Cache:
         """
         view = None if kind is None else view_of(kind)
         gvk = view.gvk if view else None
-        if any(gvk in (None, feed.gvk) for feed in self._tasks):
+        if any(gvk in (None, shared.gvk) for shared in self._tasks):
             raise RuntimeError(f"{gvk or 'the cache'} must be configured before its informer starts")
         self._settings.set(
             gvk,
@@ -90,7 +88,7 @@ class Cache:
         view = view_of(kind)
         if view.cls is Unstructured:
             self._watched_unstructured.add(view.gvk)
-        return Informer._over(self._feed(view), view)
+        return Informer._over(self._shared(view), view)
 
     def index(self, kind: Kind[R], name: str, values: Callable[[R], Iterable[str] | str | None], /) -> None:
         """Let lists of a kind select with `fields={name: value}`; see `Informer.index`."""
@@ -100,9 +98,9 @@ class Cache:
         """Stop watching a kind, and drop its objects, indexes and subscriptions."""
         view = view_of(kind)
         self._watched_unstructured.discard(view.gvk)
-        if feed := self._feeds.pop((view.gvk, view.metadata_only), None):
-            feed.stop()
-            if task := self._tasks.pop(feed, None):
+        if shared := self._informers.pop((view.gvk, view.metadata_only), None):
+            shared.stop()
+            if task := self._tasks.pop(shared, None):
                 task.cancel()
                 await asyncio.wait([task])
 
@@ -113,14 +111,14 @@ class Cache:
         self._context = contextvars.copy_context()
         async with task_group() as self._group:
             try:
-                for feed in self._feeds.values():
-                    self._tasks[feed] = self._group.create_task(feed.run())
+                for shared in self._informers.values():
+                    self._tasks[shared] = self._group.create_task(shared.run())
                 self._started.set()
                 await forever()
             finally:
                 self._group = None
-                for feed in self._feeds.values():
-                    feed.stop()
+                for shared in self._informers.values():
+                    shared.stop()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -133,16 +131,18 @@ class Cache:
         """Return once every informer asked for so far has loaded its kind. Raises `CacheSyncError`."""
         await self._started.wait()
         deadline = asyncio.get_running_loop().time() + self._sync_timeout.total_seconds()
-        for feed in list(self._feeds.values()):
-            await feed.wait_for_sync(timedelta(seconds=max(0, deadline - asyncio.get_running_loop().time())))
+        for shared in list(self._informers.values()):
+            await shared.wait_for_sync(
+                timedelta(seconds=max(0, deadline - asyncio.get_running_loop().time()))
+            )
 
     async def catch_up(self) -> None:
         """Return once the cache shows everything that anybody wrote before this call. Every kind is listed again."""
-        await asyncio.gather(*(feed.catch_up(self._sync_timeout) for feed in self._feeds.values()))
+        await asyncio.gather(*(shared.catch_up(self._sync_timeout) for shared in self._informers.values()))
 
     def states(self) -> list[InformerState]:
         """How each watch is doing."""
-        return [state for feed in self._feeds.values() for state in feed.states()]
+        return [state for shared in self._informers.values() for state in shared.states()]
 
     def _reads_live(self, view: KindView[Any]) -> bool:
         unwatched = view.cls is Unstructured and view.gvk not in self._watched_unstructured
@@ -164,17 +164,17 @@ class Cache:
                 f"{view.gvk.kind} was read while the cache is not running; "
                 "read it in a reconciler or a runnable, or through the api_reader"
             )
-        if not self.start_on_read and (view.gvk, view.metadata_only) not in self._feeds:
+        if not self.start_on_read and (view.gvk, view.metadata_only) not in self._informers:
             raise NotCachedError(f"{view.gvk} has no informer; watch it, or ask the api_reader")
-        feed = self._feed(view)
-        if not feed.synced:
-            await feed.wait_for_sync(self._sync_timeout)
-        return Informer._over(feed, view)
+        shared = self._shared(view)
+        if not shared.synced:
+            await shared.wait_for_sync(self._sync_timeout)
+        return Informer._over(shared, view)
 
-    def _feed(self, view: KindView[Any]) -> Feed:
-        feed = self._feeds.get((view.gvk, view.metadata_only))
-        if feed is None:
-            feed = self._feeds[view.gvk, view.metadata_only] = Feed(
+    def _shared(self, view: KindView[Any]) -> SharedInformer:
+        shared = self._informers.get((view.gvk, view.metadata_only))
+        if shared is None:
+            shared = self._informers[view.gvk, view.metadata_only] = SharedInformer(
                 self._session,
                 view.gvk,
                 metadata_only=view.metadata_only,
@@ -184,10 +184,10 @@ class Cache:
             )
             if self._group is not None:
                 # The cache's context, and not that of the reconcile which happens to read the kind first.
-                self._tasks[feed] = self._group.create_task(feed.run(), context=self._context.copy())
+                self._tasks[shared] = self._group.create_task(shared.run(), context=self._context.copy())
             elif self._started.is_set():
-                feed.stop()
-        return feed
+                shared.stop()
+        return shared
 
     def _report(self, gvk: GroupVersionKind, error: Exception) -> None:
         try:

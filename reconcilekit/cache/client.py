@@ -3,8 +3,8 @@
 import attrs
 
 from reconcilekit.cache.cache import Cache
-from reconcilekit.cache.feed import Feed
 from reconcilekit.cache.query import Query
+from reconcilekit.cache.shared_informer import SharedInformer
 from reconcilekit.cache.store import Store
 from reconcilekit.client import ApiResource, Client, NotFoundError, Reader
 from reconcilekit.client.collection import Collection
@@ -13,8 +13,6 @@ from reconcilekit.client.writes import Write
 from reconcilekit.model import FieldSelector, ObjectKey, Resource, Selector
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.model.merge_patch import Json
-
-__all__ = ["CachingClient"]
 
 
 class CachingClient(Client):
@@ -27,16 +25,16 @@ class CachingClient(Client):
     async def find(self, kind: Kind[R], key: ObjectKey | str, /, *, namespace: str | None = None) -> R | None:
         # Every reconcile begins with this, so a plain hit goes straight to the store.
         view = view_of(kind)
-        feed = self._cache._feeds.get((view.gvk, view.metadata_only))
+        shared = self._cache._informers.get((view.gvk, view.metadata_only))
         is_plain = namespace is None and not self._namespace and not self._cache._reads_live(view)
-        if feed and is_plain and isinstance(key, ObjectKey) and (entry := feed.peek(key)):
+        if shared and is_plain and isinstance(key, ObjectKey) and (entry := shared.peek(key)):
             return entry.read(view)
         return await super().find(view, key, namespace=namespace)
 
     async def _get(self, view: KindView[R], resource: ApiResource, key: ObjectKey) -> R:
         if not self._cache._reads_live(view):
             informer = await self._cache._for_reading(view)
-            if informer._feed.sees_own_writes:
+            if informer._shared.sees_own_writes:
                 obj = informer.find(key)
                 if obj is None:
                     raise NotFoundError(f"{view.gvk.kind} {key} not found")
@@ -72,14 +70,14 @@ class CachingClient(Client):
             fields=collection.fields,
             controller_uid=owner.metadata.uid if owner else None,
         )
-        if informer._feed.sees_own_writes:
+        if informer._shared.sees_own_writes:
             return informer._select(query, limit)
-        return (await _list_afresh(informer._feed, view, query))[:limit]
+        return (await _list_afresh(informer._shared, view, query))[:limit]
 
     async def _after_delete_all(self, collection: Collection, deleted: list[Json]) -> None:
         """The reply shows the objects as they were before, so ask which of them are still there."""
         gvk = collection.resource.gvk
-        if not deleted or all(feed.gvk != gvk for feed in self._cache._feeds.values()):
+        if not deleted or all(shared.gvk != gvk for shared in self._cache._informers.values()):
             return
         remaining: dict[str, Json] = {}
         # Without the selectors, which an object that is being deleted may have stopped matching.
@@ -103,12 +101,12 @@ class CachingClient(Client):
             self._session.announce(write)
 
 
-async def _list_afresh(feed: Feed, view: KindView[R], query: Query) -> list[R]:
-    """What the feed would answer if it were current, for a server whose resourceVersions have no order."""
-    query.check(feed.gvk.kind, feed.indexers)
+async def _list_afresh(shared: SharedInformer, view: KindView[R], query: Query) -> list[R]:
+    """What the informer would answer if it were current, for a server whose resourceVersions have no order."""
+    query.check(shared.gvk.kind, shared.indexers)
     store = Store()
-    for reflector in [feed.serving(query.namespace)] if query.namespace else feed.reflectors.values():
+    for reflector in [shared.serving(query.namespace)] if query.namespace else shared.reflectors.values():
         async for page in reflector.collection.pages():
             for item in page.items or ():
                 store.put(reflector.maker.make(item))
-    return [entry.read(view) for entry in query.run(store, feed.indexers)]
+    return [entry.read(view) for entry in query.run(store, shared.indexers)]

@@ -12,8 +12,6 @@ from reconcilekit.model import GroupVersionKind, ObjectKey, Resource
 from reconcilekit.model.kinds import KindView, R
 from reconcilekit.model.merge_patch import Json, merge_patch_between
 
-__all__ = ["Entry", "EntryMaker"]
-
 log = get_logger(__name__)
 
 _MOST_SHARED_STRINGS = 4096

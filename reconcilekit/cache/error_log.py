@@ -8,8 +8,6 @@ from reconcilekit.client import ApiError, ConfigError, KindNotServedError, Trans
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind
 
-__all__ = ["ErrorLog"]
-
 log = get_logger(__name__)
 
 _SPEAK_FOR_THEMSELVES = (ApiError, ConfigError, KindNotServedError, TransportError)

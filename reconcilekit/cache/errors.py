@@ -2,8 +2,6 @@
 
 from reconcilekit.errors import Error
 
-__all__ = ["CacheNotStartedError", "CacheSyncError", "NotCachedError"]
-
 
 class CacheNotStartedError(Error):
     """The cache was read while it was not running."""

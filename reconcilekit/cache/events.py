@@ -6,8 +6,6 @@ import attrs
 
 from reconcilekit.model.kinds import R
 
-__all__ = ["CreateEvent", "DeleteEvent", "GenericEvent", "ObjectEvent", "UpdateEvent"]
-
 
 @attrs.frozen
 class CreateEvent(Generic[R]):

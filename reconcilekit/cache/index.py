@@ -5,8 +5,6 @@ from collections.abc import Callable, Collection, Iterable
 from reconcilekit.cache.entry import Entry
 from reconcilekit.model import ObjectKey
 
-__all__ = ["Index", "Indexer"]
-
 Indexer = Callable[[Entry], Iterable[str]]
 
 

@@ -11,17 +11,15 @@ from typing import Generic, Self
 from reconcilekit.cache.entry import Entry
 from reconcilekit.cache.error_log import ErrorLog
 from reconcilekit.cache.errors import CacheNotStartedError
-from reconcilekit.cache.feed import Feed
 from reconcilekit.cache.query import Query
 from reconcilekit.cache.settings import CacheSettings
+from reconcilekit.cache.shared_informer import SharedInformer
 from reconcilekit.cache.subscription import Subscription
 from reconcilekit.client import Reader
 from reconcilekit.logs import get_logger
 from reconcilekit.model import Fields, FieldSelector, Labels, ObjectKey, Selector
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.tasks import in_background
-
-__all__ = ["SYNC_TIMEOUT", "Informer"]
 
 log = get_logger(__name__)
 
@@ -46,7 +44,7 @@ class Informer(Generic[R]):
         namespace = namespace or client._namespace
         settings.set(None, [], labels=Selector.of(labels), fields=FieldSelector.of(fields))
         settings.set(None, [namespace] if namespace else [])
-        self._feed = Feed(
+        self._shared = SharedInformer(
             client._session,
             self._view.gvk,
             metadata_only=self._view.metadata_only,
@@ -56,31 +54,31 @@ class Informer(Generic[R]):
         )
 
     @classmethod
-    def _over(cls, feed: Feed, view: KindView[R]) -> Self:
+    def _over(cls, shared: SharedInformer, view: KindView[R]) -> Self:
         informer = cls.__new__(cls)
-        informer._feed, informer._view = feed, view
+        informer._shared, informer._view = shared, view
         return informer
 
     @asynccontextmanager
     async def running(self, *, sync_timeout: timedelta = SYNC_TIMEOUT) -> AsyncIterator[Self]:
         """Load the kind, and follow it for as long as the block lasts. Raises `CacheSyncError`."""
-        async with in_background(self._feed.run):
+        async with in_background(self._shared.run):
             await self.wait_for_sync(timeout=sync_timeout)
             yield self
 
     async def wait_for_sync(self, *, timeout: timedelta = SYNC_TIMEOUT) -> None:
         """Return once the kind has been loaded. Raises `CacheSyncError`, naming what stands in the way."""
-        await self._feed.wait_for_sync(timeout)
+        await self._shared.wait_for_sync(timeout)
 
     @contextmanager
     def subscribe(self) -> Iterator[Subscription[R]]:
         """The events: first an initial `CreateEvent` for each object that is there, then every change."""
         subscription = Subscription(self._view)
-        self._feed.subscribe(subscription)
+        self._shared.subscribe(subscription)
         try:
             yield subscription
         finally:
-            self._feed.unsubscribe(subscription)
+            self._shared.unsubscribe(subscription)
 
     def index(self, name: str, values: Callable[[R], Iterable[str] | str | None], /) -> None:
         """Let lists select with `fields={name: value}`. `values` gives an object's value, several or none.
@@ -88,7 +86,7 @@ class Informer(Generic[R]):
         Several controllers may ask for the same index. Another function under the same name raises `ValueError`.
         """
         code = getattr(values, "__code__", values)
-        if self._feed.index_functions.setdefault(name, code) != code:
+        if self._shared.index_functions.setdefault(name, code) != code:
             raise ValueError(f"{self._view.gvk.kind} has another index called {name!r} already")
 
         def indexer(entry: Entry) -> builtins.list[str]:
@@ -99,11 +97,11 @@ class Informer(Generic[R]):
                 log.exception("an object could not be indexed", index=name, key=str(entry.key))
                 return []
 
-        self._feed.indexers.setdefault(name, indexer)
+        self._shared.indexers.setdefault(name, indexer)
 
     def has_index(self, name: str, /) -> bool:
         """Whether `index` has been called with this name, perhaps by another controller."""
-        return name in self._feed.indexers
+        return name in self._shared.indexers
 
     def find(self, key: ObjectKey, /) -> R | None:
         """A private copy of one object, or None."""
@@ -125,12 +123,12 @@ class Informer(Generic[R]):
     def _select(self, query: Query, limit: int | None = None) -> builtins.list[R]:
         return [entry.read(self._view) for entry in islice(self._loaded().select(query), limit)]
 
-    def _loaded(self) -> Feed:
-        if not self._feed.synced or self._feed.stopped:
+    def _loaded(self) -> SharedInformer:
+        if not self._shared.synced or self._shared.stopped:
             raise CacheNotStartedError(
                 f"{self._view.gvk} is not loaded; run its informer and wait_for_sync()"
             )
-        return self._feed
+        return self._shared
 
 
 def _query(namespace: str | None, labels: Labels, fields: Fields | None) -> Query:

@@ -10,8 +10,6 @@ from reconcilekit.cache.index import Indexer
 from reconcilekit.cache.store import Store
 from reconcilekit.model import FieldSelector, ObjectKey, Selector
 
-__all__ = ["Query"]
-
 
 @attrs.frozen(kw_only=True)
 class Query:

@@ -23,8 +23,6 @@ from reconcilekit.client.errors import (
 )
 from reconcilekit.client.writes import Write
 
-__all__ = ["Backoff", "Reflector"]
-
 _WATCH_SECONDS = (300, 600)
 _WATCH_OVERTIME = 30
 _SHORTEST_HEALTHY_WATCH = 1

@@ -9,8 +9,6 @@ import attrs
 from reconcilekit.model import FieldSelector, GroupVersionKind, Resource, Selector
 from reconcilekit.model.selectors import FieldTerm
 
-__all__ = ["OTHER_NAMESPACES", "CacheSettings", "WatchSettings"]
-
 OTHER_NAMESPACES = "*"
 """Among a cache's namespaces, stands for all those that are not named."""
 

@@ -12,8 +12,6 @@ from reconcilekit.cache.entry import Entry
 from reconcilekit.cache.index import Index, Indexer
 from reconcilekit.model import ObjectKey
 
-__all__ = ["Load", "Store"]
-
 _SPARE_TOMBSTONES = 1024
 _MOST_OPTIONAL_INDEXES = 32
 

@@ -9,8 +9,6 @@ from reconcilekit.cache.entry import Entry
 from reconcilekit.cache.events import CreateEvent, DeleteEvent, ObjectEvent, UpdateEvent
 from reconcilekit.model.kinds import KindView, R
 
-__all__ = ["Delta", "Subscription"]
-
 Delta: TypeAlias = tuple[Entry | None, Entry | None, bool]
 """Old state, new state, and the flag of a create (initial) or of a delete (final state unknown)."""
 

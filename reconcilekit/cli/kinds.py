@@ -12,8 +12,7 @@ from reconcilekit.codegen import crd_from_model
 from reconcilekit.codegen.versions import unconverted_difference
 from reconcilekit.model import Resource, definition_of
 from reconcilekit.runtime import Manager
-from reconcilekit.runtime.known_kinds import declared_kinds, is_built_in
-from reconcilekit.runtime.permissions import needs_of
+from reconcilekit.runtime.manager.known_kinds import declared_kinds, is_built_in
 
 
 def is_beside(cls: type[Resource], module: ModuleType) -> bool:
@@ -52,7 +51,7 @@ def groups_of(kinds: Iterable[type[Resource]]) -> list[str]:
 def used_kinds(manager: Manager, module: ModuleType) -> list[type[Resource]]:
     """A class for each version of each custom kind that the Manager deals with."""
     hooks = webhooks_of(manager)
-    views = [one.target for one in needs_of(manager) if not isinstance(one.target, str)]
+    views = manager.describe().kinds
     gvks = [view.gvk for view in views] + [hook.gvk for hook in hooks.admission]
     used, named = {gvk.group_kind for gvk in gvks}, {view.cls for view in views}
     chosen: dict[str, dict[str, type[Resource]]] = {}

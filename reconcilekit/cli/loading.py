@@ -92,4 +92,5 @@ def check_connection(manager: Manager, config: Config) -> None:
 
 
 def webhooks_of(manager: Manager) -> Registration:
-    return manager._webhooks._registration if isinstance(manager._webhooks, WebhookServer) else Registration()
+    server = manager.describe().webhook_server
+    return server._registration if isinstance(server, WebhookServer) else Registration()

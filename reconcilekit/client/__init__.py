@@ -31,13 +31,13 @@ from reconcilekit.client.errors import (
     UnauthorizedError,
     UnsupportedMediaTypeError,
 )
-from reconcilekit.client.http import HttpTransport
 from reconcilekit.client.patches import JsonPatch, MergePatch, Patch, StrategicMergePatch
 from reconcilekit.client.reader import Change, Reader
 from reconcilekit.client.retry import retry_on_conflict
 from reconcilekit.client.session import Connection
 from reconcilekit.client.subresource import Subresource
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
+from reconcilekit.client.transport.http import HttpTransport
 from reconcilekit.client.upsert import Upsert
 from reconcilekit.client.writer import Propagation, WriteOptions
 

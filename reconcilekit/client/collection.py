@@ -14,8 +14,6 @@ from reconcilekit.client.session import Session
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import FieldSelector, Selector
 
-__all__ = ["Collection", "Page", "RawEvent", "accept_header"]
-
 _PAGE_SIZE = 500
 
 

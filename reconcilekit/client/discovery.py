@@ -14,9 +14,6 @@ from reconcilekit.client.errors import KindNotServedError, NotFoundError
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import GroupVersionKind
 
-__all__ = ["ApiResource", "Discovery"]
-
-
 _PLAIN_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 

@@ -10,35 +10,6 @@ import msgspec
 
 from reconcilekit.errors import Error
 
-__all__ = [
-    "AlreadyExistsError",
-    "ApiError",
-    "BadRequestError",
-    "ConfigError",
-    "ConflictError",
-    "ConnectError",
-    "ConnectionLostError",
-    "ExpiredError",
-    "ForbiddenError",
-    "GatewayTimeoutError",
-    "GoneError",
-    "InternalError",
-    "InvalidError",
-    "KindNotServedError",
-    "MethodNotAllowedError",
-    "NotAcceptableError",
-    "NotFoundError",
-    "RequestEntityTooLargeError",
-    "ServerTimeoutError",
-    "ServiceUnavailableError",
-    "SilentConnectionError",
-    "StatusCause",
-    "TooManyRequestsError",
-    "TransportError",
-    "UnauthorizedError",
-    "UnsupportedMediaTypeError",
-]
-
 
 class ConfigError(Error):
     """There is no usable description of a cluster or of its credentials. Trying again will not help."""

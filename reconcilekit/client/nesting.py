@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 
 import msgspec
 
-__all__ = ["decode", "encode", "tolerating_depth"]
-
 T = TypeVar("T")
 
 _DEEPEST = 200

@@ -16,8 +16,6 @@ from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import Fields, FieldSelector, Labels, ObjectKey, Resource, Selector, is_controlled_by
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 
-__all__ = ["Change", "Reader"]
-
 
 @attrs.frozen
 class Change(Generic[R]):

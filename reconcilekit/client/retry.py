@@ -8,8 +8,6 @@ from typing import TypeVar
 
 from reconcilekit.client.errors import ConflictError
 
-__all__ = ["retry_on_conflict"]
-
 T = TypeVar("T")
 
 

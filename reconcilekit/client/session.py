@@ -12,13 +12,11 @@ from cachetools import LRUCache
 from reconcilekit.client.connection.config import Config
 from reconcilekit.client.discovery import Discovery
 from reconcilekit.client.errors import ApiError, ConnectionLostError, TransportError, error_from_reply
-from reconcilekit.client.http import HttpTransport
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
+from reconcilekit.client.transport.http import HttpTransport
 from reconcilekit.client.writes import Write
 from reconcilekit.logs import get_logger
 from reconcilekit.metrics import Metrics
-
-__all__ = ["Connection", "Session"]
 
 Connection: TypeAlias = Config | Transport | None
 """Where a cluster is. None is `Config()`. A transport stays its caller's to close."""

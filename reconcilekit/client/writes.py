@@ -5,8 +5,6 @@ import attrs
 from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.merge_patch import Json
 
-__all__ = ["Write", "is_gone"]
-
 
 @attrs.frozen(kw_only=True)
 class Write:

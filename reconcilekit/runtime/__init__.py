@@ -1,19 +1,46 @@
 """What runs reconcilers: the work queue, controllers and their wiring, and the Manager around them."""
 
-from reconcilekit.runtime.builder import Builder
-from reconcilekit.runtime.cluster import Cluster
-from reconcilekit.runtime.context import ReconcileInfo, current_reconcile
-from reconcilekit.runtime.controller import Controller
-from reconcilekit.runtime.election import LeaderElection
-from reconcilekit.runtime.events import EventRecorder, dry_run_events
-from reconcilekit.runtime.finalizers import Finalized, Finalizers
-from reconcilekit.runtime.flags import duration_flag
-from reconcilekit.runtime.handlers import LOW_PRIORITY, EnqueueObject, EnqueueOwner, Enqueuer, Handler
-from reconcilekit.runtime.lease import LeadershipLostError
-from reconcilekit.runtime.lifecycle import ShutdownTimeoutError
-from reconcilekit.runtime.manager import Manager
-from reconcilekit.runtime.predicates import (
+from reconcilekit.reconcile.context import ReconcileInfo, current_reconcile
+from reconcilekit.reconcile.outcome import Request, Result, TerminalError
+from reconcilekit.reconcile.threads import from_thread, in_thread
+from reconcilekit.runtime.cluster.cluster import Cluster
+from reconcilekit.runtime.controller.controller import Controller, RawSource
+from reconcilekit.runtime.controller.finalizers import Finalized, Finalizers
+from reconcilekit.runtime.controller.reconciler import ObjectReconciler, ReconcileFunction, Reconciler
+from reconcilekit.runtime.events.recorder import EventRecorder, dry_run_events
+from reconcilekit.runtime.leader.settings import LeaderElection, LeadershipLostError
+from reconcilekit.runtime.manager.builder import Builder
+from reconcilekit.runtime.manager.description import Description, Server
+from reconcilekit.runtime.manager.lifecycle import ShutdownTimeoutError
+from reconcilekit.runtime.manager.manager import Manager
+from reconcilekit.runtime.manager.permissions import Permission
+from reconcilekit.runtime.manager.stages import Runnable
+from reconcilekit.runtime.program.flags import duration_flag
+from reconcilekit.runtime.program.operator import Operator, run
+from reconcilekit.runtime.queue.ratelimit import (
+    ExponentialBackoff,
+    FastSlow,
+    MaxOf,
+    MaxWait,
+    RateLimiter,
+    TokenBucket,
+)
+from reconcilekit.runtime.queue.workqueue import QueueShutDownError, Work, WorkQueue
+from reconcilekit.runtime.services import Services
+from reconcilekit.runtime.serving.probes import Check
+from reconcilekit.runtime.snapshot import ControllerState, KeyState, Snapshot
+from reconcilekit.runtime.sources.handlers import (
+    LOW_PRIORITY,
+    EnqueueObject,
+    EnqueueOwner,
+    Enqueuer,
+    Handler,
+    HandlerLike,
+    Keyed,
+)
+from reconcilekit.runtime.sources.predicates import (
     Predicate,
+    PredicateLike,
     all_of,
     annotations_changed,
     any_of,
@@ -22,29 +49,17 @@ from reconcilekit.runtime.predicates import (
     matches_labels,
     resource_version_changed,
 )
-from reconcilekit.runtime.program import Operator, run
-from reconcilekit.runtime.ratelimit import (
-    ExponentialBackoff,
-    FastSlow,
-    MaxOf,
-    MaxWait,
-    RateLimiter,
-    TokenBucket,
-)
-from reconcilekit.runtime.reconciler import ObjectReconciler, Reconciler, Request, Result, TerminalError
-from reconcilekit.runtime.snapshot import ControllerState, KeyState, Snapshot
-from reconcilekit.runtime.sources import Channel
-from reconcilekit.runtime.stages import Runnable
-from reconcilekit.runtime.threads import from_thread, in_thread
-from reconcilekit.runtime.workqueue import QueueShutDownError, Work, WorkQueue
+from reconcilekit.runtime.sources.sources import Channel
 
 __all__ = [
     "LOW_PRIORITY",
     "Builder",
     "Channel",
+    "Check",
     "Cluster",
     "Controller",
     "ControllerState",
+    "Description",
     "EnqueueObject",
     "EnqueueOwner",
     "Enqueuer",
@@ -54,7 +69,9 @@ __all__ = [
     "Finalized",
     "Finalizers",
     "Handler",
+    "HandlerLike",
     "KeyState",
+    "Keyed",
     "LeaderElection",
     "LeadershipLostError",
     "Manager",
@@ -62,14 +79,20 @@ __all__ = [
     "MaxWait",
     "ObjectReconciler",
     "Operator",
+    "Permission",
     "Predicate",
+    "PredicateLike",
     "QueueShutDownError",
     "RateLimiter",
+    "RawSource",
+    "ReconcileFunction",
     "ReconcileInfo",
     "Reconciler",
     "Request",
     "Result",
     "Runnable",
+    "Server",
+    "Services",
     "ShutdownTimeoutError",
     "Snapshot",
     "TerminalError",

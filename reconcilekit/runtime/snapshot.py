@@ -7,8 +7,6 @@ import attrs
 from reconcilekit.cache import InformerState
 from reconcilekit.model import ObjectKey
 
-__all__ = ["ControllerState", "KeyState", "Snapshot"]
-
 
 @attrs.frozen(kw_only=True)
 class KeyState:
@@ -40,6 +38,8 @@ class Snapshot:
     """What `Manager.snapshot()` returns, and the debug route serves."""
 
     leading: bool
+    abandoned: bool = False
+    """Whether its stop left tasks behind that would not end."""
     shards: list[int]
     """Those whose keys this replica reconciles."""
     controllers: list[ControllerState]

@@ -12,13 +12,12 @@ import structlog
 from prometheus_client import Counter
 
 from reconcilekit.client import ApiError, BadRequestError, InternalError, InvalidError, StatusCause
-from reconcilekit.errors import Error, public_message
+from reconcilekit.errors import BUGS, Error, public_message
 from reconcilekit.logs import get_logger
 from reconcilekit.model import FieldError
 from reconcilekit.model.kinds import KindView, R
 from reconcilekit.model.merge_patch import Json, merge_patch_between
 from reconcilekit.runtime import dry_run_events
-from reconcilekit.runtime.worker import _BUGS
 from reconcilekit.tasks import resolved
 from reconcilekit.webhook.request import CURRENT, AdmissionRequest
 from reconcilekit.webhook.unknown_fields import keep_unknown_fields
@@ -166,7 +165,7 @@ def _as_api_error(error: Exception, panics: Counter, uid: str) -> ApiError:
     if not isinstance(error, Error):
         log.error("an admission handler failed", exc_info=error)
         message = f"the webhook failed with {message}"
-    if isinstance(error, _BUGS):
+    if isinstance(error, BUGS):
         panics.inc()
         return InternalError(message)
     return ApiError(message, code=403, reason="Forbidden")

@@ -8,11 +8,10 @@ import attrs
 import msgspec
 from prometheus_client import Counter
 
-from reconcilekit.errors import Error, public_message
+from reconcilekit.errors import BUGS, Error, public_message
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, Resource, definition_of
 from reconcilekit.model.merge_patch import Json
-from reconcilekit.runtime.worker import _BUGS
 from reconcilekit.tasks import resolved
 from reconcilekit.webhook.deep_parts import DeepParts
 
@@ -104,7 +103,7 @@ class Converter:
             converted = [await self._convert_text(text, request.desired, deep) for text in objects]
             response = {"convertedObjects": converted, "result": {"status": "Success"}}
         except Exception as error:
-            if isinstance(error, _BUGS):
+            if isinstance(error, BUGS):
                 self._panics.inc()
             traceback = None if isinstance(error, Error) else error
             log.error("a conversion failed", conversion=request.uid, error=str(error), exc_info=traceback)

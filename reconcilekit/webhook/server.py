@@ -12,9 +12,9 @@ from typing import Any
 from reconcilekit.model import definition_of
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.runtime import Manager
-from reconcilekit.runtime.endpoints import Address, parse_address
-from reconcilekit.runtime.known_kinds import look_up
-from reconcilekit.runtime.servers import _listen
+from reconcilekit.runtime.manager.known_kinds import look_up
+from reconcilekit.runtime.serving.endpoints import Address, parse_address
+from reconcilekit.runtime.serving.servers import listen
 from reconcilekit.tasks import in_background
 from reconcilekit.webhook.admission import Defaulter, Defaulting, Judge, Problems, Validating, Validator
 from reconcilekit.webhook.certificates import CertificateWatcher
@@ -29,12 +29,8 @@ class WebhookServer:
     """A Manager's webhooks; get it with `WebhookServer.of(manager)`. It listens only if it has any."""
 
     def __init__(self, manager: Manager, /) -> None:
-        if manager._webhooks:
-            raise ValueError(
-                "this Manager has a webhook server already; get it with WebhookServer.of(manager)"
-            )
-        self._manager, self._metrics = manager, manager._metrics
-        self._check_not_started()
+        manager.set_webhook_server(self)
+        self._manager, self._metrics = manager, manager.services.metrics
         self._address: Address = ("", 9443)
         self._cert_dir: Path | None = None
         self._client_ca: Path | None = None
@@ -43,13 +39,13 @@ class WebhookServer:
         self._converter = Converter(self._metrics.conversion_panics)
         self._routes: dict[str, Route] = {}
         self._listening = self._is_in_process = False
-        manager._webhooks = self
         manager.add_ready_check("webhooks", self._check_ready)
 
     @classmethod
     def of(cls, manager: Manager, /) -> "WebhookServer":
         """The Manager's one server, made on first use."""
-        return manager._webhooks if isinstance(manager._webhooks, WebhookServer) else cls(manager)
+        server = manager.describe().webhook_server
+        return server if isinstance(server, WebhookServer) else cls(manager)
 
     @property
     def address(self) -> Address:
@@ -168,7 +164,7 @@ class WebhookServer:
         self._routes[path] = measured(path, route, self._metrics)
 
     def _check_not_started(self) -> None:
-        if self._manager._started:
+        if self._manager.describe().started:
             raise RuntimeError("webhooks must be registered and configured before the Manager starts")
 
     def _serve_in_process(self) -> Mapping[str, Route]:
@@ -177,13 +173,14 @@ class WebhookServer:
         return self._routes
 
     @asynccontextmanager
-    async def _serving(self) -> AsyncIterator[None]:
+    async def serving(self) -> AsyncIterator[None]:
+        """Listen for as long as the block lasts. The Manager calls this."""
         async with AsyncExitStack() as stack:
             if self._routes and not self._is_in_process:
                 folder = self._cert_dir or Path(tempfile.gettempdir(), CERTIFICATES)
                 watcher = CertificateWatcher(folder, self._client_ca, self._metrics)
                 app = application(self._routes)
-                self._address = await _listen(stack, "webhooks", app, self._address, watcher.context)
+                self._address = await listen(stack, "webhooks", app, self._address, watcher.context)
                 await stack.enter_async_context(in_background(lambda: watcher.run(self._reload_interval)))
                 stack.callback(setattr, self, "_listening", False)
                 self._listening = True

@@ -31,7 +31,7 @@ async def test_a_standby_takes_over_at_the_default_timings(widgets, control_plan
     with widgets.operator(control_plane.kubeconfig, *electing(widgets)) as leader:
         await leader.says("became leader")
         with widgets.operator(control_plane.kubeconfig, *electing(widgets)) as standby:
-            await standby.says("standing for leader")
+            await standby.says("trying to become leader")
             with within(limit, f"a standby leads after {end.name}"):
                 leader.process.send_signal(end)
                 await standby.says("became leader")

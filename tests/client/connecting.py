@@ -8,8 +8,8 @@ import traceback
 import pytest
 
 from reconcilekit.client.connection.config import Config
-from reconcilekit.client.http import HttpTransport
 from reconcilekit.client.transport import ApiRequest
+from reconcilekit.client.transport.http import HttpTransport
 from tests.support.relay import Relay
 
 SECRET = "hunter2-very-secret"

@@ -13,7 +13,7 @@ from reconcilekit.api.rbac.v1 import Role
 from reconcilekit.client.bridge import from_kubernetes_asyncio, to_kubernetes_asyncio
 from reconcilekit.client.connection.config import Config
 from reconcilekit.client.errors import ConfigError, ConnectError
-from reconcilekit.client.http import HttpTransport
+from reconcilekit.client.transport.http import HttpTransport
 from reconcilekit.model import GroupVersionKind, Unstructured
 from tests.client import connecting
 from tests.client.connecting import GET, SECRET, connect, everything_in, get_once, post

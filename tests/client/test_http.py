@@ -17,8 +17,8 @@ from reconcilekit.client.errors import (
     SilentConnectionError,
     TransportError,
 )
-from reconcilekit.client.http import HttpTransport
 from reconcilekit.client.transport import ApiRequest
+from reconcilekit.client.transport.http import HttpTransport
 from tests.client import connecting
 from tests.client.connecting import GET, SECRET, WATCH, connect, drain, everything_in, post, until
 from tests.support.relay import Relay
@@ -165,7 +165,7 @@ async def test_a_slow_reader_is_not_mistaken_for_a_silent_server(mock):
 
 
 async def test_a_watch_that_outlasts_its_timeout_seconds_is_given_up(mock, monkeypatch):
-    monkeypatch.setattr("reconcilekit.client.http._WATCH_OVERTIME", -0.9)
+    monkeypatch.setattr("reconcilekit.client.transport.http._WATCH_OVERTIME", -0.9)
     mock.answer(then="hang")
     async with connect(mock, watch_idle_timeout=timedelta(hours=1)) as transport:
         with pytest.raises(SilentConnectionError):
@@ -175,7 +175,7 @@ async def test_a_watch_that_outlasts_its_timeout_seconds_is_given_up(mock, monke
 
 @pytest.mark.parametrize("status", [None, 200])
 async def test_no_request_waits_for_ever_for_headers_or_for_a_body(mock, monkeypatch, status):
-    monkeypatch.setattr("reconcilekit.client.http._REQUEST_SILENCE", 0.3)
+    monkeypatch.setattr("reconcilekit.client.transport.http._REQUEST_SILENCE", 0.3)
     mock.answer(status=status, then="hang")
     async with connect(mock) as transport:
         with pytest.raises(SilentConnectionError, match=transport.host):
@@ -192,7 +192,7 @@ async def test_a_callers_own_timeout_also_drops_the_idle_connections(mock):
 
 
 async def test_a_handshake_that_never_ends_is_a_connect_error(mock, monkeypatch):
-    monkeypatch.setattr("reconcilekit.client.pool._HANDSHAKE_TIMEOUT", 0.1)
+    monkeypatch.setattr("reconcilekit.client.transport.pool._HANDSHAKE_TIMEOUT", 0.1)
     mock.hang(handshake=False)
     async with connect(mock) as transport:
         with pytest.raises(ConnectError, match="handshake"):

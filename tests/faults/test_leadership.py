@@ -61,7 +61,7 @@ async def test_a_stopped_leader_hands_over_without_the_lease_running_out(widgets
     with widgets.operator(control_plane.kubeconfig, *flags) as old:
         await old.says("became leader")
         with widgets.operator(control_plane.kubeconfig, *flags) as new:
-            await new.says("standing for leader")
+            await new.says("trying to become leader")
             assert await old.stop() == 0
             await widgets.create("a")
             await widgets.converge()

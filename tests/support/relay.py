@@ -193,19 +193,19 @@ class Relay:
 
     def refuse(self):
         """Reset every connection, and refuse new ones until `restore`."""
-        self._call(self._listen(None))
+        self._call(self.listen(None))
         self.reset()
 
     def hang(self, *, handshake=True):
         """Accept connections and answer no new request until `restore`; optionally not even TLS."""
         self._hanging = True
         if not handshake:
-            self._call(self._listen(lambda: _Mute(self._track)))
+            self._call(self.listen(lambda: _Mute(self._track)))
 
     def restore(self):
         """End refusing, hanging, delays and canned answers. What was silenced or left hanging stays so."""
         self._hanging, self._canned, self._delays = False, [], {}
-        self._call(self._listen(self._server, self._tls))
+        self._call(self.listen(self._server, self._tls))
 
     def _call(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)
@@ -221,10 +221,10 @@ class Relay:
                 auto_decompress=False,
                 skip_auto_headers=("Accept-Encoding", "Content-Type"),
             )
-        await self._listen(self._server, self._tls)
+        await self.listen(self._server, self._tls)
 
     async def _stop(self):
-        await self._listen(None)
+        await self.listen(None)
         await self._reset()
         if self._session:
             await self._session.close()
@@ -234,7 +234,7 @@ class Relay:
         await asyncio.gather(*others, return_exceptions=True)
         await asyncio.sleep(0)
 
-    async def _listen(self, protocol, tls=None):
+    async def listen(self, protocol, tls=None):
         if self._listener:
             self._listener.close()
         self._listener = protocol and await self._loop.create_server(

@@ -15,7 +15,7 @@ from reconcilekit.codegen.versions import unconverted_difference
 from reconcilekit.kube_yaml import YamlError, dump_all, load_all
 from reconcilekit.model import Resource, definition_of
 from reconcilekit.model.merge_patch import Json, changed_paths
-from reconcilekit.runtime.known_kinds import declared_kinds, is_built_in
+from reconcilekit.runtime.manager.known_kinds import declared_kinds, is_built_in
 from reconcilekit.webhook.registration import CONVERSION_PATH
 
 

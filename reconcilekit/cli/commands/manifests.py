@@ -18,7 +18,6 @@ from reconcilekit.cli.output import check_replaceable, write
 from reconcilekit.kube_yaml import dump_all
 from reconcilekit.model import definition_of
 from reconcilekit.runtime import Operator
-from reconcilekit.runtime.permissions import permissions_of
 
 _HEADING = "# Made by `reconcilekit manifests`."
 
@@ -58,7 +57,7 @@ def _documents(
     if not options.namespace:
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": where.namespace}}
     yield from crds
-    yield from rbac(where, permissions_of(manager, own_namespace=where.namespace))
+    yield from rbac(where, manager.describe().permissions(own_namespace=where.namespace))
     yield deployment(where, manager, image=options.image, arguments=arguments, replicas=options.replicas)
     if webhooks:
         yield from service.documents()

@@ -20,7 +20,7 @@ def dry_run(operator: Operator, flags: Sequence[str]) -> Manager:
 
     async def set_up() -> None:
         await operator.set_up(manager)
-        await manager._close()
+        await manager.aclose()
 
     with redirect_stdout(sys.stderr):
         try:
@@ -28,7 +28,7 @@ def dry_run(operator: Operator, flags: Sequence[str]) -> Manager:
         except ValueError as error:
             raise CommandError(str(error)) from None
         check_connection(manager, config)
-        manager._resources = _NeverEntered()
+        manager.resources = _NeverEntered()
         try:
             asyncio.run(set_up())
         except ConfigError as error:

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from reconcilekit.cli.manifests.workload import Installation
 from reconcilekit.model.merge_patch import Json
-from reconcilekit.runtime.permissions import Permission
+from reconcilekit.runtime import Permission
 
 _GROUP = "rbac.authorization.k8s.io"
 

@@ -89,7 +89,7 @@ def deployment(
 
 def _seconds_to_stop(manager: Manager) -> int:
     """Longer than the Manager's own grace period, so that the Lease is released. A Pod must have some limit."""
-    grace = manager._lifecycle._grace_period
+    grace = manager.describe().shutdown_grace_period
     return math.ceil((timedelta(hours=1) if grace is None else grace).total_seconds()) + 10
 
 

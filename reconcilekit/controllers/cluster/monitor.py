@@ -149,15 +149,15 @@ class HealthMonitor:
 
     async def _act(self, cluster: Cluster) -> None:
         if self._must_listen(cluster):
-            await self._listen(cluster)
+            await self.listen(cluster)
         if reason := self._silence_reason(cluster):
             await self._declare_silent(cluster, reason)
         new_taint = self._taint_change(cluster).adds_to(cluster.spec.taints)
         if cluster.has_agent and new_taint is UNREACHABLE_TAINT_TEMPLATE:
-            await self._listen(cluster)
+            await self.listen(cluster)
         await change_taints(self._connection, cluster, self._taint_change(cluster))
 
-    async def _listen(self, cluster: Cluster) -> None:
+    async def listen(self, cluster: Cluster) -> None:
         """Ask the server for the Lease: a stalled watch looks just like a dead agent."""
         uid = cluster.metadata.uid
         try:

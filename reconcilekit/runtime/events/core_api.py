@@ -9,8 +9,6 @@ from reconcilekit.model import GroupVersionKind
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.runtime.events.occurrence import EventWrite, Namer, Occurrence, timestamp
 
-__all__ = ["CoreEvents"]
-
 _EVENT = GroupVersionKind("", "v1", "Event")
 _REMEMBERED = 4096
 _SIMILAR_BEFORE_FOLDING = 10

@@ -11,8 +11,6 @@ import attrs
 from reconcilekit.model import GroupVersionKind, Resource
 from reconcilekit.model.merge_patch import Json
 
-__all__ = ["EventWrite", "Namer", "Occurrence", "Reference", "timestamp"]
-
 _DNS_SUBDOMAIN = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 

@@ -11,8 +11,6 @@ from reconcilekit.model import Resource
 from reconcilekit.runtime.events.occurrence import Occurrence, Reference
 from reconcilekit.runtime.events.sink import EventSink
 
-__all__ = ["EventRecorder", "SinkRecorder"]
-
 log = get_logger(__name__)
 
 _DRY_RUN = ContextVar("dry_run_events", default=False)

@@ -11,8 +11,6 @@ from reconcilekit.model import GroupVersionKind
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.runtime.events.occurrence import EventWrite, Namer, Occurrence, timestamp
 
-__all__ = ["SeriesEvents"]
-
 _EVENT = GroupVersionKind("events.k8s.io", "v1", "Event")
 _REMEMBERED = 4096
 _QUIET_THAT_ENDS_A_SERIES = 6 * 60

@@ -12,8 +12,6 @@ from reconcilekit.runtime.events.core_api import CoreEvents
 from reconcilekit.runtime.events.occurrence import EventWrite, Namer, Occurrence
 from reconcilekit.runtime.events.series_api import SeriesEvents
 
-__all__ = ["EventSink"]
-
 log = get_logger(__name__)
 
 _BUFFER = 1000

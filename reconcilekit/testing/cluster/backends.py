@@ -10,8 +10,8 @@ from urllib.parse import quote
 import attrs
 import msgspec
 
-from reconcilekit.client.http import HttpTransport
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
+from reconcilekit.client.transport.http import HttpTransport
 from reconcilekit.runtime import Manager
 from reconcilekit.tasks import resolved
 from reconcilekit.testing.calls import call_of, name_in
@@ -63,7 +63,7 @@ class MemoryBackend(MemoryServer):
             registration.conversion_for(crd.obj, lambda path: {})  # Raises if a version has no Spoke.
         service = Service(admission, dict.fromkeys(registration.conversions, sender(CONVERSION_PATH)))
         self.writer.webhooks.services.append(service)
-        manager._resources.callback(self.writer.webhooks.services.remove, service)
+        manager.resources.callback(self.writer.webhooks.services.remove, service)
 
     async def watches_are_current(self) -> bool:
         return True

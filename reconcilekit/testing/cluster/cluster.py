@@ -14,7 +14,7 @@ from reconcilekit.client import Client
 from reconcilekit.client.transport import Transport
 from reconcilekit.clock import Clock, SystemClock
 from reconcilekit.runtime import Manager, Operator
-from reconcilekit.runtime.program import Setup
+from reconcilekit.runtime.program.operator import Setup
 from reconcilekit.testing.calls import Call
 from reconcilekit.testing.cluster.activity import Activity, activity_of
 from reconcilekit.testing.cluster.backends import Backend, MemoryBackend, RealBackend
@@ -90,13 +90,13 @@ class TestCluster:
         else:
             manager = Manager(self.transport, **options)
         await program.set_up(manager)
-        if manager._webhooks:
+        if manager.describe().webhook_server:
             self._backend.install_webhooks(manager)
         task = asyncio.create_task(manager.run())
         task.add_done_callback(self._manager_ended)
         self._operators.append(_Operator(manager, task, operator, {"flags": flags, **manager_options}))
         # Until then its client cannot read, and its webhooks would refuse the test's writes.
-        usable = asyncio.create_task(manager._usable.wait())
+        usable = asyncio.create_task(manager.started.wait())
         try:
             await asyncio.wait([usable, task], return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -138,7 +138,7 @@ class ControlPlane:
             if self._api_server:
                 await asyncio.to_thread(wiring.remove)
 
-        manager._resources.push_async_callback(remove)
+        manager.resources.push_async_callback(remove)
         return wiring.cert_dir
 
     def stop_api_server(self) -> None:

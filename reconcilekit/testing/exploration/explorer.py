@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from reconcilekit.runtime.program import Operator, Setup
+from reconcilekit.runtime.program.operator import Operator, Setup
 from reconcilekit.testing.cluster.cluster import NeverQuietError
 from reconcilekit.testing.crds import CRDSource
 from reconcilekit.testing.exploration.faults import (

@@ -12,7 +12,7 @@ import attrs
 from reconcilekit.client import Client
 from reconcilekit.client.transport import Transport
 from reconcilekit.model.merge_patch import changed_paths
-from reconcilekit.runtime.program import Operator, Setup
+from reconcilekit.runtime.program.operator import Operator, Setup
 from reconcilekit.testing.cluster.activity import Activity
 from reconcilekit.testing.cluster.backends import Backend, MemoryBackend
 from reconcilekit.testing.cluster.cluster import TestCluster

@@ -18,7 +18,7 @@ from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.client.connection.in_cluster import pod_namespace
 from reconcilekit.client.connection.proxy import choose_proxy
 from reconcilekit.client.errors import ConfigError, ConnectError
-from reconcilekit.client.http import HttpTransport
+from reconcilekit.client.transport.http import HttpTransport
 from tests.client import connecting
 from tests.client.connecting import GET, SECRET, b64, connect, everything_in, get_once
 

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from reconcilekit.api.core.v1 import Secret
 from reconcilekit.client.connection.config import Config
 from reconcilekit.client.errors import ConfigError, ConnectError
-from reconcilekit.client.http import HttpTransport
+from reconcilekit.client.transport.http import HttpTransport
 from reconcilekit.testing.control_plane.certificates import CertificateAuthority, KeyPair
 from tests.client import connecting
 from tests.client.connecting import GET, SECRET, WATCH, b64, connect, everything_in, post, until

@@ -5,7 +5,7 @@ from collections import Counter
 import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
-from reconcilekit.client.http import HttpTransport
+from reconcilekit.client.transport.http import HttpTransport
 from tests.testing.memory.differential import CRDS, machine_for
 
 OPERATIONS = int(os.environ.get("DIFFERENTIAL_OPERATIONS", "800"))

@@ -1,0 +1,1 @@
+"""A connection to one cluster, with its cache and its clients. It needs no Manager."""

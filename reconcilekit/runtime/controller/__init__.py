@@ -1,0 +1,1 @@
+"""A controller: the reconciler classes that users write, and the workers that run them."""

@@ -1,0 +1,44 @@
+"""Which keys this replica may reconcile, and which it is reconciling."""
+
+import asyncio
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from reconcilekit.model import ObjectKey
+
+
+class Shards:
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.open: set[int] = set()
+        self.prerequisites: list[asyncio.Event] = []
+        """No shard is taken before these are set."""
+        self.on_open: list[Callable[[], None]] = []
+        self._running: Counter[int] = Counter()
+        self._one_ended = asyncio.Event()
+
+    def of(self, key: ObjectKey) -> int:
+        # Replicas of different releases run side by side, so this can never change.
+        return int.from_bytes(hashlib.sha256(str(key).encode()).digest()[:8]) % self.count
+
+    def admits(self, key: ObjectKey) -> bool:
+        return self.of(key) in self.open
+
+    @contextmanager
+    def running(self, key: ObjectKey) -> Iterator[None]:
+        shard = self.of(key)
+        self._running[shard] += 1
+        try:
+            yield
+        finally:
+            self._running[shard] -= 1
+            self._one_ended.set()
+
+    async def close(self, shard: int) -> None:
+        """Admit no more of its keys, and wait for those that are running."""
+        self.open.discard(shard)
+        while self._running[shard]:
+            self._one_ended.clear()
+            await self._one_ended.wait()

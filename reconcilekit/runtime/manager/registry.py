@@ -1,0 +1,40 @@
+"""What has been registered with a Manager: its controllers, their defaults, and the access that they declared."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import timedelta
+
+import attrs
+
+from reconcilekit.runtime.cluster.cluster import Cluster
+from reconcilekit.runtime.controller.controller import Controller
+from reconcilekit.runtime.leader.shards import Shards
+from reconcilekit.runtime.manager.lifecycle import Lifecycle
+from reconcilekit.runtime.manager.permissions import Access
+from reconcilekit.runtime.services import Services
+
+
+@attrs.frozen(kw_only=True)
+class Registry:
+    services: Services
+    cluster: Cluster
+    lifecycle: Lifecycle
+    elected: asyncio.Event
+    shards: Shards | None
+    workers: int
+    workers_by_kind: Mapping[str, int]
+    reconcile_timeout: timedelta | None
+    warm_up: bool
+    controllers: dict[str, Controller] = attrs.Factory(dict)
+    access: list[Access] = attrs.Factory(list)
+
+    def add(self, controller: Controller, *, needs_leadership: bool, warm_up: bool, sharded: bool) -> None:
+        lifecycle = self.lifecycle
+        lifecycle.check_not_stopping()
+        self.controllers[controller.name] = controller
+        if sharded and self.shards:
+            lifecycle.warm_ups.add(controller.run)
+        elif needs_leadership:
+            (lifecycle.warm_ups if warm_up else lifecycle.leaders).add(lambda: controller.run(self.elected))
+        else:
+            lifecycle.others.add(controller.run)
