@@ -19,7 +19,7 @@ from reconcilekit.model import Fields, GroupVersionKind, Labels, ObjectKey, Reso
 from reconcilekit.model.baseline import unshare_metadata
 from reconcilekit.model.kinds import Kind, R, view_of
 from reconcilekit.model.merge_patch import Json
-from reconcilekit.model.ownership import is_losing_dependents
+from reconcilekit.model.ownership import has_propagation_finalizer
 
 
 class Client(Reader):
@@ -116,9 +116,9 @@ class Client(Reader):
 
         An object that was read is deleted by its UID, so a re-created one raises `ConflictError`, and an absent
         one `NotFoundError`; `missing_ok` accepts both. With `optimistic_lock`, any change is a conflict.
-        Its dependents are deleted in the background, unless `propagation` says otherwise.
+        Its dependents are deleted in the background, unless `propagation` or its own finalizers say otherwise.
         """
-        if propagation is None and not is_losing_dependents(obj):  # Else keep what the first deletion chose.
+        if propagation is None and not has_propagation_finalizer(obj):
             propagation = "Background"
         target = await self._target(obj, options)
         preconditions = {"uid": obj.metadata.uid}

@@ -43,12 +43,14 @@ def require_control(obj: Resource, /, *, owner: Resource) -> None:
     )
 
 
+def has_propagation_finalizer(obj: Resource, /) -> bool:
+    """Whether `obj` itself says what its deletion does to its dependents."""
+    return not _COLLECTORS_FINALIZERS.isdisjoint(obj.metadata.finalizers)
+
+
 def is_losing_dependents(obj: Resource, /) -> bool:
     """Whether a foreground or an orphaning deletion of `obj` is under way."""
-    metadata = obj.metadata
-    return metadata.deletion_timestamp is not None and not _COLLECTORS_FINALIZERS.isdisjoint(
-        metadata.finalizers
-    )
+    return obj.metadata.deletion_timestamp is not None and has_propagation_finalizer(obj)
 
 
 def waits_only_for_dependents(obj: Resource, /) -> bool:

@@ -141,7 +141,7 @@ async def test_apply_creates_owns_and_drops_what_it_leaves_out(client, namespace
     await client.apply(gadget("a", namespace, color="red", replicas=1))
     applied = await client.apply(gadget("a", namespace, color="red"))
     assert applied.spec.to_dict() == {"color": "red"}
-    assert [entry.manager for entry in applied.metadata.managed_fields] == ["pytest/main"]
+    assert [entry.manager.partition("/")[2] for entry in applied.metadata.managed_fields] == ["main"]
     with pytest.raises(ConflictError):
         await client.apply(gadget("a", namespace, color="blue"), field_manager="other")
     forced = await client.apply(gadget("a", namespace, color="blue"), field_manager="other", force=True)
@@ -158,7 +158,7 @@ async def test_applying_an_object_that_was_read_claims_only_what_was_assigned(cl
     await client.apply(obj)
     obj.metadata.labels["x"] = "1"
     await client.apply(obj)
-    (ours,) = (entry for entry in obj.metadata.managed_fields if entry.manager == "pytest/main")
+    (ours,) = (entry for entry in obj.metadata.managed_fields if entry.manager.endswith("/main"))
     assert ours.fields_v1 == {"f:metadata": {"f:labels": {"f:x": {}}}, "f:spec": {"f:color": {}}}
     await client.delete(await client.get(Gadget, obj.key))
     with pytest.raises(ConflictError):

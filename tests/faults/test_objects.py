@@ -114,9 +114,10 @@ async def test_a_late_watch_makes_no_duplicate_child(widgets, client, relay):
 
 
 async def test_a_key_that_is_denied_for_ever_backs_off_and_the_rest_go_quiet(widgets, relay):
-    await widgets.create("denied")
+    denied = await widgets.create("denied")
     await widgets.create("fine")
-    await widgets.client.create(config_map("denied", widgets.namespace))
+    async with widgets.client.create_or_patch(ConfigMap, denied.key, owner=denied):
+        pass
     quota = status(403, "Forbidden", message="exceeded quota")
     relay.answer("configmaps/denied$", method="PATCH", times=None, status=403, body=quota)
     with widgets.operator(relay.kubeconfig) as operator:
