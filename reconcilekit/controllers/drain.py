@@ -1,6 +1,6 @@
 """Emptying a Node, as far as all controllers agree on it. Which Pods go, and in what order, is the caller's policy.
 
-Nothing here waits: a drain is a series of passes, each of which evicts what is still there.
+Nothing here waits: a drain is a series of reconciles, each of which evicts what is still there.
 """
 
 from collections.abc import Iterable
@@ -17,8 +17,6 @@ from reconcilekit import (
     controller_of,
 )
 from reconcilekit.api.core.v1 import Node, Pod
-
-__all__ = ["cordon", "daemon_set_of", "evict_pods", "is_finished", "is_mirror_pod", "is_terminating_for"]
 
 
 def is_mirror_pod(pod: Pod, /) -> bool:

@@ -14,8 +14,6 @@ from typing import Any, TypeAlias
 import attrs
 import msgspec
 
-__all__ = ["BUILTINS", "Template", "TemplateError", "to_text"]
-
 _STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
 _ACTION = re.compile(
     rf"\{{\{{(?:-\s)?(?:/\*.*?\*/|(?P<body>(?:{_STRING}|[^\"`])*?))(?:\s-\}}\}}\s*|\}}\}})", re.DOTALL

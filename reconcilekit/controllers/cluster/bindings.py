@@ -31,9 +31,7 @@ def index_field(manager: Manager, /) -> None:
     A second call does nothing.
     """
     for kind, name in INDEXES.items():
-        informer = manager.cache.informer(kind)
-        if not informer.has_index(name):
-            informer.index(name, cluster_names)
+        manager.cache.index(kind, name, cluster_names)
 
 
 def cluster_names(binding: Binding) -> list[str]:

@@ -1,7 +1,6 @@
 """Takes a Cluster from joining to leaving, and runs the health monitor."""
 
 from datetime import timedelta
-from random import Random
 
 from reconcilekit import (
     Client,
@@ -16,11 +15,11 @@ from reconcilekit import (
     get_logger,
     remove_finalizer,
 )
+from reconcilekit import Controller as RuntimeController
 from reconcilekit.api.coordination.v1 import Lease
 from reconcilekit.api.core.v1 import Namespace
 from reconcilekit.controllers.cluster.api import Cluster, Work
 from reconcilekit.controllers.cluster.bindings import INDEXES, bindings_on, index_field
-from reconcilekit.controllers.cluster.connection import Connection
 from reconcilekit.controllers.cluster.execution_space import (
     cluster_of,
     ensure_space,
@@ -29,13 +28,14 @@ from reconcilekit.controllers.cluster.execution_space import (
 )
 from reconcilekit.controllers.cluster.health import HealthPolicy
 from reconcilekit.controllers.cluster.monitor import LEASE_NAMESPACE, HealthMonitor
-from reconcilekit.controllers.cluster.settings import require_at_least_one, require_positive
+from reconcilekit.controllers.cluster.settings import require_positive
 from reconcilekit.controllers.cluster.taints import (
     TERMINATING_TAINT_TEMPLATE,
     TaintChange,
     change_taints,
     scheduling_taints,
 )
+from reconcilekit.controllers.wiring import PackagedController
 
 log = get_logger(__name__)
 
@@ -46,7 +46,7 @@ _FINALIZER = "karmada.io/cluster-controller"
 _MOST_BINDINGS_NAMED = 3
 
 
-class Controller:
+class Controller(PackagedController):
     """Gives each Cluster an execution namespace, watches its heartbeat, and taints it when it fails or leaves.
 
     Only with `failover` does bad health lead to a `NoExecute` taint, and with `hold_on_total_outage` only while
@@ -55,6 +55,8 @@ class Controller:
     """
 
     name = CONTROLLER_NAME
+    # The newer API would fold Events that differ only in their message, such as in the taints listed.
+    _events_api = "v1"
 
     def __init__(
         self,
@@ -81,47 +83,41 @@ class Controller:
             cluster_taint_eviction_retry_frequency=cluster_taint_eviction_retry_frequency,
             execution_space_retry_frequency=execution_space_retry_frequency,
         )
-        require_at_least_one(workers=workers)
         if failover_eviction_timeout < timedelta(0):
             raise ValueError("failover_eviction_timeout must not be negative; zero means no wait")
         if cluster_monitor_period >= cluster_monitor_grace_period:
             log.warning("cluster_monitor_period should be shorter than cluster_monitor_grace_period")
-        self.client = client
-        self._connection = Connection(client=client, api_reader=api_reader, recorder=recorder, clock=clock)
+        super().__init__(client, workers=workers, recorder=recorder, clock=clock, api_reader=api_reader)
         self._policy = HealthPolicy(
             grace=cluster_monitor_grace_period,
             startup_grace=cluster_startup_grace_period,
             failover_timeout=failover_eviction_timeout if failover else None,
         )
         self._period, self._hold_on_total_outage = cluster_monitor_period, hold_on_total_outage
-        self._waits_for_bindings, self._workers = enable_taint_manager, workers
+        self._waits_for_bindings = enable_taint_manager
         self._wait_for_space = Result(requeue_after=execution_space_retry_frequency)
         self._wait_for_bindings = Result(requeue_after=cluster_taint_eviction_retry_frequency)
-        self._random: Random | None = None
 
-    def setup_with_manager(self, manager: Manager, /) -> None:
-        """Watch Clusters and their namespaces, and have the leader run `start`."""
-        self._connection.complete_from(manager, self.name)
-        self._random = manager.random
+    def _register(self, manager: Manager) -> RuntimeController:
         if self._waits_for_bindings:
             index_field(manager)
         builder = manager.controller(Cluster, name=self.name).watches(Namespace, cluster_of)
-        builder.complete(self, workers=self._workers)
         manager.add(self.start)
         manager.permit(Cluster, "patch")
         manager.permit(Namespace, "create", "delete")
         manager.permit(Lease, "get", "list", "watch", namespace=LEASE_NAMESPACE)
         manager.permit(Work, "list", "patch", namespace="")
+        return builder.complete(self, workers=self.workers)
 
     async def start(self) -> None:
         """Run the health monitor until cancelled."""
         monitor = HealthMonitor(
-            self._connection,
+            self,
             self._policy,
             period=self._period,
             hold_on_total_outage=self._hold_on_total_outage,
         )
-        await monitor.run(self._random)
+        await monitor.run(self.random)
 
     async def reconcile(self, request: Request, /) -> Result | None:
         """Keep one Cluster's namespace and `NoSchedule` taints in order, or take its deletion a step further."""
@@ -133,30 +129,30 @@ class Controller:
                 self._remove(cluster) if cluster.metadata.deletion_timestamp else self._keep(cluster)
             )
         except NotFoundError:
-            if await self._connection.live.find(Cluster, request.key) is None:
+            if await self.api_reader.find(Cluster, request.key) is None:
                 return None
             raise
 
     async def execution_space_exist_for_cluster(self, cluster_name: str) -> bool:
         """Whether the API server has the cluster's execution namespace, terminating or not."""
-        return await self._connection.live.find(Namespace, space_name(cluster_name)) is not None
+        return await self.api_reader.find(Namespace, space_name(cluster_name)) is not None
 
     async def _keep(self, cluster: Cluster) -> Result | None:
         # First, or a deletion in between would leave the namespace behind.
         if add_finalizer(cluster, _FINALIZER):
             await self.client.patch(cluster, optimistic_lock=True)
-        has_space = await ensure_space(self._connection, cluster)
-        await change_taints(self._connection, cluster, scheduling_taints(cluster.ready_status))
+        has_space = await ensure_space(self, cluster)
+        await change_taints(self, cluster, scheduling_taints(cluster.ready_status))
         return None if has_space else self._wait_for_space
 
     async def _remove(self, cluster: Cluster) -> Result | None:
         name = cluster.metadata.name
-        await change_taints(self._connection, cluster, TaintChange(add=TERMINATING_TAINT_TEMPLATE))
+        await change_taints(self, cluster, TaintChange(add=TERMINATING_TAINT_TEMPLATE))
         # No lock ties these writes to the Cluster, and another may have joined under its name since.
-        current = await self._connection.live.find(Cluster, name)
+        current = await self.api_reader.find(Cluster, name)
         if current is None or current.metadata.uid != cluster.metadata.uid:
             return None
-        await remove_space(self._connection, current)
+        await remove_space(self, current)
         if await self.execution_space_exist_for_cluster(name):
             return self._wait_for_space
         if self._waits_for_bindings and (holders := await self._some_bindings_on(name)):

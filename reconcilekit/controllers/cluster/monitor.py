@@ -15,7 +15,6 @@ import attrs
 from reconcilekit import Cache, FieldError, Informer, NotFoundError, ObjectKey, get_logger, set_condition
 from reconcilekit.api.coordination.v1 import Lease
 from reconcilekit.controllers.cluster.api import Cluster
-from reconcilekit.controllers.cluster.connection import Connection
 from reconcilekit.controllers.cluster.health import (
     LIFT_FAILOVER_TAINTS,
     SILENCE_MESSAGE,
@@ -23,6 +22,7 @@ from reconcilekit.controllers.cluster.health import (
     HealthPolicy,
 )
 from reconcilekit.controllers.cluster.taints import UNREACHABLE_TAINT_TEMPLATE, TaintChange, change_taints
+from reconcilekit.controllers.wiring import PackagedController
 
 log = get_logger(__name__)
 
@@ -36,37 +36,42 @@ LEASE_NAMESPACE = "karmada-cluster"
 
 class HealthMonitor:
     def __init__(
-        self, connection: Connection, policy: HealthPolicy, *, period: timedelta, hold_on_total_outage: bool
+        self,
+        controller: PackagedController,
+        policy: HealthPolicy,
+        *,
+        period: timedelta,
+        hold_on_total_outage: bool,
     ) -> None:
-        self._connection, self._policy, self._period = connection, policy, period
+        self._controller, self._policy, self._period = controller, policy, period
         self._holds = hold_on_total_outage and policy.failover_timeout is not None
         self._health: dict[str, Health] = {}
-        self._visiting: set[str] = set()
+        self._updating: set[str] = set()
         self._in_outage = self._in_doubt = False
         self._outage_ended_at = timedelta.min
 
-    async def run(self, random: Random | None) -> None:
+    async def run(self, random: Random) -> None:
         # A cache of its own: narrowing the Manager's would hide other namespaces' Leases from its other users.
-        cache = Cache(self._connection.live, random=random)
+        cache = Cache(self._controller.api_reader, random=random)
         cache.configure(Lease, namespaces=[LEASE_NAMESPACE])
         leases = cache.informer(Lease)
         async with cache.running():
             await cache.wait_for_sync()
-            async with asyncio.TaskGroup() as visits:
+            async with asyncio.TaskGroup() as updates:
                 while True:
                     try:
-                        clusters = await self._connection.client.list(Cluster)
+                        clusters = await self._controller.client.list(Cluster)
                     except Exception as error:
                         log.error("could not list the clusters", error=str(error))
                     else:
                         for cluster in self._round(clusters, leases):
-                            self._visiting.add(cluster.metadata.uid)
-                            visits.create_task(self._visit(cluster))
+                            self._updating.add(cluster.metadata.uid)
+                            updates.create_task(self._update(cluster))
                     await asyncio.sleep(self._period.total_seconds())
 
     def _round(self, clusters: list[Cluster], leases: Informer[Lease]) -> list[Cluster]:
         """Take note of every cluster, and return those that need a request."""
-        kept = self._visiting | {cluster.metadata.uid for cluster in clusters}
+        kept = self._updating | {cluster.metadata.uid for cluster in clusters}
         self._health = {uid: health for uid, health in self._health.items() if uid in kept}
         noted, ready = [], []
         for cluster in clusters:
@@ -80,7 +85,7 @@ class HealthMonitor:
         wanting = []
         for cluster in noted:
             with _skipping_if_unreadable(cluster):
-                if cluster.metadata.uid not in self._visiting and self._needs_visit(cluster):
+                if cluster.metadata.uid not in self._updating and self._needs_update(cluster):
                     wanting.append(cluster)
         return wanting
 
@@ -88,7 +93,7 @@ class HealthMonitor:
         uid, now = cluster.metadata.uid, _steady_time()
         health = self._health.get(uid)
         if health is None:
-            today = self._connection.now()
+            today = self._controller.clock.now()
             age = today - (cluster.metadata.creation_timestamp or today)
             health = Health.at_first_sight(cluster.ready, now, age=age)
         if cluster.has_agent:
@@ -109,7 +114,7 @@ class HealthMonitor:
             self._outage_ended_at = now
         self._in_outage = in_outage
 
-    def _needs_visit(self, cluster: Cluster) -> bool:
+    def _needs_update(self, cluster: Cluster) -> bool:
         return self._must_listen(cluster) or self._taint_change(cluster).alters(cluster.spec.taints)
 
     def _must_listen(self, cluster: Cluster) -> bool:
@@ -126,14 +131,14 @@ class HealthMonitor:
         counting_from = now if self._in_doubt else self._outage_ended_at
         return self._policy.failover_taints(cluster, health, now, counting_from=counting_from)
 
-    async def _visit(self, cluster: Cluster) -> None:
+    async def _update(self, cluster: Cluster) -> None:
         name, uid = cluster.metadata.name, cluster.metadata.uid
         try:
             for attempt in range(1, HEALTH_UPDATE_RETRY + 1):
                 try:
                     if attempt > 1:
                         await asyncio.sleep(MONITOR_RETRY_SLEEP_TIME.total_seconds())
-                        cluster = await self._connection.live.get(Cluster, name)
+                        cluster = await self._controller.api_reader.get(Cluster, name)
                         if cluster.metadata.uid != uid:
                             return
                         self._health[uid] = self._health[uid].with_ready(cluster.ready, _steady_time())
@@ -145,24 +150,24 @@ class HealthMonitor:
                     if attempt == HEALTH_UPDATE_RETRY:
                         log.error("could not update a cluster's health", cluster=name, error=str(error))
         finally:
-            self._visiting.remove(uid)
+            self._updating.remove(uid)
 
     async def _act(self, cluster: Cluster) -> None:
         if self._must_listen(cluster):
-            await self.listen(cluster)
+            await self._listen(cluster)
         if reason := self._silence_reason(cluster):
             await self._declare_silent(cluster, reason)
         new_taint = self._taint_change(cluster).adds_to(cluster.spec.taints)
         if cluster.has_agent and new_taint is UNREACHABLE_TAINT_TEMPLATE:
-            await self.listen(cluster)
-        await change_taints(self._connection, cluster, self._taint_change(cluster))
+            await self._listen(cluster)
+        await change_taints(self._controller, cluster, self._taint_change(cluster))
 
-    async def listen(self, cluster: Cluster) -> None:
+    async def _listen(self, cluster: Cluster) -> None:
         """Ask the server for the Lease: a stalled watch looks just like a dead agent."""
         uid = cluster.metadata.uid
         try:
             async with asyncio.timeout(max(self._period.total_seconds(), 1)):
-                lease = await self._connection.live.find(Lease, _lease_key(cluster))
+                lease = await self._controller.api_reader.find(Lease, _lease_key(cluster))
         except Exception as error:
             if not self._health[uid].is_deaf:
                 log.warning(
@@ -183,9 +188,9 @@ class HealthMonitor:
             reason=reason,
             message=SILENCE_MESSAGE,
             observed_generation=None if before is None else before.observed_generation,
-            now=self._connection.now(),
+            now=self._controller.clock.now(),
         )
-        await self._connection.client.patch_status(cluster)
+        await self._controller.client.patch_status(cluster)
         uid = cluster.metadata.uid
         self._health[uid] = self._health[uid].with_ready(cluster.ready, _steady_time())
         log.warning("a cluster has gone silent", cluster=cluster.metadata.name, reason=reason)

@@ -20,6 +20,7 @@ from reconcilekit import (
     get_logger,
     public_message,
 )
+from reconcilekit import Controller as RuntimeController
 from reconcilekit.controllers.cluster.api import Binding, Cluster, ClusterResourceBinding, ResourceBinding
 from reconcilekit.controllers.cluster.backlog import Backlog, EvictionMetrics
 from reconcilekit.controllers.cluster.bindings import (
@@ -31,11 +32,11 @@ from reconcilekit.controllers.cluster.bindings import (
     tolerations_of,
     workload_of,
 )
-from reconcilekit.controllers.cluster.connection import Connection
 from reconcilekit.controllers.cluster.pacing import EvictionPacer, FixedRate
 from reconcilekit.controllers.cluster.settings import require_at_least_one, require_positive
 from reconcilekit.controllers.cluster.taints import NO_EXECUTE
 from reconcilekit.controllers.cluster.tolerations import time_until_eviction
+from reconcilekit.controllers.wiring import PackagedController
 
 log = get_logger(__name__)
 
@@ -46,7 +47,7 @@ TAINT_MANAGER_NAME = "taint-manager"
 _CONFIRMATION_TIMEOUT = timedelta(seconds=10)
 
 
-class NoExecuteTaintManager:
+class NoExecuteTaintManager(PackagedController):
     """Evicts for any `NoExecute` taint on a Cluster, whoever set it.
 
     `resource_eviction_rate` is per second and for all clusters together: None is no limit, and 0 suspends
@@ -55,6 +56,7 @@ class NoExecuteTaintManager:
     """
 
     name = TAINT_MANAGER_NAME
+    _events_api = "v1"
 
     def __init__(
         self,
@@ -72,17 +74,16 @@ class NoExecuteTaintManager:
         workers: int = 5,
     ) -> None:
         require_positive(cluster_taint_eviction_retry_frequency=cluster_taint_eviction_retry_frequency)
-        require_at_least_one(concurrent_reconciles=concurrent_reconciles, workers=workers)
+        require_at_least_one(concurrent_reconciles=concurrent_reconciles)
         if purge_mode not in ("Gracefully", "Directly"):
             raise ValueError(f"purge_mode must be 'Gracefully' or 'Directly', not {purge_mode!r}")
         if resource_eviction_rate is not None and not resource_eviction_rate >= 0:
             raise ValueError(
                 f"resource_eviction_rate must be zero or more, or None for no limit, not {resource_eviction_rate}"
             )
-        self.client = client
-        self._connection = Connection(client=client, api_reader=api_reader, recorder=recorder, clock=clock)
+        super().__init__(client, workers=workers, recorder=recorder, clock=clock, api_reader=api_reader)
         self._look_again = Result(requeue_after=cluster_taint_eviction_retry_frequency)
-        self._workers, self._evictors = workers, concurrent_reconciles
+        self._evictors = concurrent_reconciles
         self._graceful, self._purge_mode = graceful_eviction, purge_mode
         self._pacer = pacer
         self._rate = None if resource_eviction_rate is None else FixedRate(resource_eviction_rate)
@@ -92,16 +93,14 @@ class NoExecuteTaintManager:
             Backlog(ClusterResourceBinding, "cluster-binding-eviction", self._metrics),
         ]
 
-    def setup_with_manager(self, manager: Manager, /) -> None:
-        """Watch Clusters, index the bindings, export the metrics, and have the leader run `start`."""
-        self._connection.complete_from(manager, self.name)
+    def _register(self, manager: Manager) -> RuntimeController:
         index_field(manager)
-        manager.controller(Cluster, name=self.name).complete(self, workers=self._workers)
         self._metrics.register(manager.registry)
         manager.add(self.start)
         manager.permit(Cluster, "patch")
         for backlog in self._backlogs:
             manager.permit(backlog.kind, "patch")
+        return manager.controller(Cluster, name=self.name).complete(self, workers=self.workers)
 
     async def start(self) -> None:
         """Run the eviction workers until cancelled, which drops what is still queued for good."""
@@ -125,7 +124,7 @@ class NoExecuteTaintManager:
         # Karmada's own API server dates a taint, but a CRD does not, and no toleration would ever run out.
         for taint in evicting:
             if taint.time_added is None:
-                taint.time_added = self._connection.now()
+                taint.time_added = self.clock.now()
         await self.client.patch(cluster, optimistic_lock=True)
         for backlog in self._backlogs:
             bindings = await bindings_on(self.client, backlog.kind, name) if evicting else []
@@ -141,7 +140,7 @@ class NoExecuteTaintManager:
         except (PlacementError, FieldError) as error:
             log.error("a binding cannot be judged, so it stays", binding=str(binding.key), error=str(error))
             return None
-        return time_until_eviction(cluster.spec.taints, tolerations, self._connection.now())
+        return time_until_eviction(cluster.spec.taints, tolerations, self.clock.now())
 
     async def _work(self, backlog: Backlog) -> None:
         queue = backlog.queue
@@ -165,7 +164,7 @@ class NoExecuteTaintManager:
         if due is None:
             return
         # The write is locked on the binding's version but cannot be on the Cluster's, so ask the server for that.
-        confirm = partial(self._if_due, backlog, cluster_name, key, self._connection.live)
+        confirm = partial(self._if_due, backlog, cluster_name, key, self.api_reader)
         if self._pacer is not None:
             await self._pacer.wait(*due)
             due = await confirm()
@@ -204,11 +203,11 @@ class NoExecuteTaintManager:
         except Exception as error:
             message = f"Could not evict from cluster {cluster_name}: {public_message(error)}"
             for obj in (binding, workload_of(binding)):
-                self._connection.warning(obj, "EvictWorkloadFromClusterFailed", message)
+                self.recorder.warning(obj, "EvictWorkloadFromClusterFailed", message)
             raise
         log.info("evicted", cluster=cluster_name, kind=binding.gvk.kind, binding=str(binding.key))
         # A task's success is reported by whoever finishes it.
         if not self._graceful:
             message = f"Evicted from cluster {cluster_name}, whose taints it does not tolerate"
             for obj in (binding, workload_of(binding)):
-                self._connection.normal(obj, "EvictWorkloadFromClusterSucceed", message)
+                self.recorder.normal(obj, "EvictWorkloadFromClusterSucceed", message)

@@ -8,7 +8,7 @@ import attrs
 from reconcilekit import ConflictError, NotFoundError, public_message
 from reconcilekit.api.core.v1 import Taint
 from reconcilekit.controllers.cluster.api import Cluster
-from reconcilekit.controllers.cluster.connection import Connection
+from reconcilekit.controllers.wiring import PackagedController
 
 NO_EXECUTE = "NoExecute"
 
@@ -58,22 +58,22 @@ def scheduling_taints(ready_status: str | None) -> TaintChange:
     return TaintChange(add=not_ready)
 
 
-async def change_taints(connection: Connection, cluster: Cluster, change: TaintChange) -> None:
+async def change_taints(controller: PackagedController, cluster: Cluster, change: TaintChange) -> None:
     """Write the change, if it is one, on the very version of the Cluster that it was decided from."""
     if not change.alters(cluster.spec.taints):
         return
-    cluster.spec.taints = change.applied_to(cluster.spec.taints, connection.now())
+    cluster.spec.taints = change.applied_to(cluster.spec.taints, controller.clock.now())
     try:
-        await connection.client.patch(cluster, optimistic_lock=True)
+        await controller.client.patch(cluster, optimistic_lock=True)
     except (ConflictError, NotFoundError):
         raise
     except Exception as error:
-        connection.warning(
+        controller.recorder.warning(
             cluster, "TaintClusterFailed", f"Could not change the taints: {public_message(error)}"
         )
         raise
     listed = ", ".join(map(_as_text, cluster.spec.taints)) or "none"
-    connection.normal(cluster, "TaintClusterSucceed", f"The taints are now: {listed}")
+    controller.recorder.normal(cluster, "TaintClusterSucceed", f"The taints are now: {listed}")
 
 
 def _as_text(taint: Taint) -> str:

@@ -6,8 +6,6 @@ from reconcilekit import Cache, GroupVersionKind, ObjectKey
 from reconcilekit.controllers.disruption.api import NodeClaim
 from reconcilekit.controllers.disruption.labels import NODE_POOL
 
-__all__ = ["ClaimIndex"]
-
 
 class ClaimIndex:
     """Claims by the kind of their node class and one more name. Controllers that want the same index share it."""
@@ -19,8 +17,7 @@ class ClaimIndex:
             reference, name = claim.spec.node_class_ref, name_of(claim)
             return f"{reference.group}/{reference.kind}/{name}" if name else None
 
-        if not self._informer.has_index(index):
-            self._informer.index(index, value)
+        self._informer.index(index, value)
 
     @classmethod
     def by_pool(cls, cache: Cache) -> "ClaimIndex":

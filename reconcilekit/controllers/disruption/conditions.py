@@ -15,8 +15,6 @@ from reconcilekit import (
     set_condition,
 )
 
-__all__ = ["ConditionSet"]
-
 _READY = "Ready"
 _AWAITING_REASON = "AwaitingReconciliation"
 _AWAITING_MESSAGE = "object is awaiting reconciliation"

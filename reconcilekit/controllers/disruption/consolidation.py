@@ -7,8 +7,6 @@ from reconcilekit.controllers.disruption.api import CONSOLIDATABLE, INITIALIZED,
 from reconcilekit.controllers.disruption.conditions import ConditionSet
 from reconcilekit.model import parse_duration
 
-__all__ = ["Consolidation"]
-
 
 def _time_left(pool: NodePool, claim: NodeClaim, now: datetime) -> timedelta | None:
     """How much of the quiet period is left, or None if none is running."""

@@ -5,15 +5,16 @@ from datetime import timedelta
 from reconcilekit import (
     Client,
     Clock,
+    EventRecorder,
     ExponentialBackoff,
     Manager,
     ObjectReconciler,
-    Reader,
     Resource,
     Result,
     Unstructured,
     is_condition_true,
 )
+from reconcilekit import Controller as RuntimeController
 from reconcilekit.controllers.disruption.api import DRIFTED, NodeClaim, NodePool
 from reconcilekit.controllers.disruption.claim_index import ClaimIndex
 from reconcilekit.controllers.disruption.consolidation import Consolidation
@@ -21,8 +22,7 @@ from reconcilekit.controllers.disruption.drift import CHECK_DELAY, CHECK_INTERVA
 from reconcilekit.controllers.disruption.labels import NODE_POOL
 from reconcilekit.controllers.disruption.outcome import Outcome
 from reconcilekit.controllers.disruption.provider import CloudProvider, is_managed
-
-__all__ = ["Controller"]
+from reconcilekit.controllers.wiring import PackagedController
 
 
 def _is_drifted(claim: NodeClaim) -> bool:
@@ -33,7 +33,7 @@ def _same_version(cached: Resource, live: Resource | None) -> bool:
     return live is not None and live.metadata.resource_version == cached.metadata.resource_version
 
 
-class Controller(ObjectReconciler[NodeClaim]):
+class Controller(PackagedController, ObjectReconciler[NodeClaim]):
     """Keeps `Drifted` and `Consolidatable` current on the claims whose node class `cloud_provider` serves.
 
     The timers are `Drift`'s, and `clock` is the Manager's by default. A subclass may replace the attributes
@@ -41,45 +41,42 @@ class Controller(ObjectReconciler[NodeClaim]):
     """
 
     name = "nodeclaim.disruption"
+    _events_api = None
 
     def __init__(
         self,
         client: Client,
         cloud_provider: CloudProvider,
         *,
+        recorder: EventRecorder | None = None,
         clock: Clock | None = None,
         drift_interval: timedelta = DRIFT_INTERVAL,
         instance_type_check_delay: timedelta = CHECK_DELAY,
         instance_type_check_interval: timedelta = CHECK_INTERVAL,
         workers: int = 10,
     ) -> None:
-        super().__init__(client)
+        super().__init__(client, workers=workers, recorder=recorder, clock=clock)
         self.cloud_provider = cloud_provider
         self.drift = Drift(
             cloud_provider,
-            clock=clock,
+            clock=self.clock,
             drift_interval=drift_interval,
             instance_type_check_delay=instance_type_check_delay,
             instance_type_check_interval=instance_type_check_interval,
         )
-        self.consolidation = Consolidation(clock=clock)
-        self._clock, self._drift_interval, self._workers = clock, drift_interval, workers
-        self._live_reader: Reader | None = None
+        self.consolidation = Consolidation(clock=self.clock)
+        self._drift_interval = drift_interval
 
-    def setup_with_manager(self, manager: Manager, /) -> None:
-        """Watch claims, pools and node classes. Without a clock of its own, it takes the Manager's."""
-        if self._clock is None:
-            self.drift.clock = self.consolidation.clock = manager.clock
-        self._live_reader = manager.api_reader
+    def _register(self, manager: Manager) -> RuntimeController:
         node_classes = self.cloud_provider.node_classes
         by_pool, by_class = ClaimIndex.by_pool(manager.cache), ClaimIndex.by_node_class(manager.cache)
         builder = manager.controller(NodeClaim, name=self.name, predicates=[self._manages])
         builder.watches(NodePool, lambda pool: by_pool.keys(node_classes, pool.metadata.name))
         for gvk in node_classes:
             builder.watches(gvk, lambda node_class: by_class.keys([node_class.gvk], node_class.metadata.name))
-        # An error discards the consolidation timer, so the back-off must not grow past the next regular pass.
+        # An error discards the consolidation timer, so the back-off must not grow past the next regular reconcile.
         backoff = ExponentialBackoff(base=timedelta(milliseconds=5), cap=self._drift_interval)
-        builder.complete(self, workers=self._workers, rate_limiter=backoff, sharded=True)
+        return builder.complete(self, workers=self.workers, rate_limiter=backoff, sharded=True)
 
     async def reconcile(self, node_claim: NodeClaim, /) -> Result:
         """Judge one claim, and patch its status if a condition changed."""
@@ -100,19 +97,19 @@ class Controller(ObjectReconciler[NodeClaim]):
 
     async def _cached_class_of(self, pool: NodePool) -> Unstructured | None:
         reference = pool.spec.template.spec.node_class_ref
-        for gvk in self.cloud_provider.node_classes if self._live_reader else ():
+        for gvk in self.cloud_provider.node_classes if self._controller else ():
             if (gvk.group, gvk.kind) == (reference.group, reference.kind):
                 return await self.client.find(gvk, reference.name)
         return None
 
     async def _cache_lags(self, pool: NodePool, node_class: Unstructured | None) -> bool:
         """To a stalled watch every new node looks drifted, and the lock on the write covers only the claim."""
-        if self._live_reader is None:
+        if self._controller is None:
             return False
-        if not _same_version(pool, await self._live_reader.find(NodePool, pool.key)):
+        if not _same_version(pool, await self.api_reader.find(NodePool, pool.key)):
             return True
         return node_class is not None and not _same_version(
-            node_class, await self._live_reader.find(node_class.gvk, node_class.key)
+            node_class, await self.api_reader.find(node_class.gvk, node_class.key)
         )
 
     def _manages(self, claim: NodeClaim) -> bool:

@@ -18,8 +18,6 @@ from reconcilekit.controllers.disruption.labels import CAPACITY_TYPE, INSTANCE_T
 from reconcilekit.controllers.disruption.provider import CloudProvider, InstanceType, NodeClaimNotFoundError
 from reconcilekit.controllers.disruption.requirements import Requirement, Requirements
 
-__all__ = ["INSTANCE_TYPE_NOT_FOUND", "NODE_POOL_DRIFTED", "REQUIREMENTS_DRIFTED", "Drift"]
-
 NODE_POOL_DRIFTED = "NodePoolDrifted"
 """The pool's template has changed since the claim was made."""
 REQUIREMENTS_DRIFTED = "RequirementsDrifted"

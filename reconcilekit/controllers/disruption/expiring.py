@@ -8,8 +8,6 @@ from typing import Any
 
 from cachetools import TTLCache
 
-__all__ = ["expiring"]
-
 
 def expiring(lifetime: timedelta) -> MutableMapping[Any, Any]:
     """It has no size limit: each write drops whatever has expired."""

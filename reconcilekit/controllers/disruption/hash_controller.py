@@ -4,10 +4,12 @@ from contextlib import suppress
 
 from reconcilekit import (
     Client,
+    Clock,
+    Controller,
+    EventRecorder,
     Manager,
     NotFoundError,
     ObjectReconciler,
-    Reader,
     Resource,
     Result,
     find_condition,
@@ -22,31 +24,35 @@ from reconcilekit.controllers.disruption.api import (
 from reconcilekit.controllers.disruption.hashing import HASH_VERSION, node_pool_hash
 from reconcilekit.controllers.disruption.labels import NODE_POOL
 from reconcilekit.controllers.disruption.provider import CloudProvider, is_managed
-
-__all__ = ["HashController"]
+from reconcilekit.controllers.wiring import PackagedController
 
 
 def _has_current_version(obj: Resource) -> bool:
     return obj.metadata.annotations.get(HASH_VERSION_ANNOTATION) == HASH_VERSION
 
 
-class HashController(ObjectReconciler[NodePool]):
+class HashController(PackagedController, ObjectReconciler[NodePool]):
     """Annotates each pool with `node_pool_hash`. Whatever creates a claim must copy both annotations to it."""
 
     name = "nodepool.hash"
+    _events_api = None
 
-    def __init__(self, client: Client, cloud_provider: CloudProvider, *, workers: int = 10) -> None:
-        super().__init__(client)
+    def __init__(
+        self,
+        client: Client,
+        cloud_provider: CloudProvider,
+        *,
+        workers: int = 10,
+        recorder: EventRecorder | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        super().__init__(client, workers=workers, recorder=recorder, clock=clock)
         self.cloud_provider = cloud_provider
-        self._workers = workers
-        self._live_reader: Reader = client
 
-    def setup_with_manager(self, manager: Manager, /) -> None:
-        """Watch pools."""
-        self._live_reader = manager.api_reader
-        manager.controller(NodePool, name=self.name).complete(self, workers=self._workers)
+    def _register(self, manager: Manager) -> Controller:
         manager.permit(NodePool, "patch")
         manager.permit(NodeClaim, "list", "patch")
+        return manager.controller(NodePool, name=self.name).complete(self, workers=self.workers)
 
     async def reconcile(self, node_pool: NodePool, /) -> Result:
         """Annotate one pool. If its hash is of another version, its claims get the new one first."""
@@ -59,7 +65,7 @@ class HashController(ObjectReconciler[NodePool]):
 
     async def _migrate_claims(self, pool: NodePool, pool_hash: str) -> None:
         # This happens once, so a claim that the cache had not heard of would keep its old version for good.
-        for claim in await self._live_reader.list(NodeClaim, labels={NODE_POOL: pool.metadata.name}):
+        for claim in await self.api_reader.list(NodeClaim, labels={NODE_POOL: pool.metadata.name}):
             if is_managed(self.cloud_provider, claim.spec.node_class_ref) and not _has_current_version(claim):
                 # A drifted claim keeps its old hash, so that it stays drifted.
                 drifted = find_condition(claim.status.conditions, DRIFTED) is not None

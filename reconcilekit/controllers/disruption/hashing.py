@@ -12,8 +12,6 @@ from typing import TypeAlias
 from reconcilekit.controllers.disruption.api import NEVER, NodePool, Taint
 from reconcilekit.model import parse_duration
 
-__all__ = ["HASH_VERSION", "Record", "node_pool_hash", "structure_hash"]
-
 HASH_VERSION = "v3"
 
 _Value: TypeAlias = "str | bytes | int | list[_Value] | dict[str, str] | Record"

@@ -5,8 +5,6 @@ from types import MappingProxyType
 
 import attrs
 
-__all__ = ["LabelScheme"]
-
 NODE_POOL = "karpenter.sh/nodepool"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 ZONE = "topology.kubernetes.io/zone"

@@ -1,10 +1,8 @@
-"""A pass of several steps, of which one that fails must neither stop the others nor cost them their write."""
+"""A reconcile of several steps, of which one that fails must neither stop the others nor cost them their write."""
 
 from collections.abc import Awaitable
 
 from reconcilekit import Client, ConflictError, NotFoundError, Resource, Result
-
-__all__ = ["Outcome", "raise_all"]
 
 
 def raise_all(errors: list[Exception]) -> None:

@@ -10,8 +10,6 @@ from reconcilekit.controllers.disruption.api import NodeClaim, NodeClassReferenc
 from reconcilekit.controllers.disruption.labels import LabelScheme
 from reconcilekit.controllers.disruption.requirements import Requirements
 
-__all__ = ["CloudProvider", "InstanceType", "NodeClaimNotFoundError", "Offering"]
-
 
 class NodeClaimNotFoundError(Error):
     """The machine behind a claim is gone."""

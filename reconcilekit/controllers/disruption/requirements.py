@@ -12,8 +12,6 @@ import attrs
 
 from reconcilekit.controllers.disruption.labels import ALIASES
 
-__all__ = ["Requirement", "Requirements"]
-
 _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,19})")
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Gte", "Lt", "Lte")
 

@@ -15,8 +15,6 @@ from reconcilekit.controllers.disruption.labels import CAPACITY_TYPE, ZONE, Labe
 from reconcilekit.controllers.disruption.provider import InstanceType, Offering
 from reconcilekit.controllers.disruption.requirements import Requirement, Requirements
 
-__all__ = ["StaticCloudProvider"]
-
 _NOT_EMPTY = msgspec.Meta(min_length=1)
 # A name with a stray space would match no label, and so drift every node that it was meant for.
 _Name = Annotated[str, msgspec.Meta(pattern=r"\A\S+\Z")]

@@ -1,25 +1,24 @@
 """Cluster API's core controllers: they create, replace and retire nodes, and providers do the cloud's work.
 
 Every reconciler, those of `remote` and `topology` too, takes the keywords of `Settings` and runs without the others.
-`setup_with_manager(manager, **options)` adds it to a Manager, with the options of the builder's `complete`, and
-returns the Controller. `reconcile(request)` makes one pass; a subclass may override it.
+`setup_with_manager(manager)` adds it to a Manager, and returns the Controller.
 """
 
-from reconcilekit.controllers.machine.cluster.kubeconfig import KubeconfigIssuer
-from reconcilekit.controllers.machine.cluster.reconciler import ClusterReconciler
-from reconcilekit.controllers.machine.deployments.reconciler import MachineDeploymentReconciler
-from reconcilekit.controllers.machine.health.reconciler import (
+from reconcilekit.controllers.machine.base.reconciler import Settings
+from reconcilekit.controllers.machine.base.timers import Timers
+from reconcilekit.controllers.machine.reconcilers.cluster import ClusterReconciler
+from reconcilekit.controllers.machine.reconcilers.health_check import (
     EVENT_DETECTED_UNHEALTHY,
     EVENT_MACHINE_MARKED_UNHEALTHY,
     EVENT_REMEDIATION_RESTRICTED,
     MachineHealthCheckReconciler,
 )
-from reconcilekit.controllers.machine.machines.lookup import NodeNotFoundError
-from reconcilekit.controllers.machine.machines.reconciler import MACHINE_CONTROLLER_NAME, MachineReconciler
+from reconcilekit.controllers.machine.reconcilers.kubeconfig import KubeconfigIssuer
+from reconcilekit.controllers.machine.reconcilers.machine import MACHINE_CONTROLLER_NAME, MachineReconciler
+from reconcilekit.controllers.machine.reconcilers.machine_deployment import MachineDeploymentReconciler
+from reconcilekit.controllers.machine.reconcilers.machine_set import MachineSetReconciler
+from reconcilekit.controllers.machine.reconcilers.node_lookup import NodeNotFoundError
 from reconcilekit.controllers.machine.remote import ClusterClientGetter, WorkloadClusters
-from reconcilekit.controllers.machine.sets.reconciler import MachineSetReconciler
-from reconcilekit.controllers.machine.settings import Settings
-from reconcilekit.controllers.machine.timers import Timers
 
 __all__ = [
     "EVENT_DETECTED_UNHEALTHY",

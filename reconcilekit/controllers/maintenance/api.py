@@ -2,8 +2,6 @@
 
 from reconcilekit import Condition, Model, Resource, field, model, resource
 
-__all__ = ["Hypervisor", "HypervisorSpec", "HypervisorStatus"]
-
 
 @model
 class HypervisorSpec(Model):

@@ -1,4 +1,4 @@
-"""Questions about all Nodes. Every Node's pass asks them, so they are answered from indexes, without decoding."""
+"""Questions about all Nodes. Every Node's reconcile asks them, so they are answered from indexes, without decoding."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -115,7 +115,7 @@ class Fleet:
     def _indexed(
         self, kind: type[Resource], name: str, values: Callable[[Any], Iterable[str] | str | None]
     ) -> str:
-        if self._cache and not self._cache.informer(kind).has_index(name):
+        if self._cache:
             self._cache.index(kind, name, values)
         return name
 

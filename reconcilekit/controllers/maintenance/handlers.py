@@ -1,4 +1,4 @@
-"""The stages of a pass over one Node. They edit the Node and its data in memory; the reconciler writes."""
+"""The stages of a reconcile of one Node. They edit the Node and its data in memory; the reconciler writes."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC
@@ -37,7 +37,7 @@ class ReconcileParameters(Surroundings):
 
 
 NodeHandler: TypeAlias = Callable[[ReconcileParameters, Data], Awaitable[None]]
-"""A stage of the pass. If it raises, the later ones do not run and the Node is not written."""
+"""A stage of the reconcile. If it raises, the later ones do not run and the Node is not written."""
 
 
 async def ensure_label_map(params: ReconcileParameters, data: Data, /) -> None:
@@ -121,7 +121,7 @@ DEFAULT_HANDLERS: Sequence[NodeHandler] = (
     apply_profiles,
     update_maintenance_state_label,
 )
-"""The stages of a pass, in their order."""
+"""The stages of a reconcile, in their order."""
 
 
 async def handle_node(

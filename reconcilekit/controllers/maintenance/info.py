@@ -1,4 +1,4 @@
-"""Why each Node is where it is: the result of its last pass, as SAP's dashboard reads it."""
+"""Why each Node is where it is: the result of its last reconcile, as SAP's dashboard reads it."""
 
 from datetime import datetime
 from typing import Any

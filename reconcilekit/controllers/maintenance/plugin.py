@@ -11,26 +11,18 @@ from reconcilekit import Client, Clock, Error, EventRecorder, Reader, SystemCloc
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.maintenance.fleet import Fleet
 from reconcilekit.controllers.maintenance.state import NEVER, ProfileData, State
-
-
-class NoEvents:
-    """The recorder where there is no Manager to take one from."""
-
-    def normal(self, *args: object, **options: object) -> None:
-        pass
-
-    warning = normal
+from reconcilekit.controllers.wiring import LoggedEvents
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class Surroundings:
     node: Node = attrs.field(repr=False)
-    """The pass's private copy. Edits to it are written at the end of the pass."""
+    """The reconcile's private copy. Edits to it are written at the end of the reconcile."""
     client: Client
     api_reader: Reader = attrs.Factory(lambda self: self.client, takes_self=True)
     """Reads past the cache."""
     fleet: Fleet = attrs.Factory(lambda self: Fleet(self.client), takes_self=True)
-    recorder: EventRecorder = attrs.field(factory=NoEvents)
+    recorder: EventRecorder = attrs.field(factory=LoggedEvents)
     log: BoundLogger = attrs.Factory(lambda: get_logger(__package__))
     clock: Clock = attrs.field(factory=SystemClock)
 
@@ -60,7 +52,7 @@ class PluginError(Error):
 
 
 class RetryError(Error):
-    """A trigger has not finished yet. The Node is written as it stands, and the chain runs again next pass."""
+    """A trigger has not finished yet. The Node is written as it stands, and the chain runs again next reconcile."""
 
 
 class Checker(Protocol):

@@ -1,4 +1,4 @@
-"""A profile with its names resolved to plugins: what a pass runs."""
+"""A profile with its names resolved to plugins: what a reconcile runs."""
 
 from collections.abc import Mapping
 from typing import Generic, TypeVar

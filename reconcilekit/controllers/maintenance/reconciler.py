@@ -1,4 +1,4 @@
-"""The I/O around a pass: the present configuration, the Node, one write, and the Events that follow it."""
+"""The I/O around a reconcile: the present configuration, the Node, one write, and the Events that follow it."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -9,12 +9,11 @@ from reconcilekit import (
     Client,
     Clock,
     ConflictError,
+    Controller,
     EventRecorder,
     Manager,
-    Reader,
     Request,
     Result,
-    SystemClock,
     get_logger,
 )
 from reconcilekit.api.core.v1 import Node
@@ -33,25 +32,26 @@ from reconcilekit.controllers.maintenance.info import NodeInfoCache
 from reconcilekit.controllers.maintenance.info_route import add_info_route
 from reconcilekit.controllers.maintenance.metrics import Counters
 from reconcilekit.controllers.maintenance.permissions import declare_permissions
-from reconcilekit.controllers.maintenance.plugin import NoEvents, PluginError
+from reconcilekit.controllers.maintenance.plugin import PluginError
 from reconcilekit.controllers.maintenance.problems import ConfigError
 from reconcilekit.controllers.maintenance.state import DATA_ANNOTATION, Data, State, data_of
 from reconcilekit.controllers.maintenance.step import ROUTINE_ERRORS, NodeMemory, describe
 from reconcilekit.controllers.maintenance.writes import NodeWriter
+from reconcilekit.controllers.wiring import PackagedController
 
 _INTERVAL_WITHOUT_A_CONFIG = timedelta(seconds=10)
 
 
-class NodeReconciler:
+class NodeReconciler(PackagedController):
     """Moves Nodes through the states of their profiles. It has one worker, since its limits span all Nodes.
 
-    A `ConfigFile` is read again for each pass. `node_info_cache`, by default a new one, gets each pass's result.
+    A `ConfigFile` is read again for each reconcile. `node_info_cache`, by default a new one, gets each result.
     `recorder` and `clock` are the Manager's by default. Outside a Manager, give it a client without a cache.
     """
 
     name = "maintenance"
     handlers: Sequence[NodeHandler] = DEFAULT_HANDLERS
-    """The stages of a pass, for a subclass to extend."""
+    """The stages of a reconcile, for a subclass to extend."""
 
     def __init__(
         self,
@@ -62,33 +62,32 @@ class NodeReconciler:
         node_info_cache: NodeInfoCache | None = None,
         log: BoundLogger | None = None,
         clock: Clock | None = None,
+        workers: int = 1,
     ) -> None:
-        self.client, self.config, self.recorder, self.clock = client, config, recorder, clock
+        if workers != 1:
+            raise ValueError("workers must be 1, since the limits on maintenance span all Nodes")
+        super().__init__(client, workers=workers, recorder=recorder, clock=clock)
+        self.config = config
         self.node_info_cache = node_info_cache or NodeInfoCache()
         self.log = log or get_logger(__name__)
-        self._api_reader: Reader = client
-        self._fleet = Fleet(client)
-        self._writer = NodeWriter(client, client, self._fleet._in_doubt)
+        self._fleet = Fleet(self.client)
+        self._writer = NodeWriter(self.client, self.client, self._fleet._in_doubt)
         self._counters = Counters()
         self._memories: dict[str, NodeMemory] = {}
         self._last_good: Config | None = None
         self._complaint = ""
 
-    def setup_with_manager(self, manager: Manager, /) -> None:
-        """Register the controller, its counters and `/api/v1/info`."""
-        self.recorder = self.recorder or manager.event_recorder(self.name)
-        self.clock = self.clock or manager.clock
-        manager.controller(Node, name=self.name).complete(self, workers=1)
+    def _register(self, manager: Manager) -> Controller:
         if isinstance(self.client, CachingClient):
-            self._api_reader = manager.api_reader
             self._fleet = Fleet(self.client, cache=manager.cache)
-            self._writer = NodeWriter(self.client, manager.api_reader, self._fleet._in_doubt)
+            self._writer = NodeWriter(self.client, self.api_reader, self._fleet._in_doubt)
         manager.registry.register(self._counters)
         add_info_route(manager, self.node_info_cache)
         declare_permissions(manager)
+        return manager.controller(Node, name=self.name).complete(self, workers=1)
 
     async def reconcile(self, request: Request, /) -> Result:
-        """One pass over one Node. A failure is logged and not raised, so that the next pass comes on time."""
+        """One reconcile of one Node. A failure is logged and not raised, so that the next reconcile comes on time."""
         config, name = self._present_config(), request.key.name
         try:
             if config:
@@ -99,13 +98,13 @@ class NodeReconciler:
                 self._memories.pop(name, None)
                 return Result()
             if config:
-                await self._pass(node, config)
+                await self._reconcile_node(node, config)
         except ConflictError as error:
-            # If it was the Node that changed, that change's event brings the next pass at once.
-            self.log.info("the pass will be redone", reason=describe(error))
+            # If it was the Node that changed, that change's event brings the next reconcile at once.
+            self.log.info("the reconcile will be redone", reason=describe(error))
         except Exception as error:
             traceback = None if isinstance(error, ROUTINE_ERRORS) else error
-            self.log.error("the pass failed", error=describe(error), exc_info=traceback)
+            self.log.error("the reconcile failed", error=describe(error), exc_info=traceback)
         good = self._last_good
         return Result(requeue_after=good.requeue_interval if good else _INTERVAL_WITHOUT_A_CONFIG)
 
@@ -125,7 +124,7 @@ class NodeReconciler:
         self._last_good, self._complaint = config, ""
         return config
 
-    async def _pass(self, node: Node, config: Config) -> None:
+    async def _reconcile_node(self, node: Node, config: Config) -> None:
         meta, data = node.metadata, _readable_data(node)
         memory = self._memories.get(meta.name)
         if memory is None or memory.uid != meta.uid:
@@ -134,11 +133,11 @@ class NodeReconciler:
             node=node,
             config=config,
             client=self.client,
-            api_reader=self._api_reader,
+            api_reader=self.api_reader,
             fleet=self._fleet,
-            recorder=self.recorder or NoEvents(),
+            recorder=self.recorder,
             log=self.log,
-            clock=self.clock or SystemClock(),
+            clock=self.clock,
             node_info_cache=self.node_info_cache,
             _memory=memory,
             _counters=self._counters,

@@ -1,4 +1,4 @@
-"""One profile's step in one pass: enter, notify, check, trigger."""
+"""One profile's step in one reconcile: enter, notify, check, trigger."""
 
 from collections.abc import Sequence
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Writes Nodes so that no later pass decides on a cache that lacks a write, on which `maxMaintenance` rests.
+"""Writes Nodes so that no later reconcile decides on a cache that lacks a write, on which `maxMaintenance` rests.
 
 The client's cache shows each write whose reply arrived. That leaves two gaps: a write whose reply was lost, and
 the last writes of the previous leader.

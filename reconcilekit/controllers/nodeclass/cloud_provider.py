@@ -34,8 +34,6 @@ from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import Record
 from reconcilekit.controllers.nodeclass.providers import Providers
 
-__all__ = ["AWSCloudProvider"]
-
 _PLACEMENT_GROUP = "karpenter.k8s.aws/placement-group-id"
 _PROVIDER_ID = re.compile(r"aws:///[^/]*/([^/]+)")
 

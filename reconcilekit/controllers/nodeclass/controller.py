@@ -15,11 +15,11 @@ from reconcilekit import (
     ObjectKey,
     ObjectReconciler,
     Predicate,
-    Reader,
     Result,
     add_finalizer,
     remove_finalizer,
 )
+from reconcilekit import Controller as RuntimeController
 from reconcilekit.controllers.disruption import ConditionSet, NodeClaim
 from reconcilekit.controllers.disruption.claim_index import ClaimIndex
 from reconcilekit.controllers.disruption.expiring import expiring
@@ -39,9 +39,8 @@ from reconcilekit.controllers.nodeclass.resolution import (
 )
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step
 from reconcilekit.controllers.nodeclass.validation import Validation
+from reconcilekit.controllers.wiring import PackagedController
 from reconcilekit.runtime import MaxOf, TokenBucket
-
-__all__ = ["Controller"]
 
 _FINALIZER = "karpenter.k8s.aws/termination"
 
@@ -51,16 +50,17 @@ def _class_of(claim: NodeClaim) -> ObjectKey | None:
     return ObjectKey(name=name) if name else None
 
 
-class Controller(ObjectReconciler[EC2NodeClass]):
+class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
     """Keeps the status of each EC2NodeClass current, and removes what it owns in AWS when it is deleted.
 
     `isolated_vpc` says that IAM cannot be reached, so deletion leaves instance profiles alone. With
-    `refresh_interval`, no class waits longer than that for its next pass. `validate_permissions` makes the dry
+    `refresh_interval`, no class waits longer than that for its next reconcile. `validate_permissions` makes the dry
     runs, whose verdicts go into `validation_cache` (by default for 30 minutes). `reserved_capacity` resolves
     capacity reservations. `recorder` and `clock` are the Manager's by default.
     """
 
     name = "nodeclass"
+    _events_api = "v1"
 
     def __init__(
         self,
@@ -79,13 +79,11 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         workers: int = 10,
     ) -> None:
         check_refresh_interval(refresh_interval)
-        super().__init__(client)
-        self.providers, self.recorder = providers, recorder
-        self._clock, self._workers = clock, workers
+        super().__init__(client, workers=workers, recorder=recorder, clock=clock)
+        self.providers, clock = providers, self.clock
         self._reserved_capacity, self._isolated_vpc = reserved_capacity, isolated_vpc
         self._refresh_interval = refresh_interval
         self._claims: ClaimIndex | None = None
-        self._live_reader: Reader = client
         self._recently_announced = expiring(2 * MINUTE)
         self._hashes = Hashes()
 
@@ -118,22 +116,16 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         for step in self._steps:
             step._dependents = self._dependents
 
-    def setup_with_manager(self, manager: Manager, /) -> None:
-        """Watch classes and claims. Without a clock or a recorder of its own, it takes the Manager's."""
-        self._clock = self._clock or manager.clock
-        for step in self._steps:
-            step.clock = self._clock
-        if self.recorder is None:
-            self.recorder = manager.event_recorder(api="v1")
-        self._claims, self._live_reader = ClaimIndex.by_node_class(manager.cache), manager.api_reader
+    def _register(self, manager: Manager) -> RuntimeController:
+        self._claims = ClaimIndex.by_node_class(manager.cache)
         deletions = Predicate[NodeClaim](create=lambda event: False, update=lambda event: False)
         backoff = ExponentialBackoff(base=timedelta(milliseconds=100), cap=MINUTE)
         manager.permit(EC2NodeClass, "patch")
         manager.permit(NodeClaim, "patch")
         # Not sharded: a replica that remembers an older image of an alias would put it back, and drift the fleet.
         builder = manager.controller(EC2NodeClass, name=self.name)
-        builder.watches(NodeClaim, _class_of, predicates=[deletions]).complete(
-            self, workers=self._workers, rate_limiter=MaxOf(backoff, TokenBucket(per_second=10, burst=100))
+        return builder.watches(NodeClaim, _class_of, predicates=[deletions]).complete(
+            self, workers=self.workers, rate_limiter=MaxOf(backoff, TokenBucket(per_second=10, burst=100))
         )
 
     async def reconcile(self, node_class: EC2NodeClass, /) -> Result:
@@ -143,7 +135,7 @@ class Controller(ObjectReconciler[EC2NodeClass]):
             if node_class.metadata.deletion_timestamp:
                 return await self._terminate(node_class)
             add_finalizer(node_class, _FINALIZER)
-            await outcome.run(self._hashes.annotate(node_class, self.client, self._live_reader))
+            await outcome.run(self._hashes.annotate(node_class, self.client, self.api_reader))
             await self.client.patch(node_class, optimistic_lock=True)
         except ConflictError:
             return Result(requeue=True)
@@ -155,7 +147,7 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         return result
 
     async def _resolve(self, node_class: EC2NodeClass, outcome: Outcome) -> Result:
-        conditions = ConditionSet(node_class, dependents=self._dependents, clock=self._clock)
+        conditions = ConditionSet(node_class, dependents=self._dependents, clock=self.clock)
         # Left from a run with reserved capacity, it might hold `Ready` down for good.
         if not self._reserved_capacity and conditions.clear(CAPACITY_RESERVATIONS_READY):
             conditions.derive_ready()
@@ -169,7 +161,7 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         if _FINALIZER not in node_class.metadata.finalizers:
             return Result()
         if names := await self._claim_names(node_class.metadata.name):
-            if self.recorder is not None and node_class.metadata.uid not in self._recently_announced:
+            if node_class.metadata.uid not in self._recently_announced:
                 self._recently_announced[node_class.metadata.uid] = True
                 event = waiting_on_node_claim_termination_event(node_class, names)
                 self.recorder.normal(node_class, event.reason, event.message)
@@ -177,7 +169,7 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         if not self._isolated_vpc:
             in_use = {
                 name
-                for other in await self._live_reader.list(EC2NodeClass)
+                for other in await self.api_reader.list(EC2NodeClass)
                 for name in (other.spec.instance_profile, other.status.instance_profile)
                 if name and other.key != node_class.key
             }
@@ -193,5 +185,5 @@ class Controller(ObjectReconciler[EC2NodeClass]):
         if self._claims and (keys := await self._claims.keys([KIND], name)):
             return [key.name for key in keys]
         # The cache may not have heard of a new claim yet, whose node would lose its credentials.
-        claims = await self._live_reader.list(NodeClaim)
+        claims = await self.api_reader.list(NodeClaim)
         return [claim.metadata.name for claim in claims if class_name(claim.spec.node_class_ref) == name]

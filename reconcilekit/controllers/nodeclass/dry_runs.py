@@ -7,8 +7,6 @@ from reconcilekit.controllers.disruption.labels import ARCH, NODE_POOL
 from reconcilekit.controllers.nodeclass.api import BlockDevice, EC2NodeClass
 from reconcilekit.controllers.nodeclass.tags import as_aws_tags, tags_for
 
-__all__ = ["DryRuns"]
-
 _Request = dict[str, Any]
 _PLACEHOLDER_TEMPLATE = {"LaunchTemplateId": "lt-1234567890abcdef0", "Version": "1"}
 

@@ -6,8 +6,6 @@ from typing import Any
 
 from reconcilekit import Error, public_message
 
-__all__ = ["UnsupportedAliasError"]
-
 _THROTTLED = ("RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException")
 
 

@@ -7,8 +7,6 @@ import attrs
 
 from reconcilekit.controllers.nodeclass.api import EC2NodeClass
 
-__all__ = ["Event", "waiting_on_node_claim_termination_event"]
-
 _NAMES_SHOWN = 5
 
 

@@ -13,8 +13,6 @@ from reconcilekit.controllers.nodeclass.protocols import InstanceProfileProvider
 from reconcilekit.controllers.nodeclass.step import Step
 from reconcilekit.controllers.nodeclass.tags import tags_for
 
-__all__ = ["InstanceProfile", "role_names"]
-
 _VALID_NAME = re.compile(r"[\w+=,.@-]{1,128}", re.ASCII)
 
 

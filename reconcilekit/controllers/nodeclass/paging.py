@@ -5,8 +5,6 @@ from typing import Any
 
 from reconcilekit.controllers.nodeclass.protocols import Record
 
-__all__ = ["all_pages"]
-
 
 async def all_pages(call: Callable[..., Awaitable[Record]], field: str, /, **request: Any) -> list[Record]:
     records: list[Record] = []

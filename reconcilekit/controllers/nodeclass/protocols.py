@@ -8,19 +8,6 @@ from typing import Any, Protocol, TypeAlias
 
 from reconcilekit.controllers.nodeclass.api import EC2NodeClass, ResolvedAMI
 
-__all__ = [
-    "EC2API",
-    "AMIProvider",
-    "CapacityReservationProvider",
-    "InstanceProfileProvider",
-    "InstanceProvider",
-    "LaunchTemplateProvider",
-    "PlacementGroupProvider",
-    "Record",
-    "SecurityGroupProvider",
-    "SubnetProvider",
-]
-
 Record: TypeAlias = Mapping[str, Any]
 
 

@@ -13,8 +13,6 @@ from reconcilekit.controllers.nodeclass.aws import ec2, iam, images
 from reconcilekit.controllers.nodeclass.aws.memo import Memos
 from reconcilekit.extras import needing_extra
 
-__all__ = ["Providers"]
-
 
 def check_refresh_interval(interval: timedelta | None) -> None:
     if interval is not None and interval <= timedelta(0):

@@ -12,8 +12,6 @@ from reconcilekit.controllers.nodeclass.api import (
 from reconcilekit.controllers.nodeclass.protocols import CapacityReservationProvider, Record
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step, set_entries
 
-__all__ = ["CapacityReservation", "capacity_reservation_from_ec2"]
-
 log = get_logger(__name__)
 
 # EC2 starts to terminate a capacity block's instances half an hour before its end; draining gets ten minutes.

@@ -19,8 +19,6 @@ from reconcilekit.controllers.nodeclass.protocols import (
 )
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step, set_entries
 
-__all__ = ["AMI", "PlacementGroup", "Readiness", "SecurityGroup", "Subnet"]
-
 
 class AMI(Step):
     """Keeps `status.amis` and `AMIsReady`."""

@@ -9,8 +9,6 @@ from reconcilekit.controllers.disruption import ConditionSet
 from reconcilekit.controllers.nodeclass.api import EC2NodeClass
 from reconcilekit.controllers.nodeclass.errors import summary
 
-__all__ = ["MINUTE", "Step", "set_entries"]
-
 MINUTE = timedelta(minutes=1)
 
 

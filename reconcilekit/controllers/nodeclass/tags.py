@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from reconcilekit.controllers.disruption.labels import NODE_POOL
 from reconcilekit.controllers.nodeclass.api import EC2NodeClass
 
-__all__ = ["as_aws_tags", "identifying_tags", "restricted_keys", "tags_for"]
-
 _CLUSTER = "eks:eks-cluster-name"
 _NODE_CLASS = "karpenter.k8s.aws/ec2nodeclass"
 _RESTRICTED = (NODE_POOL, "karpenter.sh/nodeclaim", _NODE_CLASS, _CLUSTER)

@@ -18,16 +18,6 @@ from reconcilekit.controllers.nodeclass.protocols import EC2API
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step
 from reconcilekit.controllers.nodeclass.tags import restricted_keys
 
-__all__ = [
-    "CONDITION_REASON_CREATE_FLEET_AUTH_FAILED",
-    "CONDITION_REASON_CREATE_LAUNCH_TEMPLATE_AUTH_FAILED",
-    "CONDITION_REASON_DEPENDENCIES_NOT_READY",
-    "CONDITION_REASON_RUN_INSTANCES_AUTH_FAILED",
-    "CONDITION_REASON_TAG_VALIDATION_FAILED",
-    "VALIDATION_CONDITION_MESSAGES",
-    "Validation",
-]
-
 CONDITION_REASON_CREATE_FLEET_AUTH_FAILED = "CreateFleetAuthCheckFailed"
 """AWS refused the dry run of `CreateFleet`."""
 CONDITION_REASON_CREATE_LAUNCH_TEMPLATE_AUTH_FAILED = "CreateLaunchTemplateAuthCheckFailed"

@@ -226,7 +226,7 @@ async def test_a_reconciler_runs_alone_without_a_manager_and_can_be_subclassed(w
 async def test_the_fake_tracker_makes_one_client_the_workload_cluster(world):
     def setup(manager):
         tracker = FakeClusterCacheTracker(manager.client)
-        machine.MachineReconciler(manager.client, tracker).setup_with_manager(manager, workers=1)
+        machine.MachineReconciler(manager.client, tracker, workers=1).setup_with_manager(manager)
 
     await world.cluster.start(setup)
     await world.create(*cluster_objects(), *machine_objects(spec={"providerID": "toy://m"}))

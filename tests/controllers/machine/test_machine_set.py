@@ -348,3 +348,33 @@ async def test_a_set_that_is_told_to_create_nothing_says_so(world):
         0,
         "True/NoReplicas",
     )
+
+
+@pytest.mark.parametrize(("late", "replicas"), [("machines", 3), ("machines", 1), ("machinesets", 2)])
+async def test_a_set_creates_and_deletes_by_the_server_and_not_by_its_cache(
+    world, monkeypatch, late, replicas
+):
+    """In each case, the server has the wanted count already, and only the cache says otherwise."""
+    created = await world.create(machine_set(2))
+    flowing = await world.restart_with_late_cache(monkeypatch, late)
+    if replicas == 3:
+        await world.create(
+            *machine_objects(
+                labels={"app": "s", PREFIX + "cluster-name": "c"}, ownerReferences=[owner(created)]
+            )
+        )
+        await world.edit(MachineSet, "s", {"replicas": 3})
+    elif replicas == 1:
+        last = names(await world.all(Machine))[-1]
+        await world.edit(Machine, last, finalizers=None)
+        await world.delete(Machine, last)
+        await world.edit(MachineSet, "s", {"replicas": 1})
+    else:
+        await world.edit(MachineSet, "s", {"replicas": 1})
+        await world.delete(Machine, names(await world.all(Machine))[-1])
+    wanted = replicas if late == "machines" else 1
+    before = names(await world.all(Machine))
+    assert (len(before), deleting(await world.all(Machine))) == (wanted, [])
+    flowing.set()
+    await world.wait(60)
+    assert names(await world.all(Machine)) == before

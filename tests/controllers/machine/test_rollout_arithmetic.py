@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconcilekit.controllers.machine import mdutil
-from reconcilekit.controllers.machine.deployments.arithmetic import (
+from reconcilekit.controllers.machine.rules.rollout_arithmetic import (
     Limits,
     Size,
     on_delete,

@@ -2,12 +2,13 @@
 
 import base64
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Protocol, runtime_checkable
 
 import attrs
 
 from reconcilekit import Client, Config, ConfigError, Controller, Error, GroupVersionKind, ObjectKey, Reader
+from reconcilekit.controllers.machine.rules.conditions import Verdict
 from reconcilekit.model import Kind
 
 PROVIDER_ID_INDEX = "spec.providerID"
@@ -107,3 +108,14 @@ async def new_cluster_client(source_name: str, client: Reader, key: ObjectKey) -
     Raises as `rest_config` does.
     """
     return Client(await rest_config(source_name, client, key)).with_options(field_manager=source_name)
+
+
+def probe_verdict(health: Health, grace: timedelta, now: datetime) -> tuple[Verdict, datetime | None]:
+    """The verdict, and when it will turn unless a probe passes."""
+    if health.failing_since is None:
+        return Verdict(True, "ProbeSucceeded"), None
+    if health.last_success and now < health.last_success + grace:
+        return Verdict(True, "ProbeSucceeded"), health.last_success + grace
+    return Verdict(
+        False, "ProbeFailed", "The workload cluster cannot be reached; see the operator's log"
+    ), None

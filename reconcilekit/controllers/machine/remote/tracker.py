@@ -24,6 +24,8 @@ from reconcilekit import (
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.client import HttpTransport, Transport, UnauthorizedError
 from reconcilekit.controllers.machine.api import Cluster
+from reconcilekit.controllers.machine.base.reconciler import BaseReconciler, Settings
+from reconcilekit.controllers.machine.base.timers import Timers
 from reconcilekit.controllers.machine.remote.access import (
     PROVIDER_ID_INDEX,
     SECRET,
@@ -32,8 +34,6 @@ from reconcilekit.controllers.machine.remote.access import (
     read_config,
 )
 from reconcilekit.controllers.machine.remote.guard import GuardedTransport
-from reconcilekit.controllers.machine.settings import Configured, Settings
-from reconcilekit.controllers.machine.timers import Timers
 from reconcilekit.model import Kind
 
 log = get_logger(__name__)
@@ -75,11 +75,12 @@ class ClusterCacheTracker:
         self._links: dict[ObjectKey, _Link] = {}
         self._listeners: list[asyncio.Queue[ObjectKey]] = []
         self._changed: asyncio.Queue[ObjectKey] = asyncio.Queue()
+        self._is_fed = False
         manager.add(self._run)
 
     async def get_client(self, key: ObjectKey) -> Client:
         """The cluster's client. Raises `ClusterNotConnectedError`, without waiting."""
-        return self._connection(key).client
+        return self._connection(key).client.with_options(field_validation="Warn")
 
     async def get_api_reader(self, key: ObjectKey) -> Reader:
         """Reads from the cluster past its cache. Raises as `get_client` does."""
@@ -143,6 +144,10 @@ class ClusterCacheTracker:
             self._changed.put_nowait(key)
 
     async def _run(self) -> None:
+        if not self._is_fed:
+            raise ValueError(
+                "a ClusterCacheTracker connects to nothing without a ClusterCacheReconciler; add one"
+            )
         tasks: dict[ObjectKey, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             while True:
@@ -220,14 +225,14 @@ class ClusterCacheTracker:
                 news.put_nowait(key)
 
 
-class ClusterCacheReconciler(Configured):
+class ClusterCacheReconciler(BaseReconciler):
     """Has the tracker connect to each Cluster whose infrastructure is there, and let go of each that is gone."""
 
     name = "clustercache-controller"
 
     def __init__(self, client: Client, tracker: ClusterCacheTracker, **settings: Unpack[Settings]) -> None:
         super().__init__(client, **settings)
-        self.tracker = tracker
+        self.tracker, tracker._is_fed = tracker, True
 
     async def reconcile(self, request: Request, /) -> Result:
         """Start or end the connection to one cluster. It never waits for the cluster."""
@@ -238,7 +243,7 @@ class ClusterCacheReconciler(Configured):
             self.tracker._follow(cluster, self.timers)
         return Result()
 
-    def _wire(self, manager: Manager) -> runtime.Builder[Any]:
+    def _builder(self, manager: Manager) -> runtime.Builder[Any]:
         return manager.controller(Cluster, name=self.name)
 
     def _permit(self, manager: Manager) -> None:

@@ -11,20 +11,19 @@ from reconcilekit import (
     add_finalizer,
     remove_finalizer,
 )
-from reconcilekit.controllers.machine import keys
-from reconcilekit.controllers.machine.api import Cluster, ClusterClass, TemplateReference
-from reconcilekit.controllers.machine.conditions import Verdict, listing, named, report
-from reconcilekit.controllers.machine.lifecycle import is_paused
-from reconcilekit.controllers.machine.relations import class_key
-from reconcilekit.controllers.machine.settings import Configured
+from reconcilekit.controllers.machine.api import Cluster, ClusterClass, TemplateReference, keys
+from reconcilekit.controllers.machine.base.lifecycle import is_paused
+from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
+from reconcilekit.controllers.machine.base.watching import changes_in
+from reconcilekit.controllers.machine.rules.conditions import Verdict, listing, named, report
+from reconcilekit.controllers.machine.rules.relations import class_key
 from reconcilekit.controllers.machine.topology.reading import find_template
 from reconcilekit.controllers.machine.topology.state import TopologyError, template_references
 from reconcilekit.controllers.machine.topology.variables import schemas_of
-from reconcilekit.controllers.machine.watching import changes_in
 from reconcilekit.runtime import Builder
 
 
-class ClusterClassReconciler(Configured):
+class ClusterClassReconciler(BaseReconciler):
     """Makes a ClusterClass an owner of its templates, and checks and publishes its variables.
 
     Clusters wait until it has seen their class's latest change. A deleted class stays while a Cluster uses it.
@@ -32,13 +31,13 @@ class ClusterClassReconciler(Configured):
 
     name = "clusterclass-controller"
 
-    def _wire(self, manager: Manager) -> Builder[Any]:
+    def _builder(self, manager: Manager) -> Builder[Any]:
         return manager.controller(ClusterClass, name=self.name).watches(
             Cluster, class_key, predicates=[changes_in(class_key)]
         )
 
     async def reconcile(self, request: Request, /) -> Result:
-        """Make one pass over the ClusterClass of `request.key`."""
+        """Reconcile the ClusterClass of `request.key`."""
         cluster_class = await self.client.find(ClusterClass, request.key)
         if cluster_class is None or not self._is_mine(cluster_class):
             return Result()
@@ -81,7 +80,7 @@ class ClusterClassReconciler(Configured):
 
         # The cache may lack a Cluster that was just created.
         return among(await self.client.list(Cluster)) or among(
-            await self._live.list(Cluster, namespace=key.namespace)
+            await self.api_reader.list(Cluster, namespace=key.namespace)
         )
 
     async def _is_up_to_date(self, reference: TemplateReference) -> bool:

@@ -13,15 +13,20 @@ from reconcilekit import (
     add_finalizer,
     remove_finalizer,
 )
-from reconcilekit.controllers.machine import keys
-from reconcilekit.controllers.machine.api import Cluster, MachineDeployment, MachineHealthCheck, MachineSet
-from reconcilekit.controllers.machine.groups import G, references_of
-from reconcilekit.controllers.machine.lifecycle import is_paused
-from reconcilekit.controllers.machine.relations import cluster_key
-from reconcilekit.controllers.machine.settings import Configured
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    MachineDeployment,
+    MachineHealthCheck,
+    MachineSet,
+    keys,
+)
+from reconcilekit.controllers.machine.base.groups import G, references_of
+from reconcilekit.controllers.machine.base.lifecycle import is_paused
+from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
+from reconcilekit.controllers.machine.base.watching import changes_in, cluster_facts, index_by_cluster
+from reconcilekit.controllers.machine.rules.relations import cluster_key
 from reconcilekit.controllers.machine.topology.reading import kind_for, machine_template_of, owned_labels
 from reconcilekit.controllers.machine.topology.state import CONTROL_PLANE, Blueprint
-from reconcilekit.controllers.machine.watching import changes_in, cluster_facts, index_by_cluster
 from reconcilekit.runtime import Builder
 
 
@@ -62,11 +67,11 @@ async def delete_unused_copies(
     return [copy for copy in unused if await client.delete(copy, missing_ok=True)]
 
 
-class _Cleaner(Configured, Generic[G]):
+class _Cleaner(BaseReconciler, Generic[G]):
     _kind: type[G]
     _finalizer: ClassVar[str]
 
-    def _wire(self, manager: Manager) -> Builder[Any]:
+    def _builder(self, manager: Manager) -> Builder[Any]:
         of_cluster = index_by_cluster(manager, self._kind)
         return manager.controller(self._kind, name=self.name).watches(
             Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)]
@@ -92,7 +97,7 @@ class _Cleaner(Configured, Generic[G]):
     async def _clean_up(self, group: G) -> None:
         namespace = group.metadata.namespace
         used = _used_by(
-            one for one in await _groups_in(self._live, namespace) if not one.metadata.deletion_timestamp
+            one for one in await _groups_in(self.api_reader, namespace) if not one.metadata.deletion_timestamp
         )
         for reference in references_of(group).values():
             if (reference.kind, reference.name) not in used:
@@ -115,6 +120,6 @@ class MachineDeploymentReconciler(_Cleaner[MachineDeployment]):
 
     async def _clean_up(self, group: MachineDeployment) -> None:
         await super()._clean_up(group)
-        check = await self._live.find(MachineHealthCheck, group.key)
+        check = await self.api_reader.find(MachineHealthCheck, group.key)
         if check and keys.OWNED in check.metadata.labels:
             await self.client.delete(check, missing_ok=True)

@@ -8,12 +8,16 @@ import attrs
 
 from reconcilekit import Unstructured
 from reconcilekit.controllers.gotemplate import TemplateError
-from reconcilekit.controllers.machine import keys
-from reconcilekit.controllers.machine.api import Cluster, PartSettings, PartTopology, Topology
+from reconcilekit.controllers.machine.api import Cluster, PartSettings, PartTopology, Topology, keys
 from reconcilekit.controllers.machine.api.parts import API_VERSION
-from reconcilekit.controllers.machine.applying import owner_reference, pruned
-from reconcilekit.controllers.machine.external import generate_template, origin_of
-from reconcilekit.controllers.machine.names import inherited_labels, name_from, random_suffix, with_suffix
+from reconcilekit.controllers.machine.providers.references import generate_template, origin_of
+from reconcilekit.controllers.machine.rules.documents import owner_reference, pruned
+from reconcilekit.controllers.machine.rules.names import (
+    inherited_labels,
+    name_from,
+    random_suffix,
+    with_suffix,
+)
 from reconcilekit.controllers.machine.topology.state import (
     CONTROL_PLANE,
     INFRASTRUCTURE,

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from reconcilekit.controllers.gotemplate import BUILTINS, to_text
-from reconcilekit.controllers.machine.versions import Version, parse_version
+from reconcilekit.controllers.machine.rules.versions import Version, parse_version
 
 _COMPARISON = re.compile(
     r"\s*(>=|<=|!=|[=<>~^]?)\s*v?([\dxX*]+(?:\.[\dxX*]+){0,2})(-[\w.-]+)?(?:\+[\w.-]+)?[\s,]*"

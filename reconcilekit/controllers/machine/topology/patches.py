@@ -27,7 +27,7 @@ class PatchGenerator(Protocol):
         """JSON Patch operations for one use of one template, of whatever kind.
 
         `variables` include `builtin`, and `settings` are the patch's. The same input must give the same result, or
-        Machines are replaced on every pass. An exception fails the pass, which is retried. Only a
+        Machines are replaced on every reconcile. An exception fails the reconcile, which is retried. Only a
         `reconcilekit.Error` has its message shown in the Cluster's condition.
         """
         ...

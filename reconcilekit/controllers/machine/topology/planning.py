@@ -8,11 +8,10 @@ from random import Random
 import attrs
 
 from reconcilekit import NotFoundError, Reader, Resource, Unstructured
-from reconcilekit.controllers.machine import keys
-from reconcilekit.controllers.machine.admission import blocking_errors
-from reconcilekit.controllers.machine.api import Cluster, MachineDeployment, MachineHealthCheck
-from reconcilekit.controllers.machine.applying import Applier
-from reconcilekit.controllers.machine.providers import Providers
+from reconcilekit.controllers.machine.api import Cluster, MachineDeployment, MachineHealthCheck, keys
+from reconcilekit.controllers.machine.base.applying import Applier
+from reconcilekit.controllers.machine.providers.reader import ProviderObjects
+from reconcilekit.controllers.machine.rules.admission import blocking_errors
 from reconcilekit.controllers.machine.topology.desired import Design
 from reconcilekit.controllers.machine.topology.patches import PatchGenerator, patched
 from reconcilekit.controllers.machine.topology.reading import Survey, require_owned
@@ -43,7 +42,7 @@ class Plan:
 
 @attrs.frozen(kw_only=True)
 class Planner:
-    providers: Providers
+    providers: ProviderObjects
     applier: Applier
     generators: Mapping[str, PatchGenerator]
     random: Random

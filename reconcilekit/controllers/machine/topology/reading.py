@@ -12,7 +12,6 @@ from reconcilekit import (
     Unstructured,
     is_controlled_by,
 )
-from reconcilekit.controllers.machine import keys
 from reconcilekit.controllers.machine.api import (
     Cluster,
     ClusterClass,
@@ -21,11 +20,12 @@ from reconcilekit.controllers.machine.api import (
     MachineDeployment,
     MachineHealthCheck,
     TemplateReference,
+    keys,
 )
-from reconcilekit.controllers.machine.contract import Provided
-from reconcilekit.controllers.machine.external import get_object_reference
-from reconcilekit.controllers.machine.providers import Providers
-from reconcilekit.controllers.machine.relations import foreign_claim
+from reconcilekit.controllers.machine.providers.reader import ProviderObjects
+from reconcilekit.controllers.machine.providers.references import get_object_reference
+from reconcilekit.controllers.machine.rules.contract import Provided
+from reconcilekit.controllers.machine.rules.relations import foreign_claim
 from reconcilekit.controllers.machine.topology.state import (
     CONTROL_PLANE,
     INFRASTRUCTURE,
@@ -42,7 +42,7 @@ _TO_CLUSTER = EnqueueOwner(Cluster)
 
 
 async def find_template(
-    providers: Providers, reference: TemplateReference, namespace: str
+    providers: ProviderObjects, reference: TemplateReference, namespace: str
 ) -> Unstructured | None:
     gvk = GroupVersionKind.parse(reference.api_version, reference.kind)
     try:
@@ -51,7 +51,9 @@ async def find_template(
         return None
 
 
-async def read_blueprint(providers: Providers, cluster_class: ClusterClass, cluster: Cluster) -> Blueprint:
+async def read_blueprint(
+    providers: ProviderObjects, cluster_class: ClusterClass, cluster: Cluster
+) -> Blueprint:
     templates = {}
     for slot, reference in template_references(cluster_class, cluster.spec.topology).items():
         template = await find_template(providers, reference, cluster_class.metadata.namespace)
@@ -94,7 +96,7 @@ class Survey:
     cluster: Cluster
     blueprint: Blueprint
     reader: Reader
-    providers: Providers
+    providers: ProviderObjects
     current: Current = attrs.field(factory=Current)
 
     async def read(self) -> Current:

@@ -18,8 +18,6 @@ from reconcilekit import (
     TerminalError,
     public_message,
 )
-from reconcilekit.controllers.machine import keys
-from reconcilekit.controllers.machine.admission import blocking_errors, fill_defaults
 from reconcilekit.controllers.machine.api import (
     Cluster,
     ClusterClass,
@@ -27,11 +25,14 @@ from reconcilekit.controllers.machine.api import (
     Machine,
     MachineDeployment,
     MachineHealthCheck,
+    keys,
 )
-from reconcilekit.controllers.machine.conditions import Verdict
-from reconcilekit.controllers.machine.lifecycle import Visit, is_paused
-from reconcilekit.controllers.machine.relations import class_key
-from reconcilekit.controllers.machine.settings import Configured, Settings
+from reconcilekit.controllers.machine.base.lifecycle import Scope, is_paused
+from reconcilekit.controllers.machine.base.reconciler import BaseReconciler, Settings
+from reconcilekit.controllers.machine.base.watching import changes_in, to_cluster
+from reconcilekit.controllers.machine.rules.admission import blocking_errors, fill_defaults
+from reconcilekit.controllers.machine.rules.conditions import Verdict
+from reconcilekit.controllers.machine.rules.relations import class_key
 from reconcilekit.controllers.machine.topology.cleanup import delete_unused_copies
 from reconcilekit.controllers.machine.topology.desired import Design
 from reconcilekit.controllers.machine.topology.patches import PatchGenerator, refuse_other_extensions
@@ -45,7 +46,6 @@ from reconcilekit.controllers.machine.topology.state import (
     UnwatchedError,
 )
 from reconcilekit.controllers.machine.topology.variables import complete_variables
-from reconcilekit.controllers.machine.watching import changes_in, ensure_index, to_cluster
 from reconcilekit.model import Json
 from reconcilekit.runtime import Builder
 
@@ -53,7 +53,7 @@ _FIELD_MANAGER = "capi-topology"
 _BY_CLASS = "machine/class"
 
 
-class ClusterReconciler(Configured):
+class ClusterReconciler(BaseReconciler):
     """Makes a Cluster's objects match its topology, orders upgrades, and reports in `TopologyReconciled`.
 
     `patch_generators` serve the patches that a class declares as `external`, by their `generatePatchesExtension`.
@@ -73,7 +73,7 @@ class ClusterReconciler(Configured):
         self.patch_generators = dict(patch_generators or {})
         self._untidy: set[ObjectKey] = set()
 
-    def _wire(self, manager: Manager) -> Builder[Any]:
+    def _builder(self, manager: Manager) -> Builder[Any]:
         def is_owned(obj: Resource) -> bool:
             return keys.OWNED in obj.metadata.labels
 
@@ -84,9 +84,8 @@ class ClusterReconciler(Configured):
             await clusters.wait_for_sync()
             return clusters.keys(fields={_BY_CLASS: str(cluster_class.key)})
 
-        clusters = ensure_index(
-            manager, Cluster, _BY_CLASS, lambda one: str(key) if (key := class_key(one)) else None
-        )
+        clusters = manager.cache.informer(Cluster)
+        clusters.index(_BY_CLASS, lambda one: str(key) if (key := class_key(one)) else None)
         return (
             manager.controller(Cluster, name=self.name, predicates=[changes_in(_shape)])
             .watches(ClusterClass, of_class)
@@ -96,35 +95,35 @@ class ClusterReconciler(Configured):
         )
 
     async def reconcile(self, request: Request, /) -> Result:
-        """Make one pass over the topology of the Cluster of `request.key`."""
+        """Reconcile the topology of the Cluster of `request.key`."""
         cluster = await self.client.find(Cluster, request.key)
         if cluster is None or cluster.spec.topology is None or not self._is_mine(cluster):
             self._pacer.note(request.key, 0)
             self._untidy.discard(request.key)
             return Result()
-        visit = Visit(cluster, self.clock.now())
+        scope = Scope(cluster, self.clock.now())
         try:
-            verdict = await self._work(visit)
+            verdict = await self._work(scope)
         except ConflictError:
             raise
         except Exception as error:
             verdict = Verdict(False, "ReconcileFailed", public_message(error))
             if isinstance(error, UnwatchedError):
-                visit.come_back(self.timers.external_retry)
+                scope.requeue(self.timers.external_retry)
             else:
-                visit.errors.append(TerminalError(error) if isinstance(error, TopologyError) else error)
+                scope.errors.append(TerminalError(error) if isinstance(error, TopologyError) else error)
         if verdict:
-            visit.report({"TopologyReconciled": verdict})
-            await self.client.patch_status(visit.obj)
-        return visit.outcome()
+            scope.report({"TopologyReconciled": verdict})
+            await self.client.patch_status(scope.obj)
+        return scope.outcome()
 
-    async def _work(self, visit: Visit[Cluster]) -> Verdict | None:
+    async def _work(self, scope: Scope[Cluster]) -> Verdict | None:
         """None if the Cluster or its class has changed meanwhile, in which case an event is on its way."""
-        if is_paused(visit.obj, visit.obj):
+        if is_paused(scope.obj, scope.obj):
             return Verdict(False, "Paused")
-        if visit.is_deleting:
+        if scope.is_deleting:
             return Verdict(False, "Deleting")
-        cluster = copy.copy(visit.obj)
+        cluster = copy.copy(scope.obj)
         fill_defaults(cluster)
         topology, key = cluster.spec.topology, class_key(cluster)
         if errors := blocking_errors(cluster):
@@ -142,20 +141,20 @@ class ClusterReconciler(Configured):
         complete_variables(topology, cluster_class)
         cluster.metadata.labels.update(owned_labels(cluster))
         blueprint = await read_blueprint(self._providers, cluster_class, cluster)
-        plan = await self._plan(cluster, blueprint, known=(visit.obj, cluster_class))
+        plan = await self._plan(cluster, blueprint, known=(scope.obj, cluster_class))
         if plan is None:
             return None
         self._pacer.note(cluster.key, len(plan.current.machines))
         await self._store_decisions(cluster, plan.design)
-        visit.obj = cluster
+        scope.obj = cluster
         try:
             await self._carry_out(plan)
         except Exception:
             self._untidy.add(cluster.key)
             raise
         finally:
-            reader = self._live if cluster.key in self._untidy else self.client
-            for obj in await delete_unused_copies(self.client, reader, self._live, cluster, blueprint):
+            reader = self.api_reader if cluster.key in self._untidy else self.client
+            for obj in await delete_unused_copies(self.client, reader, self.api_reader, cluster, blueprint):
                 self.recorder.normal(cluster, "TopologyDelete", f"{obj.gvk.kind} {obj.metadata.name}")
         self._untidy.discard(cluster.key)
         return plan.design.versions.verdict
@@ -168,15 +167,15 @@ class ClusterReconciler(Configured):
             providers=self._providers,
             applier=self._applier(_FIELD_MANAGER),
             generators=self.patch_generators,
-            random=self._random,
+            random=self.random,
         )
         with suppress(TopologyError):
             plan = await planner.plan(cluster, blueprint, self.client)
             if await planner.is_carried_out(plan):
                 return plan
-        plan = await planner.plan(cluster, blueprint, self._live)
+        plan = await planner.plan(cluster, blueprint, self.api_reader)
         for obj in known:
-            live = await self._live.find(obj.gvk, obj.key)
+            live = await self.api_reader.find(obj.gvk, obj.key)
             if live is None or _shape(live) != _shape(obj):
                 return None
         return plan
@@ -217,7 +216,7 @@ class ClusterReconciler(Configured):
         """A count that the topology lets go of would fall to the default, unless someone else holds it first."""
         if "replicas" in intent["spec"] or await self._applier(_FIELD_MANAGER).is_settled(deployment, intent):
             return
-        live = await self._live.get(MachineDeployment, deployment.key)
+        live = await self.api_reader.get(MachineDeployment, deployment.key)
         if live.spec.replicas is not None:
             metadata = {key: intent["metadata"][key] for key in ("name", "namespace")}
             held = {

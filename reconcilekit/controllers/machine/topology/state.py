@@ -16,7 +16,7 @@ from reconcilekit.controllers.machine.api import (
     WorkerClass,
     WorkerTopology,
 )
-from reconcilekit.controllers.machine.contract import Provided
+from reconcilekit.controllers.machine.rules.contract import Provided
 
 
 class TopologyError(Error):

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 import attrs
 
-from reconcilekit.controllers.machine import keys
-from reconcilekit.controllers.machine.api import Cluster, MachineDeployment, Topology
-from reconcilekit.controllers.machine.conditions import Verdict, listing
-from reconcilekit.controllers.machine.topology.state import Current, TopologyError
-from reconcilekit.controllers.machine.versions import (
+from reconcilekit.controllers.machine.api import Cluster, MachineDeployment, Topology, keys
+from reconcilekit.controllers.machine.rules.conditions import Verdict, listing
+from reconcilekit.controllers.machine.rules.versions import (
     MOST_MINORS_BEHIND,
     is_version,
     kubelet_differs,
     parse_version,
     with_v,
 )
+from reconcilekit.controllers.machine.topology.state import Current, TopologyError
 
 
 @attrs.define(kw_only=True)

@@ -1,4 +1,4 @@
-"""Cordon, uncordon and drain. A drain never waits: each pass evicts what is still there."""
+"""Cordon, uncordon and drain. A drain never waits: each reconcile evicts what is still there."""
 
 from datetime import timedelta
 from typing import Annotated
@@ -29,13 +29,13 @@ class Eviction:
         if self.action != "uncordon":
             p.node.spec.unschedulable = True
         elif p.node.spec.unschedulable:
-            p.node.spec.unschedulable = False  # Unlike None, it also undoes a drain of this very pass.
+            p.node.spec.unschedulable = False  # Unlike None, it also undoes a drain of this very reconcile.
         if self.action == "drain":
             await self._drain(p)
 
     async def _drain(self, p: Parameters) -> None:
         name = p.node.metadata.name
-        # The scheduler may add Pods until the cordon is stored. A fresh copy keeps the pass's other edits unsent.
+        # The scheduler may add Pods until the cordon is stored. A fresh copy keeps the reconcile's other edits unsent.
         stored = await p.api_reader.get(Node, name)
         stored.spec.unschedulable = True
         if since := p.node.metadata.labels.get(ENTERING_LABEL):

@@ -6,10 +6,8 @@ from typing import NamedTuple
 from reconcilekit.controllers.disruption.labels import OS, WINDOWS_BUILD
 from reconcilekit.controllers.nodeclass.errors import UnsupportedAliasError
 
-__all__ = ["Need", "Variant", "parameters_of"]
 
-
-class Need(NamedTuple):
+class ImageRequirement(NamedTuple):
     """A requirement in a form that can be hashed and sorted."""
 
     key: str
@@ -17,13 +15,13 @@ class Need(NamedTuple):
     values: tuple[str, ...] = ()
 
 
-Variant = tuple[Need, ...]
+Variant = tuple[ImageRequirement, ...]
 
 _GPUS = "karpenter.k8s.aws/instance-gpu-count"
 _ACCELERATORS = "karpenter.k8s.aws/instance-accelerator-count"
-_STANDARD = (Need(_GPUS, "DoesNotExist"), Need(_ACCELERATORS, "DoesNotExist"))
-_NVIDIA = (Need(_GPUS, "Exists"),)
-_NEURON = (Need(_ACCELERATORS, "Exists"),)
+_STANDARD = (ImageRequirement(_GPUS, "DoesNotExist"), ImageRequirement(_ACCELERATORS, "DoesNotExist"))
+_NVIDIA = (ImageRequirement(_GPUS, "Exists"),)
+_NEURON = (ImageRequirement(_ACCELERATORS, "Exists"),)
 _WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
 
 
@@ -82,6 +80,9 @@ def _bottlerocket(k8s: str, version: str) -> dict[str, list[Variant]]:
 
 
 def _windows(k8s: str, family: str) -> dict[str, list[Variant]]:
-    variant = (Need(OS, "In", ("windows",)), Need(WINDOWS_BUILD, "In", (_WINDOWS_BUILDS[family],)))
+    variant = (
+        ImageRequirement(OS, "In", ("windows",)),
+        ImageRequirement(WINDOWS_BUILD, "In", (_WINDOWS_BUILDS[family],)),
+    )
     year = family.removeprefix("windows")
     return {f"ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{k8s}": [variant]}

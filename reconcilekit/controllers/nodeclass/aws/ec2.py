@@ -14,16 +14,6 @@ from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import Record
 from reconcilekit.controllers.nodeclass.tags import as_aws_tags, identifying_tags
 
-__all__ = [
-    "CapacityReservations",
-    "Instances",
-    "LaunchTemplates",
-    "Launches",
-    "PlacementGroups",
-    "SecurityGroups",
-    "Subnets",
-]
-
 _NOT_TERMINATED = ("pending", "running", "shutting-down", "stopping", "stopped")
 
 

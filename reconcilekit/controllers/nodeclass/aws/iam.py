@@ -11,8 +11,6 @@ from reconcilekit.controllers.nodeclass.instance_profile import role_names
 from reconcilekit.controllers.nodeclass.protocols import Record
 from reconcilekit.controllers.nodeclass.tags import as_aws_tags
 
-__all__ = ["InstanceProfiles"]
-
 log = get_logger(__name__)
 
 _NOT_THERE = "NoSuchEntity"

@@ -9,13 +9,11 @@ from reconcilekit import Clock
 from reconcilekit.controllers.disruption.api import NodeSelectorRequirement
 from reconcilekit.controllers.disruption.labels import ARCH
 from reconcilekit.controllers.nodeclass.api import EC2NodeClass, ResolvedAMI
-from reconcilekit.controllers.nodeclass.aws.aliases import Need, Variant, parameters_of
+from reconcilekit.controllers.nodeclass.aws.aliases import ImageRequirement, Variant, parameters_of
 from reconcilekit.controllers.nodeclass.aws.memo import Memo, Memos
 from reconcilekit.controllers.nodeclass.aws.queries import Filter, Request, Search, any_of, tag_filters
 from reconcilekit.controllers.nodeclass.errors import UnresolvableError, ignoring
 from reconcilekit.controllers.nodeclass.protocols import Record
-
-__all__ = ["Images"]
 
 _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 
@@ -41,8 +39,11 @@ def _best(candidates: Iterable[tuple[Record, Variant]], now: datetime) -> list[R
     rivals: dict[Variant, list[Record]] = {}
     for image, variant in sorted(candidates, key=lambda candidate: candidate[0]["ImageId"]):
         if arch := _ARCHITECTURES.get(image.get("Architecture", "")):
-            needs = sorted([*variant, Need(ARCH, "In", (arch,))], key=lambda need: (len(need.key), need.key))
-            rivals.setdefault(tuple(needs), []).append(image)
+            requirements = sorted(
+                [*variant, ImageRequirement(ARCH, "In", (arch,))],
+                key=lambda requirement: (len(requirement.key), requirement.key),
+            )
+            rivals.setdefault(tuple(requirements), []).append(image)
     # Of equals, `max` gives the first, which has the least ID.
     winners = {
         variant: max(
@@ -55,7 +56,7 @@ def _best(candidates: Iterable[tuple[Record, Variant]], now: datetime) -> list[R
             id=image["ImageId"],
             name=image.get("Name"),
             deprecated=_is_deprecated(image, now) or None,
-            requirements=[_selector(need) for need in variant],
+            requirements=[_selector(requirement) for requirement in variant],
         )
         for variant, image in sorted(
             winners.items(), key=lambda won: (-_created(won[1]), won[1]["ImageId"], won[0])
@@ -63,10 +64,10 @@ def _best(candidates: Iterable[tuple[Record, Variant]], now: datetime) -> list[R
     ]
 
 
-def _selector(need: Need) -> NodeSelectorRequirement:
-    selector = NodeSelectorRequirement(key=need.key, operator=need.operator)
-    if need.values:
-        selector.values = list(need.values)
+def _selector(requirement: ImageRequirement) -> NodeSelectorRequirement:
+    selector = NodeSelectorRequirement(key=requirement.key, operator=requirement.operator)
+    if requirement.values:
+        selector.values = list(requirement.values)
     return selector
 
 

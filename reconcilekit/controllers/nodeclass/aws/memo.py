@@ -10,8 +10,6 @@ import attrs
 
 from reconcilekit.controllers.disruption.expiring import expiring
 
-__all__ = ["Memo", "Memos"]
-
 T = TypeVar("T")
 
 

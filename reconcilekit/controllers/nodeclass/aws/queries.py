@@ -12,8 +12,6 @@ from reconcilekit.controllers.nodeclass.errors import ignoring
 from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import Record
 
-__all__ = ["Filter", "Request", "Search", "any_of", "tag_filters"]
-
 Filter: TypeAlias = dict[str, Any]
 Request: TypeAlias = dict[str, Any]
 

@@ -1,0 +1,169 @@
+"""The frame around each reconcile: finalizer, pause, defaults, validation, and storing what has changed."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import ClassVar, Generic, TypeVar
+
+import attrs
+
+from reconcilekit import (
+    Error,
+    NotFoundError,
+    Request,
+    Resource,
+    Result,
+    TerminalError,
+    add_finalizer,
+    get_logger,
+    is_controlled_by,
+    remove_finalizer,
+    set_owner_reference,
+)
+from reconcilekit.controllers.machine.api import Cluster, ContractReference, keys
+from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
+from reconcilekit.controllers.machine.rules.admission import blocking_errors, fill_defaults
+from reconcilekit.controllers.machine.rules.conditions import Verdict, named, report
+from reconcilekit.controllers.machine.rules.relations import Member, cluster_key, is_moved
+
+log = get_logger(__name__)
+
+T = TypeVar("T", bound=Cluster | Member)
+
+
+def is_paused(obj: Resource, cluster: Cluster | None) -> bool:
+    return keys.PAUSED in obj.metadata.annotations or bool(cluster and cluster.spec.paused)
+
+
+@attrs.define
+class Scope(Generic[T]):
+    """One reconcile of one object."""
+
+    obj: T
+    now: datetime
+    wait: timedelta | None = None
+    errors: list[Exception] = attrs.field(factory=list)
+
+    @property
+    def is_deleting(self) -> bool:
+        return self.obj.metadata.deletion_timestamp is not None
+
+    def report(self, verdicts: Mapping[str, Verdict]) -> None:
+        for type_, verdict in verdicts.items():
+            report(self.obj, type_, verdict, self.now)
+
+    def waits(self, reason: str, message: str) -> None:
+        """Say what a deletion is waiting for."""
+        self.report({"Deleting": Verdict(True, reason, message)})
+
+    def requeue(self, when: timedelta | datetime | None) -> None:
+        """Ask for another reconcile. The earliest request wins, and one in the past does not count."""
+        wait = when - self.now if isinstance(when, datetime) else when
+        if wait is not None and wait > timedelta(0):
+            self.wait = min(wait, self.wait or wait)
+
+    def misses(self, reference: ContractReference, *, latched: bool | None, retry: timedelta) -> None:
+        """A provider's object may be yet to come. Once it has been done, its absence is an error."""
+        if latched:
+            self.errors.append(Error(f"{reference.kind} {reference.name} was deleted while in use"))
+        else:
+            self.requeue(retry)
+
+    @contextmanager
+    def deferring_errors(self) -> Iterator[None]:
+        """An error in the block fails the reconcile, but only once the rest has been done and reported."""
+        try:
+            yield
+        except Exception as error:
+            self.errors.append(error)
+
+    def outcome(self) -> Result:
+        for error in self.errors[1:]:
+            log.debug("a further step failed", error=str(error))
+        if self.errors:
+            raise self.errors[0]
+        return Result(requeue_after=self.wait)
+
+
+class Lifecycle(BaseReconciler, Generic[T]):
+    """Finalizer, pause, defaults and validation before the work; the writing of spec and status after it."""
+
+    _kind: type[T]
+    _finalizer: ClassVar[str] = ""
+
+    async def reconcile(self, request: Request, /) -> Result:
+        """Reconcile the object of `request.key`."""
+        obj: T | None = await self.client.find(self._kind, request.key)
+        if obj is None or not self._is_mine(obj):
+            self._pacer.note(request.key, 0)
+            return Result()
+        cluster = obj if isinstance(obj, Cluster) else await self.client.find(Cluster, cluster_key(obj))
+        scope = Scope(obj, self.clock.now())
+        # Only a deletion goes on without its Cluster. One that the cache has yet to show will wake us.
+        if cluster is None and (not scope.is_deleting or await self._has_cluster(obj)):
+            return Result()
+        if self._finalizer and not scope.is_deleting:
+            add_finalizer(obj, self._finalizer)
+        paused = is_paused(obj, cluster)
+        if not paused:
+            fill_defaults(obj, await self._former_replicas(obj))
+        await self.client.patch(obj, optimistic_lock=True)
+        scope.report({"Paused": named("Paused", paused)})
+        is_finished = False
+        if not paused:
+            with scope.deferring_errors():
+                is_finished = await self._work(scope, cluster)
+            if not scope.errors and not is_moved(obj):
+                obj.status.observed_generation = obj.metadata.generation
+        try:
+            await self._store(scope, is_finished=is_finished)
+        except NotFoundError:
+            return Result()
+        return scope.outcome()
+
+    @abstractmethod
+    async def _advance(self, scope: Scope[T], cluster: Cluster) -> None:
+        """Work on an object that is valid and not being deleted."""
+
+    async def _former_replicas(self, obj: T) -> int | None:
+        """If `spec.replicas` has been unset, the count that it held."""
+        return None
+
+    def _belongs_to_cluster(self, obj: T) -> bool:
+        """Whether the Cluster is to own the object, and so to delete it, be it valid or not."""
+        return not isinstance(obj, Cluster)
+
+    async def _describe_invalid(self, scope: Scope[T]) -> None:
+        """Report what can still be said of an object whose spec is invalid."""
+
+    async def _finalize(self, scope: Scope[T], cluster: Cluster | None) -> bool:
+        """Work on an object that is being deleted, and say whether it may go."""
+        return True
+
+    async def _has_cluster(self, obj: Cluster | Member) -> bool:
+        return isinstance(obj, Cluster) or await self.api_reader.find(Cluster, cluster_key(obj)) is not None
+
+    async def _work(self, scope: Scope[T], cluster: Cluster | None) -> bool:
+        if scope.is_deleting or cluster is None:
+            return await self._finalize(scope, cluster)
+        if self._finalizer:
+            scope.report({"Deleting": named("Deleting", False)})
+        if self._belongs_to_cluster(scope.obj) and not is_controlled_by(scope.obj, owner=cluster):
+            set_owner_reference(scope.obj, owner=cluster)
+        if errors := blocking_errors(scope.obj):
+            message = "; ".join(f"{error.path} {error.problem}" for error in errors)
+            self.recorder.warning(scope.obj, "InvalidSpec", message)
+            await self._describe_invalid(scope)
+            raise TerminalError(message)
+        await self._advance(scope, cluster)
+        return False
+
+    async def _store(self, scope: Scope[T], *, is_finished: bool) -> None:
+        obj = scope.obj
+        if is_finished and not scope.errors and self._finalizer:
+            scope.waits("DeletionCompleted", "")
+            remove_finalizer(obj, self._finalizer)
+        await self.client.patch(obj)
+        if not scope.is_deleting or obj.metadata.finalizers:
+            await self.client.patch_status(obj)

@@ -1,0 +1,1 @@
+"""Reading, cloning and watching providers' objects, whose kinds are known only from a reference."""

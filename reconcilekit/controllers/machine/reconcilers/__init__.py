@@ -1,0 +1,1 @@
+"""One reconciler for each kind. They do the I/O around the rules."""
