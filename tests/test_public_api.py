@@ -41,7 +41,12 @@ def test_the_controller_packages_import_only_what_users_may():
         for node in ast.walk(ast.parse(path.read_text())):
             source = node.module if isinstance(node, ast.ImportFrom) else ""
             if source.startswith("reconcilekit") and not source.startswith(
-                ("reconcilekit.controllers", "reconcilekit.extras", "reconcilekit.kube_yaml")
+                (
+                    "reconcilekit.controllers",
+                    "reconcilekit.cel",
+                    "reconcilekit.extras",
+                    "reconcilekit.kube_yaml",
+                )
             ):
                 exported = importlib.import_module(source).__all__ if is_public(source) else ()
                 private += [

@@ -2,6 +2,7 @@
 
 from reconcilekit.client.client import Client
 from reconcilekit.client.connection.config import Config
+from reconcilekit.client.connection.proxy import choose_proxy
 from reconcilekit.client.discovery import ApiResource
 from reconcilekit.client.errors import (
     AlreadyExistsError,
@@ -87,5 +88,6 @@ __all__ = [
     "UnsupportedMediaTypeError",
     "Upsert",
     "WriteOptions",
+    "choose_proxy",
     "retry_on_conflict",
 ]

@@ -62,7 +62,7 @@ class PackagedController(ABC):
         self.client = client.with_options(field_validation="Warn")
         self.api_reader: Reader = api_reader or self.client
         """Reads past the cache."""
-        self.recorder: EventRecorder = recorder or LoggedEvents()
+        self.recorder: EventRecorder = LoggedEvents() if recorder is None else recorder
         self.clock: Clock = clock or _ManagersClock()
         self.workers, self.random = workers, Random()
         self._controller: Controller | None = None

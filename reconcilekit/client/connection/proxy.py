@@ -12,7 +12,8 @@ from yarl import URL
 from reconcilekit.client.connection.endpoint import SOCKS, parse_url
 
 
-def choose_proxy(server: URL, *, origin: str, configured: str | None = None) -> URL | None:
+def choose_proxy(server: URL, *, origin: str = "", configured: str | None = None) -> URL | None:
+    """The proxy for any server, by Go's rules. Raises `ConfigError`, which for a `configured` one names `origin`."""
     if configured:
         return parse_url(configured, what=f"{origin}: the proxy", default_scheme="http", also=SOCKS)
     variable = f"{server.scheme.upper()}_PROXY"

@@ -22,7 +22,7 @@ from reconcilekit.controllers.maintenance.problems import ConfigError, Problem, 
 from reconcilekit.controllers.maintenance.profiles import Chains, Instance, Notification, Profile, Transition
 from reconcilekit.controllers.maintenance.registry import Registry
 from reconcilekit.controllers.maintenance.state import DEFAULT_PROFILE, State
-from reconcilekit.controllers.maintenance.substitution import LARGEST_FILE, Variables
+from reconcilekit.controllers.maintenance.substitution import LARGEST_FILE, Variables, check_expansion
 from reconcilekit.kube_yaml import load
 
 T = TypeVar("T")
@@ -60,6 +60,7 @@ def load_config(
             document = load(source, most_bytes=LARGEST_FILE, most_values=_MOST_VALUES, as_written=True)
         if not isinstance(document, Mapping | None):
             raise ValueError("must be a mapping with the keys intervals, instances and profiles")
+        check_expansion(document or {}, _MOST_VALUES)
     except ValueError as error:
         raise ConfigError([Problem(WHOLE_FILE, str(error))]) from None
     return _Loader(document or {}, registry or Registry.default(), env).load()

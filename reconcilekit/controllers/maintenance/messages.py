@@ -11,15 +11,15 @@ import attrs
 
 from reconcilekit import FieldError, Model, ObjectMeta
 from reconcilekit.api.core.v1 import Node
-from reconcilekit.controllers.gotemplate import BUILTINS, Template, TemplateError, to_text
+from reconcilekit.controllers.gotemplate.budget import TemplateError, constant_time
+from reconcilekit.controllers.gotemplate.functions import BUILTINS, to_text
+from reconcilekit.controllers.gotemplate.template import Template
 from reconcilekit.controllers.maintenance.plugin import Parameters, PluginError
 from reconcilekit.controllers.maintenance.state import NEVER, plain_utc
 
 # Go holds these by pointer, so an unset one is nil and not the zero time.
 _OPTIONAL_TIMES = ("deletion_timestamp", "time_added")
 _ZEROS: dict[Any, Any] = {str: "", int: 0, bool: False, datetime: NEVER}
-_ACTION = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"|`[^`]*+`|/\*.*', re.DOTALL)
 
 
 @attrs.frozen
@@ -34,12 +34,7 @@ class Message:
 
     @_template.default
     def _parse(self) -> Template:
-        template = Template(self.text, functions={**BUILTINS, "index": _index, "printf": _printf})
-        code = " ".join(_QUOTED.sub("", action) for action in _ACTION.findall(self.text))
-        declared = {name for names in re.findall(r"(\$\w+)(?:\s*,\s*(\$\w+))?\s*:=", code) for name in names}
-        if unknown := [name for name in re.findall(r"\$\w+", code) if name not in declared]:
-            raise TemplateError(f"the variable {unknown[0][:40]} is not defined")
-        return template
+        return Template(self.text, functions={**BUILTINS, "index": constant_time(_index), "printf": _printf})
 
     def render(self, p: Parameters, /, *, escape_data: bool = False) -> str:
         """The text. With `escape_data`, `&`, `<` and `>` from the Node become entities; the template's own stay."""

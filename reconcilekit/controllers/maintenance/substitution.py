@@ -57,6 +57,34 @@ def scalar_text(value: str | bool | float) -> str:
     return str(value)
 
 
+def _named_collection(document: Mapping[str, Any], text: str) -> Any:
+    """The list or mapping that a lone reference names, if it is one."""
+    value = document.get(text[2:-1]) if text.startswith("${") and text.endswith("}") else None
+    return value if isinstance(value, list | Mapping) else None
+
+
+def check_expansion(document: Mapping[str, Any], most_values: int) -> None:
+    """A reference to a list is an alias by another name, so it counts against the same limit. Raises `ValueError`."""
+    sizes: dict[int, int] = {}
+
+    def size(value: Any, depth: int) -> int:
+        if isinstance(value, str):
+            value = _named_collection(document, value) or value
+        if not isinstance(value, list | Mapping):
+            return 1 + (len(value) // 64 if isinstance(value, str) else 0)
+        if id(value) not in sizes:
+            # What holds itself is refused by the option that reads it.
+            sizes[id(value)] = 1
+            if depth > 3 * _DEEPEST:
+                raise ValueError(f"with its references, it is nested more than {3 * _DEEPEST} deep")
+            items = [*value, *value.values()] if isinstance(value, Mapping) else value
+            sizes[id(value)] += sum(size(item, depth + 1) for item in items)
+        return sizes[id(value)]
+
+    if size(document, 0) > most_values:
+        raise ValueError(f"with its references, it has over {most_values:,} values")
+
+
 class Variables:
     """The file's top-level keys, and behind them the environment."""
 
@@ -69,10 +97,9 @@ class Variables:
         """An `Expansion`, plain text if there is no reference, or the list that a lone reference names."""
         if "$" not in text:
             return text
+        if (shared := _named_collection(self._document, text)) is not None:
+            return shared
         pieces, _ = _parse(iter(_TOKEN.findall(text)), (), 0)
-        match pieces:
-            case [_Reference([str(name)], "", _)] if isinstance(self._document.get(name), list | Mapping):
-                return self._document[name]
         expanded = self._expand(pieces, 0)
         return expanded if all(isinstance(piece, str) for piece in pieces) else Expansion(expanded.strip())
 

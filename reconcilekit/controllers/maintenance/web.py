@@ -1,7 +1,6 @@
 """One HTTP request to an outside service. A URL can be a secret, so no error shows it."""
 
 import ipaddress
-import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -13,6 +12,7 @@ import msgspec
 from yarl import URL
 
 from reconcilekit import Clock
+from reconcilekit.client import choose_proxy
 from reconcilekit.controllers.maintenance.plugin import PluginError
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ async def call(
         async with (
             # Not `trust_env`, which would also send the passwords of ~/.netrc.
             aiohttp.ClientSession(
-                timeout=aiohttp.ClientTimeout(total=seconds), proxy=_proxy_for(URL(url)) if proxy else None
+                timeout=aiohttp.ClientTimeout(total=seconds), proxy=choose_proxy(URL(url)) if proxy else None
             ) as session,
             # Headers carry tokens, which must not follow a redirect.
             session.request(method, url, allow_redirects="headers" not in content, **content) as response,
@@ -80,13 +80,6 @@ async def call(
         raise PluginError(f"{service} did not answer within {seconds} s") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise PluginError(f"{service} cannot be reached: {type(error).__name__}") from None
-
-
-def _proxy_for(url: URL) -> str | None:
-    """As in Go, the environment's proxy is not for loopback."""
-    if is_loopback(url.host or "") or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    return urllib.request.getproxies().get(url.scheme)
 
 
 class Service:

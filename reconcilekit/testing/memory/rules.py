@@ -1,14 +1,12 @@
 """A CRD's CEL rules (`x-kubernetes-validations`): where they apply, what they see, and which failures are waived."""
 
-import base64
-import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 from reconcilekit.cel import expression as cel
+from reconcilekit.cel.values import typed
 from reconcilekit.client.errors import StatusCause
-from reconcilekit.model import Json, parse_duration
+from reconcilekit.model import Json
 from reconcilekit.testing.memory.kinds import FREE_FORM, Schema
 from reconcilekit.testing.memory.refusals import NotModelledError, bad_value
 from reconcilekit.testing.memory.schema import encode, list_identity
@@ -23,11 +21,6 @@ _LABELS = {
     "FieldValueRequired": "Required value",
     "FieldValueDuplicate": "Duplicate value",
 }
-_ESCAPES = {"__": "__underscores__", ".": "__dot__", "-": "__dash__", "/": "__slash__"}
-_RESERVED = re.compile(
-    "true|false|null|in|as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return"
-    "|var|void|while"
-)
 
 
 def broken_rules(
@@ -49,8 +42,8 @@ def _check(value: Any, old: Any, schema: Schema, path: str, *, is_unchanged: boo
     if rules := schema.get(_RULES):
         try:
             seen = {
-                "self": _typed(value, schema),
-                "oldSelf": _typed(_in_order_of(value, old, schema), schema),
+                "self": typed(value, schema),
+                "oldSelf": typed(_in_order_of(value, old, schema), schema),
             }
         except ValueError as error:
             yield bad_value(path or _ROOT, f"a value does not have its format: {error}")
@@ -117,38 +110,6 @@ def _message(rule: Json, seen: Json) -> str:
     except cel.EvaluationError:
         return fallback
     return message if message and "\n" not in message else fallback
-
-
-def _typed(value: Any, schema: Schema) -> Any:
-    """A value as a rule sees it."""
-    if isinstance(value, list):
-        return [_typed(item, schema.get("items", FREE_FORM)) for item in value]
-    if isinstance(value, dict):
-        if isinstance(additional := schema.get("additionalProperties"), dict):
-            return {key: _typed(child, additional) for key, child in value.items()}
-        properties = schema.get("properties", {})
-        return {
-            spelling: _typed(child, properties.get(name, FREE_FORM))
-            for name, child in value.items()
-            if child is not None
-            for spelling in _spellings(name)
-        }
-    if isinstance(value, str):
-        match schema.get("format"):
-            case "byte":
-                return base64.b64decode(value)
-            case "duration":
-                return parse_duration(value)
-            case "date" | "date-time":
-                moment = datetime.fromisoformat(value.upper())
-                return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return float(value) if schema.get("type") == "number" and value is not None else value
-
-
-def _spellings(name: str) -> tuple[str, ...]:
-    if _RESERVED.fullmatch(name):
-        return name, f"__{name}__"
-    return (name if name.isalnum() else re.sub(r"__|[-./]", lambda found: _ESCAPES[found[0]], name),)
 
 
 def _in_order_of(value: Any, old: Any, schema: Schema) -> Any:

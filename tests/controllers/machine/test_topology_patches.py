@@ -20,6 +20,10 @@ TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 RECORD = {"type": "object", "properties": {"a": TEXT}}
 
 
+def rule(text, **more):
+    return {"x-kubernetes-validations": [{"rule": text, **more}]}
+
+
 async def apply(world, *entries, values=None, generators=None, **class_spec):
     await world.start(provider=False, extra=lambda manager: add_topology(manager, generators))
     more = {"variables": [{"name": name, "value": value} for name, value in values.items()]} if values else {}
@@ -68,6 +72,11 @@ async def apply(world, *entries, values=None, generators=None, **class_spec):
         (NUMBER | {"oneOf": [{"minimum": 1}, {"minimum": 5}]}, 1, 5),
         (NUMBER | {"anyOf": [{"maximum": 1}], "not": {"enum": [0]}}, 1, 0),
         ({"x-kubernetes-int-or-string": True}, "1%", 1.5),
+        (TEXT | {"pattern": "^([a-z0-9]+[-.]?)+$"}, "a.b", "hunter2" * 9 + "_"),
+        ({"type": "array", "uniqueItems": True}, [{"a": 1}, {"a": True}], [{"a": 1}, {"a": 1.0}]),
+        (TEXT | rule("self.size() < 3", messageExpression="self"), "a", "hunter2"),
+        ({"type": "array", "items": RECORD | rule("self.a == 'a'")}, [{"a": "a"}], [{}]),
+        (NUMBER | {"maximum": 1} | rule("self == oldSelf + 1"), 1, 2),
     ],
 )
 async def test_a_value_must_fit_its_schema_and_is_not_shown(world, schema, good, bad):
@@ -373,3 +382,27 @@ async def test_a_generators_exception_is_not_quoted(world):
     said = message(await world.get(Cluster, "c"), "TopologyReconciled")
     assert said.startswith("the patch p fails on the infrastructure cluster: OSError; see the operator's log")
     assert "hunter2" not in said
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "complaint"),
+    [
+        (NUMBER | rule("self <= 5", message="at most five"), 9, "v is invalid: at most five"),
+        (NUMBER | rule("self <"), 9, "cannot be used"),
+        (NUMBER | rule("unheardOf(self)"), 9, "not supported"),
+        ({"type": "array"} | rule("self.all(a, self.all(b, self.all(c, true)))"), [1] * 999, "250,000 steps"),
+        ({"type": "array"}, [1] * 20_000, "20,000 values"),
+    ],
+)
+async def test_a_rule_or_a_limit_says_why_it_refuses_a_value(world, schema, value, complaint):
+    await apply(world, values={"v": value}, variables=[variable("v", schema)])
+    assert complaint in message(await world.get(Cluster, "c"), "TopologyReconciled")
+
+
+async def test_enabled_if_is_rendered_only_where_the_patch_applies(world):
+    newer = "{{ ge (semver .builtin.controlPlane.version).Minor 30 }}"
+    patches = [
+        patch("ToyControlPlaneTemplate", {"controlPlane": True}, adding("x", value=1), enabledIf=newer)
+    ]
+    await apply(world, patches=patches)
+    assert [one.get("spec", "x") for one in await world.all("ToyControlPlane")] == [1]

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -123,3 +124,13 @@ def test_any_shape_loads_or_is_refused(first, second, text):
     loads_or_is_refused(
         document(profile, check=[first], notify=[{"type": "mail", "config": first, "schedule": second}])
     )
+
+
+def test_references_to_a_list_count_against_the_limit_of_the_file():
+    def file(count):
+        profiles = [{"name": f"p{n}", "operational": {"transitions": "${shared}"}} for n in range(count)]
+        return document(*profiles, check=[A], shared=[go("a", REQUIRED)] * count)
+
+    assert "p19" in load_config(file(20)).profiles
+    with pytest.raises(ConfigError, match="with its references, it has over 100,000 values"):
+        load_config(file(400))

@@ -54,7 +54,7 @@ def test_a_template_reaches_only_data(path):
         message.render(P)
 
 
-@pytest.mark.parametrize("text", ['{{ define "x" }}{{ end }}', "{{ call .Node }}", "{{ $undefined }}"])
+@pytest.mark.parametrize("text", ['{{ upper "x" }}', "{{ call .Node }}", "{{ $undefined }}"])
 def test_what_templates_do_not_support_is_refused_at_once(text):
     with pytest.raises(ValueError, match="is not"):
         Message(text)

@@ -201,7 +201,7 @@ async def test_a_mail_goes_to_everyone_and_the_nodes_text_stays_in_the_body():
 
 async def test_starttls_is_used_if_offered_and_must_verify(certificate, monkeypatch, caplog):
     box, login = Mailbox(), {"auth": True, "user": "me", "identity": "me"}
-    monkeypatch.setattr("reconcilekit.controllers.maintenance.web.is_loopback", lambda host: False)
+    monkeypatch.setattr("ipaddress.IPv4Address.is_loopback", False)
     async with box.serving(certificate[1]) as address:
         with pytest.raises(PluginError, match="was not sent"):
             await mail(address, password="right", **login).notify(P)
@@ -219,7 +219,7 @@ async def test_a_password_goes_unencrypted_only_to_loopback(monkeypatch):
     async with box.serving() as address:
         plugin = mail(address, auth=True, user="me", password="right")
         await plugin.notify(P)
-        monkeypatch.setattr("reconcilekit.controllers.maintenance.web.is_loopback", lambda host: False)
+        monkeypatch.setattr("ipaddress.IPv4Address.is_loopback", False)
         with pytest.raises(PluginError, match="no STARTTLS"):
             await plugin.notify(P)
     assert len(box.logins) == len(box.received) == 1
@@ -264,7 +264,7 @@ async def test_slack_is_left_alone_for_as_long_as_it_asks(cluster, type_name, as
 async def test_the_environment_gives_a_proxy_but_no_password(monkeypatch, tmp_path):
     (tmp_path / "netrc").write_text("default login me password hunter2")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    monkeypatch.setattr("reconcilekit.controllers.maintenance.web.is_loopback", lambda host: False)
+    monkeypatch.setattr("ipaddress.IPv4Address.is_loopback", False)
     received = []
 
     def server(name):
@@ -275,11 +275,11 @@ async def test_the_environment_gives_a_proxy_but_no_password(monkeypatch, tmp_pa
         return serving(answer)
 
     async with server("hook") as url, server("proxy") as proxy:
-        monkeypatch.setenv("http_proxy", proxy)
-        for exceptions in ("other.example", "127.0.0.1"):
-            monkeypatch.setenv("no_proxy", exceptions)
+        monkeypatch.setenv("HTTP_PROXY", proxy)
+        for exceptions in ("10.0.0.0/8", "127.0.0.1", "127.0.0.0/8"):
+            monkeypatch.setenv("NO_PROXY", exceptions)
             await sender("slack", hook=f"{url}/hook", channel="c", message="m").notify(P)
-    assert received == [("proxy", None), ("hook", None)]
+    assert received == [("proxy", None), ("hook", None), ("hook", None)]
 
 
 async def test_a_template_that_fails_says_why_in_public():

@@ -5,10 +5,11 @@ import base64
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from reconcilekit import Error, ObjectMeta, kube_yaml, set_owner_reference
+from reconcilekit import Error, ObjectMeta, set_owner_reference
 from reconcilekit.api.core.v1 import Secret
 from reconcilekit.controllers.machine.api import Cluster, keys
 from reconcilekit.controllers.machine.rules.names import inherited_labels
+from reconcilekit.kube_yaml import dump_all, load
 
 _LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -43,7 +44,7 @@ class CertificateIssuer:
             "contexts": [{"name": context, "context": {"cluster": cluster_name, "user": user}}],
             "current-context": context,
         }
-        return kube_yaml.dump_all([document]).encode()
+        return dump_all([document]).encode()
 
 
 def _text(data: bytes) -> str:
@@ -81,7 +82,7 @@ def renewal_time(secret: Secret, cluster: Cluster) -> datetime | None:
     if all(owner.uid != cluster.metadata.uid for owner in secret.metadata.owner_references):
         return None
     try:
-        [user] = kube_yaml.load(secret.data["value"])["users"]
+        [user] = load(secret.data["value"])["users"]
         pem = base64.b64decode(user["user"]["client-certificate-data"])
         from cryptography import x509
 

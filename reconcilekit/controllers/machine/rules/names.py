@@ -7,7 +7,8 @@ from random import Random
 from typing import Any
 
 from reconcilekit import Resource
-from reconcilekit.controllers.gotemplate import Template, TemplateError
+from reconcilekit.controllers.gotemplate.budget import TemplateError
+from reconcilekit.controllers.gotemplate.template import Template
 from reconcilekit.controllers.machine.api import keys
 
 LONGEST_NAME = 63

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from reconcilekit import Unstructured
-from reconcilekit.controllers.gotemplate import TemplateError
+from reconcilekit.controllers.gotemplate.budget import TemplateError
 from reconcilekit.controllers.machine.api import Cluster, PartSettings, PartTopology, Topology, keys
 from reconcilekit.controllers.machine.api.parts import API_VERSION
 from reconcilekit.controllers.machine.providers.references import generate_template, origin_of

@@ -1,5 +1,6 @@
 """Fits a class's template to one use in one cluster."""
 
+import asyncio
 import copy
 import re
 from collections.abc import Mapping, Sequence
@@ -8,9 +9,10 @@ from typing import Any, Protocol
 import jsonpatch
 
 from reconcilekit import Error, Unstructured, public_message
-from reconcilekit.controllers.gotemplate import Template, TemplateError
+from reconcilekit.controllers.gotemplate.budget import TemplateError
+from reconcilekit.controllers.gotemplate.template import Template
 from reconcilekit.controllers.machine.api import ClassPatch
-from reconcilekit.controllers.machine.topology.functions import FUNCTIONS
+from reconcilekit.controllers.machine.topology.sprig import FUNCTIONS
 from reconcilekit.controllers.machine.topology.state import Role, Slot, TopologyError
 from reconcilekit.kube_yaml import YamlError, load
 from reconcilekit.model import Json
@@ -62,9 +64,19 @@ async def patched(
     body.setdefault("spec", {})
     for patch in patches:
         try:
-            if patch.enabled_if and _rendered(patch.enabled_if, variables) is not True:
+            name = patch.external.generate_patches_extension
+            written = [
+                one
+                for definition in patch.definitions
+                if _selects(definition.selector, template, slot, worker_class)
+                for one in definition.json_patches
+            ]
+            # The condition may use variables that only the selected templates have.
+            if not (name or written) or (
+                patch.enabled_if and await _rendered(patch.enabled_if, variables) is not True
+            ):
                 continue
-            if name := patch.external.generate_patches_extension:
+            if name:
                 if name not in generators:
                     raise TopologyError(f"the operator has no patch generator {name}")
                 given = (
@@ -74,12 +86,7 @@ async def patched(
                 )
                 operations = await generators[name].generate(*given)
             else:
-                operations = [
-                    _operation(one, variables)
-                    for definition in patch.definitions
-                    if _selects(definition.selector, template, slot, worker_class)
-                    for one in definition.json_patches
-                ]
+                operations = [await _operation(one, variables) for one in written]
             for operation in operations:
                 document = _counting_part(template, _applied(document, operation))
         except (TopologyError, TemplateError) as error:
@@ -124,7 +131,7 @@ def _selects(selector: Json, template: Unstructured, slot: Slot, worker_class: s
     )
 
 
-def _operation(written: Json, variables: Json) -> Json:
+async def _operation(written: Json, variables: Json) -> Json:
     op, path, source = written.get("op"), written.get("path"), written.get("valueFrom") or {}
     if op == "remove":
         return {"op": op, "path": path}
@@ -137,7 +144,7 @@ def _operation(written: Json, variables: Json) -> Json:
     value = (
         _looked_up(source["variable"], variables)
         if "variable" in source
-        else _rendered(source["template"], variables)
+        else await _rendered(source["template"], variables)
     )
     return {"op": op, "path": path, "value": value}
 
@@ -154,7 +161,8 @@ def _looked_up(path: str, variables: Json) -> Any:
     return value
 
 
-def _rendered(text: str, variables: Json) -> Any:
+async def _rendered(text: str, variables: Json) -> Any:
+    await asyncio.sleep(0)  # Each template has a budget of its own, and a class may have thousands.
     rendered = Template(text, functions=FUNCTIONS).render(variables)
     try:
         return load(rendered, most_values=_MOST_VALUES)

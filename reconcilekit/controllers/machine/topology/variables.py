@@ -1,17 +1,20 @@
 """Defaults and checks for a class's variables. Their schemas are OpenAPI, as in a CRD."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
-import re2
 from jsonschema import Draft4Validator, FormatChecker, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 
 from reconcilekit.controllers.machine.api import ClusterClass, Topology, Variable
 from reconcilekit.controllers.machine.topology.formats import UNCHECKABLE, has_format
+from reconcilekit.controllers.machine.topology.json_values import go_pattern, identity_of, values_in
 from reconcilekit.controllers.machine.topology.state import TopologyError
+from reconcilekit.controllers.machine.topology.variable_rules import RULES, check_rules, compiled
 from reconcilekit.model import Json, with_schema_defaults
 
+_MOST_VALUES = 20_000
 # Nothing else is passed on, least of all a $ref, which could name an address.
 _KEYWORDS = (
     *("type", "enum", "pattern", "format", "uniqueItems", "required", "multipleOf"),
@@ -26,20 +29,19 @@ def _format(_validator: object, name: str, value: object, _schema: object) -> It
 
 
 def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not _compiled(pattern).search(value):
+    if isinstance(value, str) and not go_pattern(pattern).search(value):
         yield ValidationError(pattern)
 
 
-def _compiled(pattern: str) -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error:
-        raise TopologyError(f"the pattern {pattern} is no regular expression in Go's syntax") from None
+def _unique(_validator: object, _wanted: bool, value: object, _schema: object) -> Iterator[ValidationError]:
+    if isinstance(value, list) and len(set(map(identity_of, value))) < len(value):
+        yield ValidationError("uniqueItems")
 
 
-_Validator = validators.extend(Draft4Validator, {"format": _format, "pattern": _pattern})  # type: ignore[no-untyped-call]
+# The library's own take exponential and quadratic time.
+_Validator = validators.extend(  # type: ignore[no-untyped-call]
+    Draft4Validator, {"format": _format, "pattern": _pattern, "uniqueItems": _unique}
+)
 
 
 def schemas_of(cluster_class: ClusterClass) -> dict[str, Json]:
@@ -51,7 +53,7 @@ def schemas_of(cluster_class: ClusterClass) -> dict[str, Json]:
             raise TopologyError(f"the variable name {name} is reserved, or is defined twice; choose another")
         try:
             Draft4Validator.check_schema(_as_json_schema(schema), format_checker=FormatChecker(()))
-        except (SchemaError, AttributeError, TypeError) as error:
+        except (SchemaError, AttributeError, KeyError, TypeError, RecursionError) as error:
             raise TopologyError(
                 f"the schema of variable {name} is malformed: {getattr(error, 'message', error)}"
             ) from None
@@ -70,14 +72,21 @@ def complete_variables(topology: Topology, cluster_class: ClusterClass) -> None:
             topology.variables.append(Variable(name=name, value=schemas[name]["default"]))
         elif name not in given and definition.required:
             raise TopologyError(f"the variable {name} is required; add it to spec.topology.variables")
-    parts = (topology.control_plane, *topology.workers.machine_deployments)
+    parts, room = (topology.control_plane, *topology.workers.machine_deployments), _MOST_VALUES
     for variable in [*topology.variables, *(one for part in parts for one in part.variables.overrides)]:
         if variable.name not in schemas:
             raise TopologyError(
                 f"ClusterClass {cluster_class.metadata.name} defines no variable {variable.name}"
             )
-        variable.value = with_schema_defaults(variable.value, schemas[variable.name])
-        _check(variable, schemas[variable.name])
+        room -= sum(1 for _ in islice(values_in(variable.value), room + 1))
+        if room < 0:
+            raise TopologyError(f"with {variable.name}, the variables have over {_MOST_VALUES:,} values")
+        try:
+            variable.value = with_schema_defaults(variable.value, schemas[variable.name])
+            _check(variable, schemas[variable.name])
+            check_rules(variable.name, variable.value, schemas[variable.name])
+        except RecursionError:
+            raise TopologyError(f"the variable {variable.name} is nested too deep") from None
 
 
 def values_of(variables: Sequence[Variable]) -> Json:
@@ -85,7 +94,7 @@ def values_of(variables: Sequence[Variable]) -> Json:
 
 
 def _check(variable: Variable, schema: Json) -> None:
-    if error := best_match(_Validator(_as_json_schema(schema)).iter_errors(variable.value)):
+    if error := best_match(islice(_Validator(_as_json_schema(schema)).iter_errors(variable.value), 100)):
         # The library's own message would quote the value, which may be a secret; these two quote only keys.
         names_keys = error.validator in ("required", "additionalProperties")
         problem = (
@@ -104,7 +113,10 @@ def _as_json_schema(schema: Mapping[str, Any], *, is_closed: bool = True) -> Jso
     result = {key: schema[key] for key in _KEYWORDS if _is_set(schema.get(key))}
     if result.get("format", "").replace("-", "") in UNCHECKABLE:
         raise TopologyError(f"the format {result['format']} is not supported; use a pattern")
-    _compiled(result.get("pattern", ""))
+    if go_pattern(result.get("pattern", "")) is None:
+        raise TopologyError(f"the pattern {result['pattern']} is no regular expression in Go's syntax")
+    for rule in schema.get(RULES, ()):
+        compiled(rule)
     if schema.get("x-kubernetes-int-or-string"):
         result["type"] = ["integer", "string"]
     result["properties"] = {
