@@ -98,7 +98,7 @@ class Drift:
         try:
             reason = await self._reason(node_pool, node_claim)
         except NodeClaimNotFoundError:
-            return Result()
+            return Result(requeue_after=self._interval)  # A cloud may list a new machine late.
         if reason:
             conditions.set_true(DRIFTED, reason, reason)
         else:

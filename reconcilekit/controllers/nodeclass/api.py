@@ -137,6 +137,11 @@ class EC2NodeClassSpec(Model):
         """The AMI alias, if a term has one."""
         return next((term.alias for term in self.ami_selector_terms if term.alias), None)
 
+    @property
+    def family(self) -> str:
+        """The images' family in lower case, such as `al2023`: `ami_family`, or else the alias's."""
+        return (self.ami_family or (self.alias or "").partition("@")[0]).lower()
+
 
 @model
 class ResolvedAMI(Model):

@@ -8,6 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from cachetools import LRUCache
+
 from reconcilekit import Client, Error, GroupVersionKind, find_condition
 from reconcilekit.controllers.disruption import (
     InstanceType,
@@ -36,6 +38,8 @@ from reconcilekit.controllers.nodeclass.providers import Providers
 
 _PLACEMENT_GROUP = "karpenter.k8s.aws/placement-group-id"
 _PROVIDER_ID = re.compile(r"aws:///[^/]*/([^/]+)")
+_Reservations = frozenset[tuple[str, str]]
+_MOST_CATALOGUES = 100
 
 
 class CannotTellError(Error):
@@ -46,14 +50,14 @@ def _offering(zone: str, capacity_type: str, *, available: bool = True) -> Offer
     return Offering(Requirements.from_labels({ZONE: zone, CAPACITY_TYPE: capacity_type}), available)
 
 
-def _instance_types(records: Sequence[Record], node_class: EC2NodeClass | None) -> list[InstanceType]:
+def _instance_types(records: Sequence[Record], reservations: _Reservations) -> list[InstanceType]:
     zones_of: defaultdict[str, set[str]] = defaultdict(set)
     for record in records:
         zones_of[record["InstanceType"]].add(record["Location"])
     all_zones = sorted(set().union(*zones_of.values()))
     reserved: defaultdict[str, list[Offering]] = defaultdict(list)
-    for reservation in node_class.status.capacity_reservations if node_class else ():
-        reserved[reservation.instance_type].append(_offering(reservation.availability_zone, "reserved"))
+    for instance_type, zone in reservations:
+        reserved[instance_type].append(_offering(zone, "reserved"))
 
     @functools.cache  # Hundreds of types share a few sets of zones.
     def ordinary(zones: frozenset[str]) -> list[Offering]:
@@ -150,6 +154,8 @@ class AWSCloudProvider:
     def __init__(self, client: Client, providers: Providers, *, reserved_capacity: bool = True) -> None:
         self.client, self.providers = client, providers
         self._reserved_capacity = reserved_capacity
+        self._offerings: list[Record] = []
+        self._catalogues: LRUCache[_Reservations, tuple[InstanceType, ...]] = LRUCache(_MOST_CATALOGUES)
 
     async def get_instance_types(self, node_pool: NodePool, /) -> Sequence[InstanceType]:
         """Every type of the region in every zone, and the reservations of the pool's class."""
@@ -161,7 +167,16 @@ class AWSCloudProvider:
         )
         if not records:
             raise CannotTellError("EC2 lists no instance types in this region")
-        return _instance_types(records, await self._class_of(node_pool))
+        node_class = await self._class_of(node_pool)
+        listed = node_class.status.capacity_reservations if node_class else ()
+        reservations = frozenset((one.instance_type, one.availability_zone) for one in listed)
+        if records != self._offerings:
+            self._catalogues.clear()
+        # Equal records are taken over too: from then on they compare by identity, which is far quicker.
+        self._offerings = records
+        if reservations not in self._catalogues:
+            self._catalogues[reservations] = tuple(_instance_types(records, reservations))
+        return self._catalogues[reservations]
 
     async def is_drifted(self, node_claim: NodeClaim, /) -> str | None:
         """The first way in which the machine differs from the class that its pool refers to."""

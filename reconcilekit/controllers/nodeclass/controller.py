@@ -20,7 +20,7 @@ from reconcilekit import (
     remove_finalizer,
 )
 from reconcilekit import Controller as RuntimeController
-from reconcilekit.controllers.disruption import ConditionSet, NodeClaim
+from reconcilekit.controllers.disruption import ConditionSet, NodeClaim, NodePool
 from reconcilekit.controllers.disruption.claim_index import ClaimIndex
 from reconcilekit.controllers.disruption.expiring import expiring
 from reconcilekit.controllers.disruption.outcome import Outcome
@@ -94,6 +94,7 @@ class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
         self._validation = Validation(
             providers.ec2,
             cluster_name=cluster_name,
+            reader=self.api_reader,
             cache=validation_cache,
             validate_permissions=validate_permissions,
             clock=clock,
@@ -118,6 +119,8 @@ class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
 
     def _register(self, manager: Manager) -> RuntimeController:
         self._claims = ClaimIndex.by_node_class(manager.cache)
+        self._validation.reader = self.api_reader
+        manager.permit(NodePool, "list")
         deletions = Predicate[NodeClaim](create=lambda event: False, update=lambda event: False)
         backoff = ExponentialBackoff(base=timedelta(milliseconds=100), cap=MINUTE)
         manager.permit(EC2NodeClass, "patch")

@@ -3,12 +3,19 @@
 import math
 from typing import Any
 
-from reconcilekit.controllers.disruption.labels import ARCH, NODE_POOL
+from reconcilekit.controllers.disruption.labels import NODE_POOL
 from reconcilekit.controllers.nodeclass.api import BlockDevice, EC2NodeClass
+from reconcilekit.controllers.nodeclass.instance_types import Launch
 from reconcilekit.controllers.nodeclass.tags import as_aws_tags, tags_for
 
 _Request = dict[str, Any]
 _PLACEHOLDER_TEMPLATE = {"LaunchTemplateId": "lt-1234567890abcdef0", "Version": "1"}
+_DEFAULT_VOLUMES_IN_GIB = {
+    "al2": {"/dev/xvda": 20},
+    "al2023": {"/dev/xvda": 20},
+    "bottlerocket": {"/dev/xvda": 4, "/dev/xvdb": 20},
+    "windows": {"/dev/sda1": 50},
+}
 
 
 def _given(**values: Any) -> _Request:
@@ -30,18 +37,21 @@ def _volume(ebs: BlockDevice) -> _Request:
     )
 
 
+def _default_devices(family: str) -> list[_Request]:
+    volumes = _DEFAULT_VOLUMES_IN_GIB.get("windows" if family.startswith("windows") else family, {})
+    return [
+        {"DeviceName": name, "Ebs": {"Encrypted": True, "VolumeType": "gp3", "VolumeSize": size}}
+        for name, size in volumes.items()
+    ]
+
+
 class DryRuns:
     """For a class whose images, subnets, groups and profile are resolved. Each method gives requests to try."""
 
-    def __init__(self, node_class: EC2NodeClass, cluster_name: str) -> None:
+    def __init__(self, node_class: EC2NodeClass, cluster_name: str, launch: Launch) -> None:
         self._class = node_class
         self._tags = as_aws_tags(tags_for(node_class, cluster_name) | {NODE_POOL: ""})
-        # An accelerator's image may need a larger volume than the class gives its ordinary nodes.
-        self._image = min(
-            node_class.status.amis, key=lambda ami: any(one.operator == "Exists" for one in ami.requirements)
-        )
-        is_arm = any(one.key == ARCH and "arm64" in one.values for one in self._image.requirements)
-        self._instance_type = "m6g.large" if is_arm else "m5.large"
+        self._instance_type, self._image = launch
 
     def create_fleet(self) -> list[_Request]:
         override = {"InstanceType": self._instance_type, "SubnetId": self._class.status.subnets[0].id}
@@ -100,7 +110,7 @@ class DryRuns:
         devices = [
             _given(DeviceName=mapping.device_name, Ebs=mapping.ebs and _volume(mapping.ebs))
             for mapping in spec.block_device_mappings
-        ]
+        ] or _default_devices(spec.family)
         return _given(
             ImageId=self._image.id,
             IamInstanceProfile={"Name": status.instance_profile},

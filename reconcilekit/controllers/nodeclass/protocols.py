@@ -109,3 +109,7 @@ class EC2API(Protocol):
     async def describe_instance_type_offerings(self, **request: Any) -> Record:
         """One page of the offerings, or all of them."""
         ...
+
+    async def describe_instance_types(self, **request: Any) -> Record:
+        """One page of the region's types, or all of them."""
+        ...

@@ -9,7 +9,7 @@ import attrs
 
 from reconcilekit import Clock, SystemClock
 from reconcilekit.controllers.nodeclass import protocols
-from reconcilekit.controllers.nodeclass.aws import ec2, iam, images
+from reconcilekit.controllers.nodeclass.aws import ec2, iam, images, instances
 from reconcilekit.controllers.nodeclass.aws.memo import Memos
 from reconcilekit.extras import needing_extra
 
@@ -73,7 +73,7 @@ class Providers:
                 security_group=ec2.SecurityGroups(compute, memos),
                 capacity_reservation=ec2.CapacityReservations(compute, memos),
                 placement_group=ec2.PlacementGroups(compute, memos),
-                instance=ec2.Instances(compute, memos),
+                instance=instances.Instances(compute, cluster_name, memos),
                 instance_profile=iam.InstanceProfiles(await client("iam"), memos),
                 launch_template=ec2.LaunchTemplates(compute, await client("eks"), cluster_name),
                 ec2=ec2.Launches(compute, without_retries, memos),

@@ -128,8 +128,7 @@ class Readiness(Step):
         self.provider = launch_template_provider
 
     async def _resolve(self, node_class: EC2NodeClass, conditions: ConditionSet) -> Result:
-        family = node_class.spec.ami_family or (node_class.spec.alias or "").partition("@")[0]
-        if family.upper() == "AL2023":
+        if node_class.spec.family == "al2023":
             await self.provider.resolve_cluster_cidr()
         return Result()
 

@@ -121,7 +121,7 @@ async def test_a_provider_that_raises_changes_nothing(drift, cloud, true, method
     with pytest.raises(ConnectionError):
         await drift.reconcile(k.pool(), claim)
     setattr(cloud, method, NodeClaimNotFoundError())
-    assert await drift.reconcile(k.pool(), claim) == Result()
+    assert await drift.reconcile(k.pool(), claim) == Result(requeue_after=timedelta(minutes=5))
     assert claim == k.claim(true=true)
 
 

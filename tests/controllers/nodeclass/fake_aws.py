@@ -1,6 +1,6 @@
 """AWS in memory, behind the interface of an aiobotocore session, so that the real providers run on virtual time.
 
-Every request is checked against botocore's model. Pages hold two records.
+Every request is checked against botocore's model. Pages hold two records, except those of instances and their types.
 """
 
 import asyncio
@@ -24,6 +24,7 @@ _FILTERED_FIELDS = {
     "group-id": "GroupId",
     "group-name": "GroupName",
     "image-id": "ImageId",
+    "instance-id": "InstanceId",
     "name": "Name",
     "state": "State",
     "owner-id": "OwnerId",
@@ -81,6 +82,11 @@ def instance(id="i-a", subnet="subnet-1", groups=("sg-1",), **more):
     }
 
 
+def instance_type(name, arch="x86_64", cpus=2, **more):
+    facts = {"ProcessorInfo": {"SupportedArchitectures": [arch]}, "VCpuInfo": {"DefaultVCpus": cpus}}
+    return {"InstanceType": name, "CurrentGeneration": True, **facts, **more}
+
+
 def profile(name, path="/", role="node"):
     return {"InstanceProfileName": name, "Path": path, "Roles": [{"RoleName": role}] if role else []}
 
@@ -91,15 +97,17 @@ def _matches(record, name, values):
         found = [tags[name[4:]]] if name[4:] in tags else []
     else:
         found = list(tags) if name == "tag-key" else [record[_FILTERED_FIELDS[name]]]
-    return any(fnmatchcase(one, value) for one in found for value in values)
+    patterns = [value for value in values if "*" in value or "?" in value]
+    return any(one in values or any(fnmatchcase(one, pattern) for pattern in patterns) for one in found)
 
 
-def _page(field, records, request):
+def _page(field, records, request, size=2):
     # As in moto, only the last of several filters of one name applies.
     filters = {one["Name"]: one["Values"] for one in request.get("Filters", ())}
     found = [one for one in records if all(_matches(one, *entry) for entry in filters.items())]
     start = int(request.get("NextToken", 0))
-    return {field: found[start : start + 2]} | ({"NextToken": str(start + 2)} if found[start + 2 :] else {})
+    end = start + size
+    return {field: found[start:end]} | ({"NextToken": str(end)} if found[end:] else {})
 
 
 class FakeAWS:
@@ -108,6 +116,7 @@ class FakeAWS:
         self.groups = [group("sg-1")]
         self.images = [image("ami-1")]
         self.instances = [instance()]
+        self.types = [instance_type("m5.large"), instance_type("m6g.large", "arm64")]
         self.offerings = [{"InstanceType": "m5.large", "Location": "us-east-1a"}]
         self.reservations, self.placement_groups, self.templates = [], [], []
         self.parameters, self.profiles = {}, {}
@@ -173,12 +182,18 @@ class FakeAWS:
                 )
                 return _page("PlacementGroups", found, request)
             case "DescribeInstances":
-                found = only(
-                    self.instances, "InstanceId", request["InstanceIds"], "InvalidInstanceID.NotFound"
+                wanted = [one for one in request["Filters"] if one["Name"] != "instance-state-name"]
+                assert all(len(one["Values"]) <= 200 for one in wanted)
+                page = _page(
+                    "Instances", self.instances, request | {"Filters": wanted}, request["MaxResults"]
                 )
-                return {"Reservations": [{"Instances": found}]}
+                return {"Reservations": [{"Instances": page.pop("Instances")}], **page}
+            case "DescribeInstanceTypes":
+                return _page("InstanceTypes", self.types, request | {"Filters": []}, request["MaxResults"])
             case "DescribeInstanceTypeOfferings":
-                return _page("InstanceTypeOfferings", self.offerings, request)
+                return _page(
+                    "InstanceTypeOfferings", self.offerings, request, max(2, len(self.offerings) // 6)
+                )
             case "DescribeLaunchTemplates":
                 return _page("LaunchTemplates", self.templates, request)
             case "DeleteLaunchTemplate":

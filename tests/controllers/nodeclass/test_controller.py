@@ -56,6 +56,7 @@ async def test_a_class_gets_its_finalizer_and_its_status_in_two_writes_and_then_
     assert list(dict.fromkeys(aws.operations())) == [
         *("DescribeImages", "DescribeCapacityReservations", "DescribeSubnets", "DescribeSecurityGroups"),
         *("GetInstanceProfile", "CreateInstanceProfile", "AddRoleToInstanceProfile", "DescribeCluster"),
+        "DescribeInstanceTypes",
         *DRY_RUNS,
     ]
     await cluster.restart()

@@ -43,8 +43,8 @@ async def test_three_dry_runs_describe_an_ordinary_node_of_the_class(aws, step):
     volume = {"deviceName": "/dev/xvda", "ebs": {"volumeSize": "20G", "kmsKeyID": "key", "encrypted": False}}
     obj = resolved(tags={"a": "1"}, blockDeviceMappings=[volume], associatePublicIPAddress=False)
     assert await step.reconcile(obj) == LATER
-    assert (verdict(obj), aws.operations()) == (("True", "ValidationSucceeded", ""), DRY_RUNS)
-    fleet, template, launch = (request for _, request in aws.calls)
+    assert (verdict(obj), aws.operations()[1:]) == (("True", "ValidationSucceeded", ""), DRY_RUNS)
+    _, fleet, template, launch = (request for _, request in aws.calls)
     data = template["LaunchTemplateData"]
     assert fleet["LaunchTemplateConfigs"][0]["Overrides"] == [
         {"InstanceType": "m6g.large", "SubnetId": "subnet-1"}

@@ -14,8 +14,6 @@ from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import Record
 from reconcilekit.controllers.nodeclass.tags import as_aws_tags, identifying_tags
 
-_NOT_TERMINATED = ("pending", "running", "shutting-down", "stopping", "stopped")
-
 
 class Subnets:
     def __init__(self, ec2: Any, memos: Memos) -> None:
@@ -94,29 +92,6 @@ class PlacementGroups:
         return groups[0] if groups else None
 
 
-class Instances:
-    def __init__(self, ec2: Any, memos: Memos) -> None:
-        self._ec2 = ec2
-        self._memo: Memo[Record | None] = memos.lasting(timedelta(minutes=1))
-
-    async def get(self, instance_id: str, /, *, fresh: bool = False) -> Record | None:
-        if fresh:
-            instance = self._memo.answers[instance_id] = await self._describe(instance_id)
-            return instance
-        return await self._memo.get(instance_id, lambda: self._describe(instance_id))
-
-    async def _describe(self, instance_id: str) -> Record | None:
-        with ignoring("InvalidInstanceID.NotFound"):
-            launches = await all_pages(
-                self._ec2.describe_instances,
-                "Reservations",
-                InstanceIds=[instance_id],
-                Filters=any_of("instance-state-name", _NOT_TERMINATED),
-            )
-            return next((instance for launch in launches for instance in launch["Instances"]), None)
-        return None
-
-
 class LaunchTemplates:
     def __init__(self, ec2: Any, eks: Any, cluster_name: str) -> None:
         self._ec2, self._eks, self._cluster_name = ec2, eks, cluster_name
@@ -163,6 +138,7 @@ class Launches:
         self.create_fleet = without_retries.create_fleet
         self.create_launch_template = without_retries.create_launch_template
         self.run_instances = without_retries.run_instances
+        self.describe_instance_types = ec2.describe_instance_types
 
     async def describe_instance_type_offerings(self, **request: Any) -> Record:
         field, key = "InstanceTypeOfferings", json.dumps(request)
