@@ -5,9 +5,9 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from reconcilekit import Manager, Operator, duration_flag
-from reconcilekit.controllers.cluster import Controller, NoExecuteTaintManager
+from reconcilekit.controllers.cluster import Controller, GracefulEvictionController, NoExecuteTaintManager
 
-GATES = {"Failover": False, "GracefulEviction": True}
+GATES = {"Failover": False, "GracefulEviction": True, "StatefulFailoverInjection": False}
 
 
 def timeout(text: str) -> timedelta:
@@ -66,6 +66,8 @@ option("--cluster-monitor-grace-period", period, "40s", "how long an agent may b
 option("--cluster-startup-grace-period", period, "60s", "the same, before its first report")
 option("--failover-eviction-timeout", timeout, "5m", "from a failure to the NoExecute taint")
 option("--hold-on-total-outage", boolean, "true", "no failover while no cluster is ready")
+option("--finish-eviction-tasks", boolean, "false", "in place of Karmada's gracefulEviction controller")
+option("--graceful-eviction-timeout", period, "10m", "how long a task waits for the workload to be healthy")
 option("--resource-eviction-rate", rate, "0.5", "evictions a second, or 0 to suspend them")
 option("--concurrent-cluster-syncs", count, "5", "clusters that are reconciled at once")
 option("--concurrent-binding-eviction-syncs", count, "3", "eviction workers for each kind of binding")
@@ -91,7 +93,7 @@ parser.add_argument(
     action="extend",
     default=[],
     metavar="GATES",
-    help="default: Failover=false,GracefulEviction=true",
+    help="default: Failover=false,GracefulEviction=true,StatefulFailoverInjection=false",
 )
 
 
@@ -118,10 +120,16 @@ def setup(manager: Manager) -> None:
             cluster_taint_eviction_retry_frequency=flags.cluster_taint_eviction_retry_frequency,
             concurrent_reconciles=flags.concurrent_binding_eviction_syncs,
             graceful_eviction=enabled["GracefulEviction"],
+            stateful_failover_injection=enabled["StatefulFailoverInjection"],
             purge_mode=flags.no_execute_taint_eviction_purge_mode,
             resource_eviction_rate=flags.resource_eviction_rate,
             workers=flags.concurrent_cluster_syncs,
         ).setup_with_manager(manager)
+    if flags.finish_eviction_tasks:
+        timeout = flags.graceful_eviction_timeout
+        GracefulEvictionController(manager.client, graceful_eviction_timeout=timeout).setup_with_manager(
+            manager
+        )
 
 
 operator = Operator(setup, name="cluster-operator", parser=parser)

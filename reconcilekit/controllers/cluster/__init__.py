@@ -10,6 +10,7 @@ from reconcilekit.controllers.cluster.api import (
 )
 from reconcilekit.controllers.cluster.bindings import index_field
 from reconcilekit.controllers.cluster.controller import CONTROLLER_NAME, Controller
+from reconcilekit.controllers.cluster.graceful_eviction import GracefulEvictionController
 from reconcilekit.controllers.cluster.monitor import HEALTH_UPDATE_RETRY, MONITOR_RETRY_SLEEP_TIME
 from reconcilekit.controllers.cluster.pacing import EvictionPacer
 from reconcilekit.controllers.cluster.taint_manager import TAINT_MANAGER_NAME, NoExecuteTaintManager
@@ -37,6 +38,7 @@ __all__ = [
     "ClusterResourceBinding",
     "Controller",
     "EvictionPacer",
+    "GracefulEvictionController",
     "NoExecuteTaintManager",
     "Placement",
     "ResourceBinding",

@@ -1,11 +1,16 @@
 """Karmada's kinds, with only the fields that this package reads or writes. The others pass through."""
 
+from datetime import datetime
+from typing import Any
+
 from reconcilekit import Condition, Model, Resource, field, find_condition, model, resource
 from reconcilekit.api.core.v1 import Taint, Toleration
 
 __all__ = [
+    "AggregatedStatus",
     "Binding",
     "BindingSpec",
+    "BindingStatus",
     "Cluster",
     "ClusterFailover",
     "ClusterResourceBinding",
@@ -16,6 +21,8 @@ __all__ = [
     "ObjectReference",
     "Placement",
     "ResourceBinding",
+    "StatePreservation",
+    "StatePreservationRule",
     "TargetCluster",
     "Work",
     "WorkSpec",
@@ -101,6 +108,25 @@ class GracefulEvictionTask(Model):
     producer: str
     replicas: int | None = None
     purge_mode: str | None = None
+    preserved_label_state: dict[str, str] = field(factory=dict)
+    creation_timestamp: datetime | None = None
+    grace_period_seconds: int | None = None
+    suppress_deletion: bool | None = None
+
+
+@model
+class StatePreservationRule(Model):
+    """A value in the workload's status, and the label under which its next cluster gets it."""
+
+    alias_label_name: str
+    json_path: str
+
+
+@model
+class StatePreservation(Model):
+    """What a workload takes along when it fails over."""
+
+    rules: list[StatePreservationRule] = field(factory=list)
 
 
 @model
@@ -108,6 +134,7 @@ class ClusterFailover(Model):
     """A binding's own choice of how to leave a failed cluster."""
 
     purge_mode: str | None = None
+    state_preservation: StatePreservation | None = None
 
 
 @model
@@ -128,10 +155,28 @@ class BindingSpec(Model):
 
 
 @model
+class AggregatedStatus(Model):
+    """How a workload is doing in one cluster."""
+
+    cluster_name: str
+    health: str = ""
+    status: dict[str, Any] | None = None
+
+
+@model
+class BindingStatus(Model):
+    """What the scheduler and the clusters have reported."""
+
+    scheduler_observed_generation: int | None = None
+    aggregated_status: list[AggregatedStatus] = field(factory=list)
+
+
+@model
 class Binding(Resource):
     """The base of both kinds of binding."""
 
     spec: BindingSpec
+    status: BindingStatus = field(factory=BindingStatus)
 
 
 @resource("work.karmada.io/v1alpha2")

@@ -1,11 +1,14 @@
 """Finds a cluster's bindings, reads what they tolerate, and takes the cluster out of them."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from reconcilekit import FieldError, GroupVersionKind, Manager, ObjectMeta, Reader, Unstructured
+from reconcilekit import Error, FieldError, GroupVersionKind, Manager, ObjectMeta, Reader, Unstructured
 from reconcilekit.api.core.v1 import Toleration
+from reconcilekit.cache import OTHER_NAMESPACES
+from reconcilekit.controllers.cluster import json_path
 from reconcilekit.controllers.cluster.api import (
     Binding,
     ClusterResourceBinding,
@@ -28,8 +31,11 @@ class PlacementError(ValueError):
 def index_field(manager: Manager, /) -> None:
     """Index bindings by each name in `spec.clusters`, as `rbSpec.clusters` and `crbSpec.clusters`.
 
+    They are cached in every namespace, whatever the Manager is limited to: a Cluster holds the workloads of all.
     A second call does nothing.
     """
+    with suppress(RuntimeError):  # A second call in a running Manager.
+        manager.cache.configure(ResourceBinding, namespaces=[OTHER_NAMESPACES])
     for kind, name in INDEXES.items():
         manager.cache.index(kind, name, cluster_names)
 
@@ -58,7 +64,23 @@ def tolerations_of(binding: Binding) -> list[Toleration]:
     return tolerations
 
 
-def evict(binding: Binding, cluster_name: str, *, graceful: bool, purge_mode: str) -> None:
+def state_to_preserve(binding: Binding, cluster_name: str) -> dict[str, str]:
+    """The labels that the binding's rules ask for. Raises `Error` if one cannot be had, as the state would be lost."""
+    settings = binding.spec.failover and binding.spec.failover.cluster
+    rules = settings.state_preservation.rules if settings and settings.state_preservation else []
+    reports = (one.status for one in binding.status.aggregated_status if one.cluster_name == cluster_name)
+    status = next(reports, None)
+    if rules and status is None:
+        raise Error("its state is to be preserved, but the cluster has reported none")
+    try:
+        return {rule.alias_label_name: json_path.render(rule.json_path, status) for rule in rules}
+    except ValueError as error:
+        raise Error(f"its state cannot be preserved: {error}") from None
+
+
+def evict(
+    binding: Binding, cluster_name: str, *, graceful: bool, purge_mode: str, state: dict[str, str]
+) -> None:
     """Edit a binding that lists the cluster so that it does not."""
     spec = binding.spec
     replicas = next(target.replicas for target in spec.clusters if target.name == cluster_name)
@@ -72,6 +94,8 @@ def evict(binding: Binding, cluster_name: str, *, graceful: bool, purge_mode: st
     )
     if replicas is not None and replicas > 0:
         task.replicas = replicas
+    if state:
+        task.preserved_label_state = state
     spec.graceful_eviction_tasks.append(task)
 
 

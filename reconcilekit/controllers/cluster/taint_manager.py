@@ -29,6 +29,7 @@ from reconcilekit.controllers.cluster.bindings import (
     cluster_names,
     evict,
     index_field,
+    state_to_preserve,
     tolerations_of,
     workload_of,
 )
@@ -52,7 +53,8 @@ class NoExecuteTaintManager(PackagedController):
 
     `resource_eviction_rate` is per second and for all clusters together: None is no limit, and 0 suspends
     eviction. A `pacer` replaces it. `concurrent_reconciles` is the number of eviction workers for each kind of
-    binding. `api_reader` must bypass the cache; it, `recorder` and `clock` are the Manager's by default.
+    binding. With `stateful_failover_injection`, a task carries what the binding's `statePreservation` names.
+    `api_reader` must bypass the cache; it, `recorder` and `clock` are the Manager's by default.
     """
 
     name = TAINT_MANAGER_NAME
@@ -68,6 +70,7 @@ class NoExecuteTaintManager(PackagedController):
         cluster_taint_eviction_retry_frequency: timedelta = timedelta(seconds=10),
         concurrent_reconciles: int = 3,
         graceful_eviction: bool = True,
+        stateful_failover_injection: bool = False,
         purge_mode: Literal["Gracefully", "Directly"] = "Gracefully",
         resource_eviction_rate: float | None = 0.5,
         pacer: EvictionPacer | None = None,
@@ -85,6 +88,7 @@ class NoExecuteTaintManager(PackagedController):
         self._look_again = Result(requeue_after=cluster_taint_eviction_retry_frequency)
         self._evictors = concurrent_reconciles
         self._graceful, self._purge_mode = graceful_eviction, purge_mode
+        self._preserves_state = stateful_failover_injection and graceful_eviction
         self._pacer = pacer
         self._rate = None if resource_eviction_rate is None else FixedRate(resource_eviction_rate)
         self._metrics = EvictionMetrics()
@@ -193,8 +197,9 @@ class NoExecuteTaintManager(PackagedController):
         return (cluster, binding) if delay == timedelta(0) else None
 
     async def _evict(self, binding: Binding, cluster_name: str) -> None:
-        evict(binding, cluster_name, graceful=self._graceful, purge_mode=self._purge_mode)
         try:
+            state = state_to_preserve(binding, cluster_name) if self._preserves_state else {}
+            evict(binding, cluster_name, graceful=self._graceful, purge_mode=self._purge_mode, state=state)
             await self.client.patch(binding, optimistic_lock=True)
         except NotFoundError:
             return

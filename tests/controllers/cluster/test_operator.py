@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from reconcilekit import SystemClock
+from reconcilekit import MergePatch, SystemClock
 from reconcilekit.api.core.v1 import Namespace
 from reconcilekit.controllers.cluster import ClusterResourceBinding, ResourceBinding, Work
 from reconcilekit.testing import ControlPlane
@@ -51,7 +51,14 @@ async def becomes(expected, read, *args):
 async def test_a_cluster_joins_goes_silent_is_evicted_from_recovers_and_leaves(client, kubeconfig):
     fleet = k.Fleet(client, SystemClock())
     await fleet.join("healthy", "Push")
-    with Operator("cluster_operator.py", kubeconfig, "--feature-gates", "Failover=true", *QUICK) as operator:
+    with Operator(
+        "cluster_operator.py",
+        kubeconfig,
+        "--feature-gates",
+        "Failover=true",
+        *QUICK,
+        "--finish-eviction-tasks",
+    ) as operator:
         await fleet.join("a")
         async with fleet.renewing("a", every=0.2):
             await eventually(lambda: client.find(Namespace, "karmada-es-a"))
@@ -64,6 +71,15 @@ async def test_a_cluster_joins_goes_silent_is_evicted_from_recovers_and_leaves(c
         assert (await fleet.ready("a"), await fleet.taints("a", "NoExecute")) == ("Unknown", ["unreachable"])
         (task,) = (await client.get(ResourceBinding, web.key)).spec.graceful_eviction_tasks
         assert (task.from_cluster, task.replicas, task.purge_mode) == ("a", 2, "Gracefully")
+
+        async def finishes():
+            current = await client.get(ResourceBinding, web.key)
+            healthy = [{"clusterName": "healthy", "health": "Healthy"}]
+            status = {"schedulerObservedGeneration": current.metadata.generation, "aggregatedStatus": healthy}
+            await client.patch_status(current, MergePatch({"status": status}))
+            return not current.spec.graceful_eviction_tasks
+
+        await eventually(finishes)
 
         async def recovers():
             await fleet.report("a", "True")
