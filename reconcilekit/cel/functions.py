@@ -14,9 +14,9 @@ from fractions import Fraction
 from typing import Any
 from urllib.parse import SplitResult, parse_qs, quote, urlsplit
 
-import re2
 from cel import OptionalValue
 
+from reconcilekit.go_patterns import go_pattern
 from reconcilekit.model import Quantity
 
 _Boxed = dict[str, str]
@@ -25,8 +25,6 @@ _Network = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 
 _TO_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _TO_UPPER = str.maketrans(string.ascii_lowercase, string.ascii_uppercase)
-_QUIET = re2.Options()
-_QUIET.log_errors = False
 
 
 def _optional_at(holder: Any, key: Any) -> OptionalValue:
@@ -40,13 +38,6 @@ def _bool(text: str) -> bool:
     if text not in ("1", "t", "true", "TRUE", "True", "0", "f", "false", "FALSE", "False"):
         raise ValueError("the string is not a bool")
     return text[0] in "1tT"
-
-
-def go_pattern(source: str) -> Any:
-    try:
-        return re2.compile(source, _QUIET)
-    except re2.error:
-        raise ValueError(f"{source!r} is not a regular expression") from None
 
 
 def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:

@@ -5,7 +5,8 @@ from typing import Any
 
 import attrs
 
-from reconcilekit.codegen.schema import Schema, schema_of
+from reconcilekit.codegen.keywords import Schema
+from reconcilekit.codegen.schema import schema_of
 from reconcilekit.model import Resource, definition_of
 from reconcilekit.model.codecs import copy_json
 from reconcilekit.model.fields import camel_case

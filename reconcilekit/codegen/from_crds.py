@@ -1,19 +1,21 @@
 """Typed models for anybody's CRDs."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from reconcilekit.codegen.schema import RULES, Schema
+from reconcilekit.codegen.built_in_shapes import GROUPS, built_in_class
+from reconcilekit.codegen.keywords import RULES, Schema
 from reconcilekit.codegen.source import call, module_source
-from reconcilekit.codegen.translator import Translator
+from reconcilekit.codegen.translator import Place, Translator
+from reconcilekit.codegen.validity import schema_problems
+from reconcilekit.kube_yaml import DEEPEST
+from reconcilekit.model import Model
 
 SUMMARY = "Models generated from CustomResourceDefinitions."
 _SAID_BY_THE_CLASS = ("type", "description", "properties", "required", RULES)
-_NUMBERS = ("minimum", "maximum", "multipleOf")
-_COUNTS = tuple(f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties"))
 
 
 class _Column(msgspec.Struct, rename="camel"):
@@ -50,58 +52,103 @@ def models_from_crds(crds: Iterable[Mapping[str, Any]], /, *, descriptions: bool
     """The source of a module with a class for each served version of each CRD.
 
     The stored version's class has the kind's name; another's has the version appended, as in
-    `WidgetV1beta1`. `descriptions` become docstrings. Raises `ValueError` for a malformed CRD.
+    `WidgetV1beta1`. `descriptions` become docstrings. Raises `ValueError` for a CRD that no server would take.
     """
-    translator = Translator(descriptions=descriptions)
-    # Kinds choose their names first, so that no nested object can take one.
     versions = [(spec, version) for spec in map(_checked_spec, crds) for version in _versions(spec)]
+    # The first run finds all the places of each shape, so that the second can name its class after the shortest.
+    survey = _translated(versions, _ShapeTranslator([], descriptions=False))
+    translator = _translated(versions, _ShapeTranslator(survey.shortest_names(), descriptions=descriptions))
+    return module_source(SUMMARY, translator.classes, imported=translator.modules)
+
+
+class _ShapeTranslator(Translator):
+    """For schemas that spell every type out in place. One shape becomes one class, wherever it occurs."""
+
+    def __init__(self, names: list[str], *, descriptions: bool) -> None:
+        super().__init__(descriptions=descriptions)
+        self.modules = {f"{group}_v1": f"reconcilekit.api.{group}.v1" for group in GROUPS}
+        self._names = iter(names)
+        self._shapes: dict[frozenset[str], str] = {}
+        self._places: dict[str, list[str]] = {}
+        self._aliases: list[tuple[str, str]] = []
+
+    def shortest_names(self) -> list[str]:
+        return [min(places, key=len) for places in self._places.values()]
+
+    def class_for(self, schema: Schema, place: Place) -> str:
+        if cls := built_in_class(schema, place.wire_name):
+            return f"{cls.__module__.split('.')[-2]}_v1.{cls.__name__}"
+        fields = self._fields(place.name, schema, Model, starts_empty=place.starts_empty)
+        shape = frozenset(each.source for each in fields)
+        if shape not in self._shapes:
+            name = self._shapes[shape] = self.claim(next(self._names, place.name))
+            self.add_model(name, fields, self._class_description(schema, place))
+        name = self._shapes[shape]
+        self._places.setdefault(name, []).append(place.name)
+        # Whoever makes an object looks for these two under the kind's name.
+        if place.is_top and place.wire_name in ("spec", "status"):
+            self._aliases.append((place.name, name))
+        return name
+
+    def add_aliases(self) -> None:
+        for wanted, name in self._aliases:
+            if wanted not in self.classes:
+                self.classes[wanted] = f"{wanted} = {name}"
+
+
+def _translated(versions: list[tuple[Schema, Schema]], translator: _ShapeTranslator) -> _ShapeTranslator:
+    # Kinds choose their names first, so that no nested object can take one.
     names = [
         translator.claim(spec["names"]["kind"] + ("" if version.get("storage") else f" {version['name']}"))
         for spec, version in versions
     ]
     for name, (spec, version) in zip(names, versions, strict=True):
-        try:
-            schema = version["schema"]["openAPIV3Schema"]
-            _check_limits(schema, f"{spec['names']['kind']} {version['name']}: ")
-            api_version = f"{spec['group']}/{version['name']}"
+        with _naming_the_malformed(spec, version):
+            schema, api_version = version["schema"]["openAPIV3Schema"], f"{spec['group']}/{version['name']}"
             translator.add_resource(
                 name, schema, api_version, _options(name, spec, version), _leftovers(spec, version)
             )
-        except (AttributeError, KeyError, TypeError) as error:
-            raise ValueError(
-                f"Version {version['name']} of {spec['names']['kind']} is malformed ({error!r}). "
-                "`kubectl apply --dry-run=server` on the CRD will say where."
-            ) from error
-    return module_source(SUMMARY, translator.classes, {})
+    translator.add_aliases()
+    return translator
+
+
+@contextmanager
+def _naming_the_malformed(spec: Schema, version: Schema) -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError(
+            f"Version {version['name']} of {spec['names']['kind']} is malformed ({error!r}). "
+            "`kubectl apply --dry-run=server` on the CRD will say where."
+        ) from error
 
 
 def _checked_spec(crd: Mapping[str, Any]) -> Schema:
     name = (crd.get("metadata") or {}).get("name", "A CRD")
     if crd.get("apiVersion") != "apiextensions.k8s.io/v1":
         raise ValueError(f"{name} cannot be imported: it must be apiextensions.k8s.io/v1.")
+    if _is_too_deep(crd):
+        raise ValueError(f"{name} cannot be imported: it is nested more than {DEEPEST} deep.")
     try:
         msgspec.convert(crd, _Outline)
     except msgspec.ValidationError as error:
         remedy = "; write Cluster or Namespaced" if "$.spec.scope" in str(error) else ""
         raise ValueError(f"{name} cannot be imported: {error}{remedy}.") from None
-    return dict(crd["spec"])
+    spec = dict(crd["spec"])
+    for version in _versions(spec):
+        with _naming_the_malformed(spec, version):
+            problem = next(schema_problems(version["schema"]["openAPIV3Schema"]), None)
+        if problem:
+            raise ValueError(f"{spec['names']['kind']} {version['name']}: {problem}.")
+    return spec
 
 
-def _check_limits(schema: Schema, path: str) -> None:
-    for keyword in (*_NUMBERS, *_COUNTS):
-        value = schema.get(keyword)
-        is_number = type(value) is int or (
-            keyword in _NUMBERS and type(value) is float and math.isfinite(value)
-        )
-        if value is not None and not is_number:
-            wanted = "a whole number" if keyword in _COUNTS else "a number"
-            remedy = ", without quotes" if isinstance(value, str) else ""
-            raise ValueError(f"{path}{keyword} is {value!r}; write {wanted}{remedy}.")
-    for name, inner in (schema.get("properties") or {}).items():
-        _check_limits(inner, f"{path}{name}.")
-    for keyword in ("items", "additionalProperties"):
-        if isinstance(schema.get(keyword), dict):
-            _check_limits(schema[keyword], f"{path}{keyword}.")
+def _is_too_deep(document: Mapping[str, Any]) -> bool:
+    level: list[Any] = [dict(document)]
+    for _ in range(DEEPEST + 1):
+        children = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [child for each in children for child in each if isinstance(child, (dict, list))]
+    return bool(level)
 
 
 def _leftovers(spec: Schema, version: Schema) -> Schema:

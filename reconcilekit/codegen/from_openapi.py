@@ -6,10 +6,10 @@ from typing import Any
 
 import attrs
 
-from reconcilekit.codegen.schema import LIST_MAP_KEYS, LIST_TYPE, Schema
+from reconcilekit.codegen.keywords import LIST_MAP_KEYS, LIST_TYPE, Schema
 from reconcilekit.codegen.source import Code, module_source
-from reconcilekit.codegen.translator import Translator, Type, optional
-from reconcilekit.model import GroupVersionKind
+from reconcilekit.codegen.translator import Place, Translator, Type, optional
+from reconcilekit.model import GroupVersionKind, Model
 
 _GVK = "x-kubernetes-group-version-kind"
 _META = "io.k8s.apimachinery.pkg.apis.meta.v1"
@@ -64,7 +64,7 @@ def models_from_openapi(
         if key in kinds or (translator.owns(key) and _GVK not in schema):
             translator.resolve(key)
     summary = f"The kinds of {api_version}. Generated from the API server's OpenAPI: do not edit."
-    return module_source(summary, translator.classes, translator.deferred)
+    return module_source(summary, translator.classes, deferred=translator.modules)
 
 
 class _ReferenceTranslator(Translator):
@@ -91,16 +91,17 @@ class _ReferenceTranslator(Translator):
             self._resolved[key] = self._translate(key)
         return self._resolved[key]
 
-    def type_of(self, schema: Schema, name: str, *, described: bool = False) -> Type:
+    def type_of(self, schema: Schema, place: Place) -> Type:
         if key := _reference(schema):
             found = self.resolve(key)
         else:
             shape = {keyword: value for keyword, value in schema.items() if keyword != "enum"}
-            found = super().type_of(shape, name, described=described)
+            found = super().type_of(shape, place)
         # How lists merge is kept, for the CRDs that embed these types.
         kept = ("default",) if schema.get(LIST_TYPE) == "atomic" else ("default", LIST_TYPE, LIST_MAP_KEYS)
+        is_field = place.wire_name and not place.is_item
         return attrs.evolve(
-            found, keywords={each: schema[each] for each in kept if described and each in schema}
+            found, keywords={each: schema[each] for each in kept if is_field and each in schema}
         )
 
     def declaration(self, owner: str, wire_name: str, found: Type, *, required: bool) -> tuple[Type, Schema]:
@@ -127,19 +128,19 @@ class _ReferenceTranslator(Translator):
         wanted = key.rpartition(".")[2]
         if not self.owns(key) and (built_in := _STABLE_BUILT_IN.fullmatch(key)):
             alias = f"{built_in['group']}_{built_in['version']}"
-            self.deferred[alias] = f"reconcilekit.api.{built_in['group']}.{built_in['version']}"
+            self.modules[alias] = f"reconcilekit.api.{built_in['group']}.{built_in['version']}"
             return Type(f"{alias}.{wanted}", {}, "object", Code(f"lambda: {alias}.{wanted}.from_dict({{}})"))
         if (schema := self._schemas.get(key)) is None:
             raise ValueError(f"The documents refer to the schema {key}, but none of them defines it.")
         if schema.get("type") != "object" or "additionalProperties" in schema:
-            return self.type_of(schema, wanted)
+            return self.type_of(schema, Place(wanted))
         name = self.claim(wanted)
         # A type that contains itself cannot have itself as a default.
         self._resolved[key] = Type(name, {}, "object")
         if gvk := self._kinds.get(key):
             self.add_resource(name, schema, gvk.api_version, self._resource_options(name, gvk, schema))
         else:
-            self.add_model(name, schema, self._description(schema))
+            self.add_model(name, self._fields(name, schema, Model), self._description(schema))
         return Type(name, {}, "object", Code(name))
 
     def _resource_options(self, name: str, gvk: GroupVersionKind, schema: Schema) -> Schema:

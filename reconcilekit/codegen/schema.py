@@ -2,42 +2,49 @@
 
 import enum
 import inspect
+import re
 import types
-from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from uuid import UUID
 
 import attrs
 
 from reconcilekit.codegen.docstrings import AttributeDocstrings
-from reconcilekit.model import Condition, Model, ObjectMeta, Quantity, Resource, Rule
+from reconcilekit.codegen.keywords import (
+    ANY_OBJECT,
+    ANYTHING,
+    INT_OR_STRING,
+    LIST_MAP_KEYS,
+    LIST_TYPE,
+    MAP_TYPE,
+    RULES,
+    Schema,
+)
+from reconcilekit.codegen.unions import one_of
+from reconcilekit.model import Condition, Model, ObjectMeta, Quantity, Resource, Rule, with_schema_defaults
 from reconcilekit.model.base import ModelField, fields_of
 from reconcilekit.model.codecs import copy_json
+from reconcilekit.model.factories import is_built_in
 from reconcilekit.model.fields import camel_case
+from reconcilekit.model.hints import SEQUENCES, literal_values
 from reconcilekit.model.location import Root
 
-Schema: TypeAlias = dict[str, Any]
-
-LIST_MAP_KEYS = "x-kubernetes-list-map-keys"
-LIST_TYPE = "x-kubernetes-list-type"
-PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
-RULES = "x-kubernetes-validations"
 RULE_KEYWORDS = {each.name: camel_case(each.name) for each in attrs.fields(Rule) if each.kw_only}
-INT_OR_STRING: Schema = {
-    "anyOf": [{"type": "integer"}, {"type": "string"}],
-    "x-kubernetes-int-or-string": True,
-}
 
 _NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)"
 _TEXT: Schema = {"type": "string"}
 _SIMPLE: dict[Any, Schema] = {
-    Any: {PRESERVE_UNKNOWN: True},
+    Any: ANYTHING,
     str: _TEXT,
     bool: {"type": "boolean"},
     int: {"type": "integer"},
     float: {"type": "number"},
     bytes: {"type": "string", "format": "byte"},
     datetime: {"type": "string", "format": "date-time"},
+    date: {"type": "string", "format": "date"},
+    UUID: {"type": "string", "format": "uuid"},
     # The patterns keep out what a reconciler could not read.
     timedelta: {"type": "string", "pattern": rf"^[+-]?(0|({_NUMBER}(ns|us|µs|ms|s|m|h))+)$"},
     Quantity: INT_OR_STRING | {"pattern": rf"^[+-]?{_NUMBER}([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$"},
@@ -51,7 +58,6 @@ _SIMPLE: dict[Any, Schema] = {
         },
     },
 }
-_ANY_OBJECT: Schema = {"type": "object", PRESERVE_UNKNOWN: True}
 
 
 def schema_of(cls: type[Model]) -> Schema:
@@ -68,9 +74,9 @@ class _Builder:
     def model(self, cls: type[Model], enclosing: tuple[type, ...]) -> Schema:
         # A schema cannot refer to itself, so below the first level the server keeps whatever it is given.
         if cls in enclosing:
-            return _ANY_OBJECT
+            return ANY_OBJECT
         if issubclass(cls, Resource) and cls._definition is None:
-            return _ANY_OBJECT | {"x-kubernetes-embedded-resource": True}
+            return ANY_OBJECT | {"x-kubernetes-embedded-resource": True}
         fields = fields_of(cls)
         properties = {each.wire_name: self._field(each, (*enclosing, cls)) for each in fields}
         if issubclass(cls, Resource):
@@ -81,7 +87,7 @@ class _Builder:
             "description": inspect.cleandoc(cls.__doc__ or "").strip(),
             "type": "object",
             "properties": properties,
-            "required": [each.wire_name for each in fields if _is_required(each)],
+            "required": [each.wire_name for each in fields if each.is_required],
             RULES: _rules(cls._rules),
         }
         return {key: value for key, value in parts.items() if value}
@@ -89,22 +95,29 @@ class _Builder:
     def _field(self, declared: ModelField, enclosing: tuple[type, ...]) -> Schema:
         codec = declared.codec  # raises for a type that JSON cannot hold, and names the field
         schema = self._type(declared.type, enclosing)
-        if declared.has_default:
-            schema = {key: value for key, value in schema.items() if key != "nullable"}
+        # None leaves a field out, so only items and values are ever null.
+        schema = _merged(schema, {"nullable": None})
+        if None in schema.get("enum", ()):
+            schema = schema | {"enum": [value for value in schema["enum"] if value is not None]}
         if description := self._docstrings.find(declared.owner, declared.name):
             schema = schema | {"description": description}
-        is_published = declared.has_default and not declared.varies and not _is_required(declared)
-        if is_published and (value := declared.default()) is not None:
-            default = codec.encode(value, ((None, Root(declared.owner.__name__)), declared.wire_name))
-            # These only say how absence reads; stored, they would have to pass the field's own limits.
-            empty_kind = isinstance(value, Resource) and default.keys() <= {"apiVersion", "kind"}
-            if default not in ("", [], {}) and not empty_kind:
-                schema = schema | {"default": default}
         if rules := _rules(declared.options.rules):
             schema = _merged(schema, {RULES: rules})
         if LIST_TYPE in declared.options.schema:
             schema = _merged(schema, {LIST_MAP_KEYS: None})
-        return _with_usable_keys(_merged(schema, declared.options.schema), declared)
+        schema = _as_usable_list(_merged(schema, declared.options.schema), declared)
+        is_published = declared.has_default and not declared.varies and not declared.is_required
+        if not is_published or "default" in declared.options.schema or (value := declared.default()) is None:
+            return schema
+        default = codec.encode(value, ((None, Root(declared.owner.__name__)), declared.wire_name))
+        # The server checks a default against the rules before it fills in the defaults inside it.
+        filled = with_schema_defaults(default, schema)
+        if isinstance(value, Model) and default.keys() <= {"apiVersion", "kind"}:
+            is_wanted = _stands_in_for_absence(declared, filled, schema)
+        else:
+            # These only say how absence reads; stored, they would have to pass the field's own limits.
+            is_wanted = default not in ("", [], {})
+        return schema | {"default": filled} if is_wanted else schema
 
     def _type(self, hint: Any, enclosing: tuple[type, ...]) -> Schema:
         origin, arguments = get_origin(hint) or hint, get_args(hint)
@@ -112,15 +125,22 @@ class _Builder:
             return self._type(arguments[0], enclosing)
         if origin in (Union, types.UnionType):
             choices = [self._type(each, enclosing) for each in arguments if each is not type(None)]
-            return _one_of(choices) | ({"nullable": True} if len(choices) < len(arguments) else {})
+            schema = one_of(choices)
+            if len(choices) == len(arguments):
+                return schema
+            return (
+                schema | {"nullable": True} | ({"enum": [*schema["enum"], None]} if "enum" in schema else {})
+            )
         if origin is Literal:
-            return _enumeration(arguments)
-        if origin is list:
+            return _enumeration(literal_values(hint))
+        if origin in SEQUENCES:
             schema = {"type": "array", "items": self._type(arguments[0] if arguments else Any, enclosing)}
+            if origin in (set, frozenset):
+                return schema | {LIST_TYPE: "set"}
             return schema | ({LIST_TYPE: "map", LIST_MAP_KEYS: ["type"]} if arguments == (Condition,) else {})
         if origin is dict:
             if arguments[1:] in ((), (Any,)):
-                return _ANY_OBJECT
+                return ANY_OBJECT
             return {"type": "object", "additionalProperties": self._type(arguments[1], enclosing)}
         if hint in _SIMPLE:
             return _SIMPLE[hint]
@@ -129,35 +149,42 @@ class _Builder:
         return self.model(hint, enclosing)
 
 
-def _is_required(declared: ModelField) -> bool:
-    return not declared.has_default if declared.options.required is None else declared.options.required
+def _stands_in_for_absence(declared: ModelField, filled: Schema, schema: Schema) -> bool:
+    """Whether an omitted part needs a default, for the defaults and rules inside it, and surely can have one."""
+    owner, rules = declared.owner, [each["rule"] for each in schema.get(RULES, ())]
+    is_status = issubclass(owner, Resource) and declared.name == "status"
+    is_imported = "__crd__" in vars(owner)
+    if is_status or is_imported or is_built_in(owner) or isinstance(declared.default(), Resource):
+        return False
+    return (
+        bool(filled or any("oldSelf" in rule for rule in rules))
+        and set(schema.get("required", ())) <= filled.keys()
+        and len(filled) >= schema.get("minProperties", 0)
+        and not schema.keys() & {"allOf", "anyOf", "oneOf", "not"}
+        and not any(_may_demand_more(rule, filled) for rule in rules)
+    )
+
+
+def _may_demand_more(rule: str, filled: Schema) -> bool:
+    """A default that fails a rule, such as "one of git and s3", would get the whole CRD refused."""
+    guard = re.match(r"\s*!has\((?:self|oldSelf)\.(\w+)\)\s*\|\|", rule)
+    if guard and guard[1] not in filled:
+        return False
+    rule = re.sub(r"has\((self|oldSelf)\.(\w+)\)\s*==\s*has\((self|oldSelf)\.\2\)", "", rule)
+    return any(name not in filled for name in re.findall(r"\b(?:self|oldSelf)\.\??(\w+)", rule))
 
 
 def _enumeration(values: Iterable[Any]) -> Schema:
-    return _one_of([_SIMPLE[type(value)] | {"enum": [value]} for value in values if value is not None])
+    return one_of([_SIMPLE[type(value)] | {"enum": [value]} for value in values if value is not None])
 
 
-def _one_of(choices: Sequence[Schema]) -> Schema:
-    """A structural schema has one type, so most unions can only be left open."""
-    if len(choices) == 1:
-        return choices[0]
-    kinds = {choice.get("type") for choice in choices}
-    schema = _SIMPLE[Any]
-    if kinds == {"integer", "string"}:
-        schema = INT_OR_STRING
-    elif kinds == {"integer", "number"}:
-        schema = _SIMPLE[float]
-    elif kinds == {"object"}:
-        schema = _ANY_OBJECT
-    elif kinds in ({"string"}, {"integer"}, {"number"}, {"boolean"}):
-        schema = {"type": choices[0]["type"]}
-    if all("enum" in choice for choice in choices):
-        return schema | {"enum": [value for choice in choices for value in choice["enum"]]}
-    return schema
-
-
-def _with_usable_keys(schema: Schema, declared: ModelField) -> Schema:
-    """The server demands that each key of a list map is required or has a default."""
+def _as_usable_list(schema: Schema, declared: ModelField) -> Schema:
+    """The server demands that a set's items are atomic, and that a list map's keys are required or defaulted."""
+    if schema.get(LIST_TYPE) == "set":
+        atomic = {"object": {MAP_TYPE: "atomic"}, "array": {LIST_TYPE: "atomic", LIST_MAP_KEYS: None}}
+        return _merged(schema, {"items": atomic.get(schema.get("items", {}).get("type"), {})})
+    if schema.get(LIST_TYPE) == "map" and not schema.get(LIST_MAP_KEYS):
+        raise TypeError(f"{declared.owner.__name__}.{declared.name}: a list of type map needs list_map_keys")
     for key in schema.get(LIST_MAP_KEYS, ()):
         items = schema.get("items", {})
         if key not in items.get("properties", ()):

@@ -68,8 +68,14 @@ def class_source(decorator: str, name: str, base: str, description: str, fields:
     return f"{decorator}\nclass {name}({base}):\n{textwrap.indent(body, _INDENT)}"
 
 
-def module_source(summary: str, classes: Mapping[str, str], deferred: Mapping[str, str]) -> str:
-    """A module of `classes`, which may name the modules in `deferred` by their aliases."""
+def module_source(
+    summary: str,
+    classes: Mapping[str, str],
+    *,
+    imported: Mapping[str, str] | None = None,
+    deferred: Mapping[str, str] | None = None,
+) -> str:
+    """A module of `classes`, which may name other modules by their aliases. A `deferred` one loads on first use."""
     aliases = []
     if deferred:
         modules = sorted(deferred.items())
@@ -83,11 +89,14 @@ def module_source(summary: str, classes: Mapping[str, str], deferred: Mapping[st
     used = {
         node.id for node in ast.walk(ast.parse("\n".join([*aliases, body]))) if isinstance(node, ast.Name)
     }
+    modules_used = [
+        f"import {module} as {alias}" for alias, module in sorted((imported or {}).items()) if alias in used
+    ]
     head = [
         docstring(summary),
         "from __future__ import annotations",
         _imports(_STANDARD_IMPORTS, used),
-        _imports(_OUR_IMPORTS, used),
+        "\n".join(filter(None, [*modules_used, _imports(_OUR_IMPORTS, used)])),
         "\n".join(aliases),
         "\n".join(["__all__ = [", *(f"{_INDENT}{literal(name)}," for name in sorted(classes)), "]"]),
     ]

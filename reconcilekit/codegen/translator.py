@@ -4,21 +4,20 @@ What an annotation cannot say goes into `field(...)`, so that a CRD made from th
 """
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from reconcilekit.codegen.names import class_name, field_name
-from reconcilekit.codegen.schema import (
+from reconcilekit.codegen.keywords import (
     INT_OR_STRING,
     LIST_MAP_KEYS,
     LIST_TYPE,
     PRESERVE_UNKNOWN,
-    RULE_KEYWORDS,
     RULES,
     Schema,
-    schema_of,
 )
+from reconcilekit.codegen.names import class_name, field_name
+from reconcilekit.codegen.schema import RULE_KEYWORDS, schema_of
 from reconcilekit.codegen.source import (
     IMPORTED_NAMES,
     Code,
@@ -35,6 +34,7 @@ from reconcilekit.model.fields import camel_case
 # In a class body, a field hides the type or function of its name from the lines below it.
 _HIDDEN_BY_A_FIELD = {"bool", "bytes", "datetime", "dict", "field", "float", "int", "list", "self", "str"}
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
+_ZEROS = {"str": "", "int": 0, "float": 0.0, "bool": False}
 _STRING_FORMATS = {"date-time": "datetime", "byte": "bytes"}
 _FIELD_OPTIONS = {
     camel_case(option): option
@@ -64,12 +64,30 @@ class Type:
     """Whether its JSON is also its Python value."""
 
 
+@attrs.frozen
+class Place:
+    """Where a schema stands. An object there becomes a class of this `name`."""
+
+    name: str
+    wire_name: str = ""
+    is_item: bool = False
+    is_top: bool = False
+    starts_empty: bool = False
+    """Whether it is a status, or a required part of one, which a new object lacks."""
+
+
+class Field(NamedTuple):
+    source: str
+    description: str
+
+
 class Translator:
     """Collects classes, each after those that it uses."""
 
     def __init__(self, *, descriptions: bool) -> None:
         self.classes: dict[str, str] = {}
-        self.deferred: dict[str, str] = {}
+        self.modules: dict[str, str] = {}
+        """The modules of other groups that the classes name, by their aliases."""
         self._descriptions = descriptions
         self._taken = set(IMPORTED_NAMES)
 
@@ -91,7 +109,7 @@ class Translator:
         for implied in ("apiVersion", "kind"):
             properties.pop(implied, None)
         limits = properties.pop("metadata", {}).get("properties")
-        fields = self._fields(name, {**schema, "properties": properties}, Resource)
+        fields = self._described(self._fields(name, {**schema, "properties": properties}, Resource))
         extras: Schema = {"schema": {"properties": limits}} if limits else {}
         if "metadata" in (schema.get("required") or ()):
             extras["required"] = True
@@ -102,13 +120,16 @@ class Translator:
         decorator = statement("@resource", api_version, **options, **_rules(schema))
         self.classes[name] = class_source(decorator, name, "Resource", self._description(schema), fields)
 
-    def add_model(self, name: str, schema: Schema, description: str) -> None:
-        self.classes[name] = class_source(
-            "@model", name, "Model", description, self._fields(name, schema, Model)
-        )
+    def add_model(self, name: str, fields: list[Field], description: str) -> None:
+        self.classes[name] = class_source("@model", name, "Model", description, self._described(fields))
 
-    def type_of(self, schema: Schema, name: str, *, described: bool = False) -> Type:
-        """The type of `schema`. An object becomes a class called `name`, documented unless `described`."""
+    def class_for(self, schema: Schema, place: Place) -> str:
+        """The name of the class for an object with properties."""
+        name = self.claim(place.name)
+        self.add_model(name, self._fields(name, schema, Model), self._class_description(schema, place))
+        return name
+
+    def type_of(self, schema: Schema, place: Place) -> Type:
         keywords = {key: value for key, value in schema.items() if key not in ("type", "description")}
         if schema.get("x-kubernetes-int-or-string"):
             keywords = {key: value for key, value in keywords.items() if INT_OR_STRING.get(key) != value}
@@ -118,22 +139,19 @@ class Translator:
         match schema.get("type"):
             case "object" if schema.get("properties"):
                 keywords = _without(keywords, "properties", "required")
-                if not (annotation := _shared_model(schema)):
-                    annotation = self.claim(name)
-                    self.add_model(annotation, schema, "" if described else self._description(schema))
+                annotation = _shared_model(schema) or self.class_for(schema, place)
                 return Type(annotation, keywords, "object", Code(annotation))
             case "object" if isinstance(schema.get("additionalProperties"), dict):
-                return self._collection("dict[str, {}]", "additionalProperties", keywords, f"{name}Value")
+                return self._collection("dict[str, {}]", "additionalProperties", keywords, place, "Value")
             case "object":
                 if not keywords.pop(PRESERVE_UNKNOWN, False):
                     keywords[PRESERVE_UNKNOWN] = None
                 return Type("dict[str, Any]", keywords, "collection", Code("dict"), plain=True)
             case "array":
-                return self._collection("list[{}]", "items", keywords, f"{name}Item")
+                return self._collection("list[{}]", "items", keywords, place, "Item")
             case "string" if schema.get("format") in _STRING_FORMATS:
                 return Type(_STRING_FORMATS[keywords.pop("format")], keywords)
-            case "string" | "integer" | "boolean" if schema.get("enum") and None not in schema["enum"]:
-                return Type(f"Literal{literal(keywords.pop('enum'))}", keywords, plain=True)
+            # An enumeration stays a plain value, so that one which its owner adds later can be read.
             case str(scalar) if scalar in _SCALARS:
                 return Type(_SCALARS[scalar], keywords, plain=True)
         return Type("Any", _without(keywords, PRESERVE_UNKNOWN), plain=True)
@@ -155,8 +173,10 @@ class Translator:
             return found, {"factory": found.empty or Code("dict"), **marks}
         return optional(found), {"default": None, **marks}
 
-    def _collection(self, template: str, keyword: str, keywords: Schema, name: str) -> Type:
-        item = self.type_of(keywords.get(keyword) or {}, name)
+    def _collection(self, template: str, keyword: str, keywords: Schema, place: Place, suffix: str) -> Type:
+        item = self.type_of(
+            keywords.get(keyword) or {}, Place(place.name + suffix, place.wire_name, is_item=True)
+        )
         keywords = _without(keywords, keyword)
         if item.keywords.get("nullable"):
             item = optional(item)
@@ -167,28 +187,48 @@ class Translator:
         empty = Code(template.partition("[")[0])
         return Type(template.format(item.annotation), keywords, "collection", empty, item.plain)
 
-    def _fields(self, owner: str, schema: Schema, base: type[Model]) -> list[str]:
+    def _fields(
+        self, owner: str, schema: Schema, base: type[Model], *, starts_empty: bool = False
+    ) -> list[Field]:
         properties = {name: each for name, each in (schema.get("properties") or {}).items() if name}
+        needed = schema.get("required") or ()
+        empty_at_first = ["status"] if base is Resource else needed if starts_empty else ()
         types = {
-            name: self.type_of(each, owner + name[0].upper() + name[1:], described=True)
+            name: self.type_of(
+                each,
+                Place(
+                    owner + name[0].upper() + name[1:],
+                    name,
+                    is_top=base is Resource,
+                    starts_empty=name in empty_at_first,
+                ),
+            )
             for name, each in properties.items()
         }
-        taken = {*_HIDDEN_BY_A_FIELD, *dir(base), *self.deferred}
+        taken = {*_HIDDEN_BY_A_FIELD, *dir(base), *self.modules}
         fields = []
         for wire_name, found in types.items():
             name = field_name(wire_name, taken)
             taken.add(name)
-            required = wire_name in (schema.get("required") or ())
-            found, options = self.declaration(owner, wire_name, found, required=required)
+            found, options = self.declaration(owner, wire_name, found, required=wire_name in needed)
+            if wire_name in empty_at_first and not options.keys() & {"default", "factory"}:
+                found, zero = _with_zero(found)
+                options = zero | {"required": True} | options
             # So that `widget.status.phase` needs no check for None, as with the built-in kinds.
             if base is Resource and name in ("spec", "status") and found.empty and "default" in options:
                 found, options = types[wire_name], {"factory": found.empty, **_without(options, "default")}
             if camel_case(name) != wire_name:
                 options["name"] = wire_name
             source = _field_source(f"{name}: {found.annotation}", options | _options(found.keywords))
-            description = self._description(properties[wire_name])
-            fields.append(f"{source}\n{docstring(description)}\n" if description else source)
+            fields.append(Field(source, self._description(properties[wire_name])))
         return fields
+
+    def _described(self, fields: list[Field]) -> list[str]:
+        return [f"{source}\n{docstring(text)}\n" if text else source for source, text in fields]
+
+    def _class_description(self, schema: Schema, place: Place) -> str:
+        """Unless the field that holds it has said the same."""
+        return self._description(schema) if place.is_item or not place.wire_name else ""
 
     def _description(self, schema: Schema) -> str:
         return str(schema.get("description") or "").strip() if self._descriptions else ""
@@ -198,6 +238,15 @@ def optional(found: Type) -> Type:
     return (
         found if found.annotation == "Any" else attrs.evolve(found, annotation=f"{found.annotation} | None")
     )
+
+
+def _with_zero(found: Type) -> tuple[Type, Schema]:
+    """What a required field reads as before anybody has written it, as in Go."""
+    if found.empty:
+        return found, {"factory": found.empty}
+    if found.annotation in _ZEROS:
+        return found, {"default": _ZEROS[found.annotation]}
+    return optional(found), {"default": None}
 
 
 def _shared_model(schema: Schema) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from reconcilekit.codegen.schema import Schema
+from reconcilekit.codegen.keywords import Schema
 
 # What decides which values are kept and how they are read. Descriptions, limits and rules may differ.
 _SHAPE = (

@@ -1,6 +1,6 @@
 """Kubernetes objects as attrs classes that convert lazily and lose nothing. There is no I/O here."""
 
-from reconcilekit.model.base import Model, model, undeclared
+from reconcilekit.model.base import Model, undeclared
 from reconcilekit.model.codecs import MicroTime
 from reconcilekit.model.conditions import (
     find_condition,
@@ -9,6 +9,7 @@ from reconcilekit.model.conditions import (
     remove_condition,
     set_condition,
 )
+from reconcilekit.model.declaration import model
 from reconcilekit.model.defaulting import with_schema_defaults
 from reconcilekit.model.duration import format_duration, parse_duration
 from reconcilekit.model.fields import Rule, field

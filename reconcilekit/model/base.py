@@ -11,19 +11,18 @@ import functools
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import attrs
 
 from reconcilekit.model.codecs import Codec, codec_for, copy_json
+from reconcilekit.model.condition_types import Conditions, is_condition_class
 from reconcilekit.model.factories import is_built_in, is_constant
-from reconcilekit.model.fields import Rule, camel_case, field, options_of
-from reconcilekit.model.location import FieldError, Location, Root, field_error
+from reconcilekit.model.fields import Rule, camel_case, options_of
+from reconcilekit.model.hints import literal_values, members, simplified
+from reconcilekit.model.location import FieldError, Location, Root, field_error, root_of
 from reconcilekit.model.merge_patch import Json, containers_in, same_json
-
-__all__ = ["Model", "ModelField", "fields_of", "model", "undeclared"]
-
-M = TypeVar("M", bound="Model")
+from reconcilekit.model.model_codecs import ConditionsCodec, ModelCodec
 
 _FREE_FORM_OBJECT = codec_for(dict[str, Any])
 _IMMUTABLE = frozenset({type(None), str, int, bool})
@@ -52,12 +51,30 @@ class ModelField:
         holder = type("holder", (), {"__annotations__": {"it": self.attribute.type}})
         holder.__module__ = self.owner.__module__
         names = {self.owner.__name__: self.owner}
-        return typing.get_type_hints(holder, localns=names, include_extras=True)["it"]
+        return simplified(typing.get_type_hints(holder, localns=names, include_extras=True)["it"])
+
+    @functools.cached_property
+    def is_required(self) -> bool:
+        """Whether the CRD demands it."""
+        if self.options.required is not None:
+            return self.options.required
+        return not self.has_default and type(None) not in members(self.type)
+
+    @functools.cached_property
+    def tags(self) -> list[Any]:
+        """The values of a `Literal` field, by which the members of a union are told apart."""
+        return literal_values(self.type)
+
+    @functools.cached_property
+    def condition_class(self) -> Any:
+        """The class of its items, if this is a list of conditions."""
+        item = typing.get_args(self.type) if typing.get_origin(self.type) is list else ()
+        return item[0] if item and is_condition_class(item[0]) else None
 
     @functools.cached_property
     def codec(self) -> Codec:
         try:
-            return codec_for(self.type)
+            return ConditionsCodec(self.condition_class) if self.condition_class else codec_for(self.type)
         except (TypeError, NameError) as error:
             raise TypeError(f"{self.owner.__name__}.{self.name}: {error}") from None
 
@@ -73,10 +90,15 @@ class ModelField:
         if raw is not None:
             return self.codec.decode(raw, location)
         if not self.has_default:
+            if type(None) in members(self.type):
+                return None
             raise field_error(location, "is required, but missing")
         value = self.default()
         if isinstance(value, Model):
             value.__dict__["_location"] = location
+        elif self.condition_class and value is not None:
+            value = Conditions(value)
+            value.item_class = self.condition_class
         return value
 
     def write(self, value: Any, raw: Any, location: Location, *, assigned: bool) -> Any:
@@ -91,7 +113,10 @@ class ModelField:
         if same_json(now, raw):
             return raw
         # Converting may normalise, and defaults are not sent, so compare with a fresh conversion.
-        return raw if same_json(now, codec.encode(self.read(raw, location), location)) else now
+        if same_json(now, codec.encode(self.read(raw, location), location)):
+            return raw
+        is_stored = raw is None and "uid" in (root_of(location).metadata or ())
+        return _completed(value, now, location) if is_stored and isinstance(value, Model) else now
 
     def __get__(self, instance: "Model | None", owner: Any = None) -> Any:
         if instance is None:
@@ -130,6 +155,7 @@ class Model:
 
     _fields: ClassVar[dict[str, ModelField]] = {}
     _varying_fields: ClassVar[list[ModelField]]
+    _hooked: ClassVar[dict[str, Any]] = {}  # The fields with a validator or a converter.
     _rules: ClassVar[tuple[Rule, ...]] = ()
     _remembered: ClassVar[tuple[str, ...]] = ()
 
@@ -147,6 +173,11 @@ class Model:
             if name not in self._fields:
                 raise TypeError(self._no_such_field(name))
         self.__dict__.update(values, _assigned=frozenset(values))
+        if self._hooked:
+            given = [(each, name) for name, each in self._hooked.items() if name in values]
+            self.__dict__.update({name: each.accepted(self, values[name]) for each, name in given})
+            for each, name in given:
+                each.validate(self, self.__dict__[name])
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any], /) -> Self:
@@ -159,14 +190,20 @@ class Model:
         wire: Json = copy_json(self._wire())
         return wire
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._fields:
-            self.__dict__[name] = value
-            self.__dict__["_assigned"] = self._assigned | {name}
-        elif name.startswith("_") or isinstance(getattr(type(self), name, None), property):
-            super().__setattr__(name, value)
-        else:
-            raise AttributeError(self._no_such_field(name))
+    # Type checkers would otherwise allow an assignment to any name.
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name, value):
+            if name in self._fields:
+                if name in self._hooked:
+                    value = self._hooked[name].accepted(self, value)
+                    self._hooked[name].validate(self, value)
+                self.__dict__[name] = value
+                self.__dict__["_assigned"] = self._assigned | {name}
+            elif name.startswith("_") or isinstance(getattr(type(self), name, None), property):
+                super().__setattr__(name, value)
+            else:
+                raise AttributeError(self._no_such_field(name))
 
     def __delattr__(self, name: str) -> None:
         if name not in self._fields:
@@ -178,7 +215,7 @@ class Model:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Model) or type(other) is not type(self):
             return NotImplemented
-        return same_json(self._wire(), other._wire())
+        return ModelCodec(type(self)).same(self._wire(), other._wire())
 
     def __repr__(self) -> str:
         shown = (f"{name}={text}" for name in self._fields if (text := self._show(name)))
@@ -214,7 +251,7 @@ class Model:
 
     @classmethod
     def _codec(cls) -> Codec:
-        return _ModelCodec(cls)
+        return ModelCodec(cls)
 
     def _root(self) -> Root:
         return Root(type(self).__name__)
@@ -260,7 +297,7 @@ class Model:
             text = repr(getattr(self, name))
         except FieldError:
             return "<invalid>"
-        if not present and text == repr(declared.default()):
+        if not present and text == repr(declared.default() if declared.has_default else None):
             return None
         return text if declared.attribute.repr else "<hidden>"
 
@@ -274,7 +311,19 @@ class Model:
         return f"{cls.__name__} has no field {name!r}{hint}"
 
 
-_EDITABLE = (Model, list, dict)
+_EDITABLE = (Model, list, dict, set, tuple)
+
+
+def _completed(part: Model, wire: Json, location: Location) -> Json:
+    """A part that the stored object lacks is refused unless it comes with its required fields, if only empty."""
+    missing = {}
+    for each in part._fields.values():
+        is_due = each.is_required and each.has_default and each.wire_name not in wire
+        if is_due and (value := each.default()) is not None:
+            at = (location, each.wire_name)
+            empty = each.codec.encode(value, at)
+            missing[each.wire_name] = _completed(value, empty, at) if isinstance(value, Model) else empty
+    return wire | missing
 
 
 def _varying(cls: type[Model]) -> list[ModelField]:
@@ -296,81 +345,6 @@ def _draw_defaults(value: Any) -> bool:
             with suppress(FieldError):
                 drawn |= _draw_defaults(getattr(value, each.name)) or raw is None
     return drawn
-
-
-class _ModelCodec(Codec):
-    def __init__(self, cls: type[Model]) -> None:
-        self._cls = cls
-        self.expected = f"an object ({cls.__name__})"
-
-    def decode(self, raw: Any, location: Location) -> Any:
-        if not isinstance(raw, dict):
-            raise self.mismatch(raw, location)
-        return self._cls._wrap(raw, location)
-
-    def encode(self, value: Any, location: Location) -> Any:
-        if not isinstance(value, self._cls):
-            raise field_error(location, f"must be a {self._cls.__name__}, but is a {type(value).__name__}")
-        return value._wire(location)
-
-
-def _route_evolve(cls: type, attributes: list["attrs.Attribute[Any]"]) -> list["attrs.Attribute[Any]"]:
-    """Make `attrs.evolve` lossless.
-
-    It passes every `init` attribute to the constructor, which would turn defaults into assignments and drop
-    undeclared fields. So the only such attribute is the snapshot.
-    """
-    declared = [a.evolve(init=False) for a in attributes if a.name != "_snapshot"]
-    return [*declared, attrs.fields(_Evolvable)[0]]
-
-
-@attrs.define(kw_only=True)
-class _Evolvable:
-    _snapshot: Any = attrs.field(alias="_snapshot", default=None, repr=False, eq=False)
-
-
-def declare(cls: type[M], rules: Sequence[Rule]) -> type[M]:
-    """Turn the annotations of `cls` into fields."""
-    if not issubclass(cls, Model):
-        raise TypeError(f"{cls.__name__} must be a subclass of Model or Resource")
-    attrs.define(
-        cls,
-        slots=False,
-        init=False,
-        repr=False,
-        eq=False,
-        kw_only=True,
-        auto_attribs=True,
-        match_args=False,
-        on_setattr=attrs.setters.NO_OP,
-        field_transformer=_route_evolve,
-    )
-    own = {a.name: ModelField(cls, a) for a in attrs.fields(cls)[:-1] if not a.inherited}  # type: ignore[arg-type]
-    inherited: dict[str, ModelField] = {}
-    for base in reversed(cls.__mro__[1:]):
-        inherited |= vars(base).get("_fields", {})
-    for name, declared in own.items():
-        if name.startswith("_") or (name not in inherited and hasattr(super(cls, cls), name)):
-            raise TypeError(
-                f"{cls.__name__}.{name} cannot be a field under that name; "
-                f"call it {name.strip('_')}_ and pass field(name={declared.wire_name!r})"
-            )
-        setattr(cls, name, declared)
-    cls._fields = inherited | own
-    cls._rules = (*cls._rules, *rules)
-    if len({declared.wire_name for declared in cls._fields.values()}) < len(cls._fields):
-        raise TypeError(f"two fields of {cls.__name__} have the same name on the wire; set field(name=...)")
-    return cls
-
-
-@overload
-def model(cls: type[M], /) -> type[M]: ...
-@overload
-def model(*, rules: Sequence[Rule] = ()) -> Callable[[type[M]], type[M]]: ...
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
-def model(cls: type[M] | None = None, /, *, rules: Sequence[Rule] = ()) -> Any:
-    """Declare a subclass of `Model`. `rules` go into the CRD wherever the model is used."""
-    return functools.partial(declare, rules=rules) if cls is None else declare(cls, rules)
 
 
 def fields_of(cls: type[Model], /) -> Sequence[ModelField]:

@@ -3,21 +3,20 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from reconcilekit.clock import SystemClock
+from reconcilekit.model.condition_types import fitted
 from reconcilekit.model.meta import CONDITION_REASON, LONGEST_CONDITION_MESSAGE, Condition
-
-__all__ = ["find_condition", "is_condition_false", "is_condition_true", "remove_condition", "set_condition"]
 
 
 class _AnyCondition(Protocol):
     """`Condition`, or a kind's own type such as `NodeCondition`."""
 
     @property
-    def type(self) -> str: ...
+    def type(self) -> str | None: ...
     @property
-    def status(self) -> str: ...
+    def status(self) -> str | None: ...
 
 
 C = TypeVar("C", bound=_AnyCondition)
@@ -39,7 +38,7 @@ def is_condition_false(conditions: Iterable[_AnyCondition], type: str, /) -> boo
 
 
 def set_condition(
-    conditions: list[Condition],
+    conditions: list[C],
     type: str,
     status: bool | Literal["True", "False", "Unknown"],
     /,
@@ -52,21 +51,32 @@ def set_condition(
     """Add or overwrite a condition, and say whether anything changed.
 
     Its transition time moves to `now` (the system's time by default) only when its status changes. A message
-    too long for the API server is cut.
+    too long for the API server is cut. A kind's own condition class gets those fields that it declares.
     """
     if not re.fullmatch(CONDITION_REASON, reason):
         raise ValueError(f"{reason!r} cannot be a condition's reason; use one CamelCase word, like NotReady")
     message = message.encode(errors="replace")[:LONGEST_CONDITION_MESSAGE].decode(errors="ignore")
-    condition = find_condition(conditions, type)
+    condition: Any = find_condition(conditions, type)
     if condition is None:
-        conditions.append(condition := Condition(type=type, status=""))
+        cls: Any = getattr(conditions, "item_class", conditions[0].__class__ if conditions else Condition)
+        conditions.append(condition := cls(type=type))
     before = condition._wire()
-    if condition.status != str(status) or condition.last_transition_time is None:
-        condition.status = str(status)
-        condition.last_transition_time = (now or SystemClock().now()).astimezone(UTC).replace(microsecond=0)
-    condition.reason, condition.message = reason, message
-    condition.observed_generation = observed_generation
-    return condition._wire() != before
+    stamp = (now or SystemClock().now()).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    wanted = {"status": str(status), "reason": reason, "message": message}
+    standard: dict[str, Any] = wanted | {
+        "observedGeneration": observed_generation,
+        "lastTransitionTime": stamp,
+    }
+    values = fitted(standard, condition.__class__)
+    if before.get("status") == str(status):
+        for key in [key for key in values if key.endswith("Time") and before.get(key)]:
+            del values[key]
+    for declared in condition._fields.values():
+        if (key := declared.wire_name) in values:
+            setattr(condition, declared.name, declared.read(values[key], ((None, condition._root()), key)))
+        elif key in ("message", "observedGeneration") and key in before:
+            delattr(condition, declared.name)
+    return bool(condition._wire() != before)
 
 
 def remove_condition(conditions: list[C], type: str, /) -> bool:

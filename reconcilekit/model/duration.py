@@ -4,8 +4,6 @@ import re
 from datetime import timedelta
 from fractions import Fraction
 
-__all__ = ["format_duration", "parse_duration"]
-
 _NANOSECONDS = {
     "ns": 1,
     "us": 10**3,

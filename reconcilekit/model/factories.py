@@ -9,15 +9,42 @@ import copy
 import enum
 import functools
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from uuid import UUID
 
 from reconcilekit.model.duration import parse_duration
 from reconcilekit.model.quantity import Quantity
 
-_VALUES = (type(None), bool, int, float, str, bytes, datetime, timedelta, timezone, Quantity, enum.Enum)
-_PURE_FUNCTIONS = (*_VALUES, list, dict, tuple, range, sorted, copy.copy, copy.deepcopy, parse_duration)
+_VALUES = (
+    type(None),
+    bool,
+    int,
+    float,
+    str,
+    bytes,
+    date,
+    datetime,
+    UUID,
+    timedelta,
+    timezone,
+    Quantity,
+    enum.Enum,
+)
+_PURE_FUNCTIONS = (
+    *_VALUES,
+    list,
+    dict,
+    set,
+    frozenset,
+    tuple,
+    range,
+    sorted,
+    copy.copy,
+    copy.deepcopy,
+    parse_duration,
+)
 _PURE_METHODS = {"copy", "from_dict", "fromisoformat", "fromkeys", "items", "split", "value"}
 
 
@@ -31,7 +58,7 @@ def is_constant(factory: Callable[[], Any], /) -> bool:
         if isinstance(value, type) and hasattr(value, "_codec"):
             return all(is_pure(each.factory) for each in value._fields.values())  # type: ignore[attr-defined]
         match value:
-            case list() | tuple():
+            case list() | tuple() | set() | frozenset():
                 return all(map(is_pure, value))
             case dict():
                 return all(map(is_pure, value.values()))

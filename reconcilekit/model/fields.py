@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 import attrs
 
-__all__ = ["FieldOptions", "Rule", "camel_case", "field", "options_of"]
-
 _OPTIONS = "reconcilekit"
 
 

@@ -3,8 +3,6 @@
 import attrs
 import msgspec
 
-__all__ = ["GroupVersionKind", "ObjectKey"]
-
 
 # A struct, because keys are hashed on every hot path and there is one for each cached object.
 class ObjectKey(msgspec.Struct, frozen=True, kw_only=True, order=True, gc=False):

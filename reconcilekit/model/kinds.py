@@ -10,8 +10,6 @@ from reconcilekit.model.merge_patch import Json
 from reconcilekit.model.resource import Resource, definition_of
 from reconcilekit.model.unstructured import PartialObjectMetadata, Unstructured
 
-__all__ = ["Kind", "KindView", "R", "metadata_only", "view_of"]
-
 # The default is what a bare GroupVersionKind gives, since it says nothing about the class.
 R = TypeVar("R", bound=Resource, default=Unstructured)
 

@@ -10,8 +10,6 @@ import msgspec
 
 from reconcilekit.errors import Error
 
-__all__ = ["FieldError", "Location", "Root", "field_error", "root_of"]
-
 Location = tuple[Any, Any]
 
 

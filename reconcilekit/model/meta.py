@@ -3,18 +3,10 @@
 from datetime import datetime
 from typing import Any
 
-from reconcilekit.model.base import Model, model
+from reconcilekit.model.base import Model
+from reconcilekit.model.declaration import model
 from reconcilekit.model.fields import field
 from reconcilekit.model.location import root_of
-
-__all__ = [
-    "Condition",
-    "LabelSelector",
-    "LabelSelectorRequirement",
-    "ManagedFieldsEntry",
-    "ObjectMeta",
-    "OwnerReference",
-]
 
 CONDITION_REASON = r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"
 LONGEST_CONDITION_MESSAGE = 32768

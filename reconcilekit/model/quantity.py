@@ -5,8 +5,6 @@ import math
 import re
 from fractions import Fraction
 
-__all__ = ["Quantity"]
-
 _BINARY = {f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", start=1)}
 _DECIMAL = {suffix: Fraction(1000) ** power for power, suffix in enumerate([*"num", "", *"kMGTPE"], start=-3)}
 _FACTORS = _BINARY | _DECIMAL

@@ -45,15 +45,15 @@ class _Refresher:
 
     def _merge(self, held: Any, fresh: Any, *, containers: bool = True) -> Any:
         """`held` brought up to `fresh` if that can be done in place, or else `fresh`."""
-        if isinstance(held, Model) and isinstance(fresh, Model) and self._claim(held):
+        if isinstance(fresh, Model) and isinstance(held, type(fresh)) and self._claim(held):
             self.model(held, fresh._data, fresh._location or fresh._become_root())
             return held
         if isinstance(held, list) and isinstance(fresh, list):
             pairs = zip(_counterparts(held, fresh), fresh, strict=True)
             items = [self._merge(old, new, containers=containers) for old, new in pairs]
-            if containers:
-                held[:] = items
-            return held if containers else items
+            kept = held if containers else fresh
+            kept[:] = items
+            return kept
         if isinstance(held, dict) and isinstance(fresh, dict):
             entries = {
                 key: self._merge(held.get(key), new, containers=containers) for key, new in fresh.items()

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 import attrs
 
-from reconcilekit.model.base import Model, declare, model
+from reconcilekit.model.base import Model
+from reconcilekit.model.declaration import declare, model
 from reconcilekit.model.fields import Rule, field
 from reconcilekit.model.identity import GroupVersionKind, ObjectKey
 from reconcilekit.model.location import Root

@@ -7,8 +7,6 @@ from reconcilekit.model.identity import GroupVersionKind
 from reconcilekit.model.meta import ObjectMeta
 from reconcilekit.model.resource import Resource
 
-__all__ = ["PartialObjectMetadata", "Unstructured"]
-
 
 class _OfAnyKind(Resource):
     def __init__(

@@ -5,14 +5,16 @@ import math
 import re
 import types
 from collections.abc import Hashable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from uuid import UUID
 
 import msgspec
 
 from reconcilekit.extras import needing_extra
 from reconcilekit.model import Condition, Model, ObjectMeta, Quantity, Resource, definition_of
 from reconcilekit.model.base import fields_of
+from reconcilekit.model.hints import SEQUENCES
 
 with needing_extra("testing"):
     from hypothesis import strategies as st
@@ -54,7 +56,7 @@ def _models(cls: type[M], depth: int, given: Mapping[str, st.SearchStrategy[Any]
     for field in fields_of(cls):
         if field.name in required:
             continue
-        if not field.has_default or field.options.required:
+        if not field.has_default or field.is_required:
             required[field.name] = _values(field.type, field.options.schema, depth + 1)
         elif depth < _DEEPEST_OPTIONAL and not (is_resource and field.name == "status"):
             optional[field.name] = _values(field.type, field.options.schema, depth + 1)
@@ -71,8 +73,9 @@ def _values(hint: Any, limits: _Limits, depth: int) -> st.SearchStrategy[Any]:
         return st.one_of([_values(each, limits, depth) for each in arguments if each is not type(None)])
     if origin is Literal:
         return st.sampled_from([value for value in arguments if value is not None])
-    if origin is list:
-        return _lists(arguments[0] if arguments else Any, limits, depth)
+    if origin in SEQUENCES:
+        unique = {"x-kubernetes-list-type": "set"} if origin in (set, frozenset) else {}
+        return _lists(arguments[0] if arguments else Any, {**limits, **unique}, depth).map(origin)
     if origin is dict:
         values = _values(arguments[1] if arguments else Any, limits.get("additionalProperties", {}), depth)
         return st.dictionaries(names(), values, **_sizes(limits, "Properties", _USUAL_ITEMS))
@@ -114,6 +117,8 @@ def _scalars(hint: Any, limits: _Limits) -> st.SearchStrategy[Any]:
         bytes: st.binary(min_size=1, max_size=_USUAL_LENGTH),
         timedelta: seconds,
         datetime: seconds.map(lambda since: datetime(2020, 1, 1, tzinfo=UTC) + since),
+        date: st.dates(date(2020, 1, 1)),
+        UUID: st.uuids(),
         Quantity: st.from_regex(r"[1-9][0-9]{0,3}(m|k|Mi|Gi)?", fullmatch=True).map(Quantity),
         Any: st.one_of(st.booleans(), st.integers(-_INT32, _INT32 - 1), names()),
     }

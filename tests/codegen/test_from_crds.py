@@ -4,18 +4,21 @@ import inspect
 import os
 import subprocess
 import sys
-import types
-from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args, get_origin
 
 import pytest
+import re2
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from reconcilekit import ObjectMeta
 from reconcilekit.codegen import crd_from_model, models_from_crds, read_crds
-from reconcilekit.model import Condition, Model, Resource, definition_of
+from reconcilekit.model import Condition, Model, Resource, definition_of, undeclared
 from reconcilekit.model.base import fields_of
+from reconcilekit.model.hints import members
 from tests.codegen.server import accepts, create
+from tests.support.crds import imported
 
 AWKWARD = read_crds(Path(__file__).with_name("awkward.yaml"))[0]
 UPSTREAM = os.environ.get("RECONCILEKIT_UPSTREAM_CRDS")
@@ -26,15 +29,6 @@ CRDS = [AWKWARD] + [
     for crd in read_crds(file)
 ]
 each_crd = pytest.mark.parametrize("crd", CRDS, ids=lambda crd: crd["metadata"]["name"])
-
-
-@contextmanager
-def imported(*crds, **options):
-    module = types.ModuleType("imported_models")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(sys.modules, module.__name__, module)
-        exec(models_from_crds(crds, **options), vars(module))
-        yield module
 
 
 def kinds_in(module):
@@ -55,21 +49,30 @@ def with_version(**changes):
     return crd
 
 
-def essence(schema):
-    """What a schema validates, apart from the types that are replaced by our own."""
-    names = set(schema.get("properties", ()))
-    if names == {"matchLabels", "matchExpressions"} or names == {f.wire_name for f in fields_of(Condition)}:
-        return {"properties": names}
+def essence(schema, hint=None):
+    """What a schema validates, apart from the places where `hint` has one of our own classes."""
+    hint = next(iter(members(hint)))
+    if isinstance(hint, type) and hint.__module__.startswith("reconcilekit."):
+        return hint.__name__
     kept = {key: value for key, value in schema.items() if key != "description"}
     if kept.get("x-kubernetes-list-type") == "atomic":
         del kept["x-kubernetes-list-type"]
     if kept.get("x-kubernetes-int-or-string"):
         kept.pop("anyOf", None)
-        if "KMGTPE" in kept.get("pattern", ""):
-            kept["pattern"] = "quantity"
     kept["required"] = set(kept.get("required", ()))
-    kept["properties"] = {name: essence(each) for name, each in kept.get("properties", {}).items()}
-    return kept | {key: essence(kept[key]) for key in ("items", "additionalProperties") if key in kept}
+    inner = hints_of(hint) if hint and not issubclass(get_origin(hint) or hint, list | dict) else {}
+    kept["properties"] = {
+        name: essence(each, inner.get(name)) for name, each in kept.get("properties", {}).items()
+    }
+    item = (get_args(hint) or [None])[-1]
+    return kept | {key: essence(kept[key], item) for key in ("items", "additionalProperties") if key in kept}
+
+
+def hints_of(cls):
+    fields = fields_of(cls) if issubclass(cls, Model) else ()
+    return {
+        each.wire_name: each.type for each in fields if (each.name, each.type) != ("metadata", ObjectMeta)
+    }
 
 
 def example(schema):
@@ -84,7 +87,7 @@ def example(schema):
         case "array":
             return [example(schema["items"])]
         case "string":
-            return {"date-time": "2024-01-02T03:04:05Z", "byte": "aGk="}.get(schema.get("format"), "text")
+            return {"date-time": "2024-01-02T03:04:05Z", "byte": "aGk="}.get(schema.get("format"), "1")
     return {"boolean": True, "integer": 1, "number": 0.5}.get(schema.get("type"), "1")
 
 
@@ -92,7 +95,11 @@ def rebuilt(value):
     """A copy made by reading and assigning every field, so that nothing passes through unconverted."""
     if isinstance(value, Model):
         present = [each.name for each in fields_of(type(value)) if each.wire_name in value.to_dict()]
-        return type(value)(**{name: rebuilt(getattr(value, name)) for name in present})
+        copy = type(value)(**{name: rebuilt(getattr(value, name)) for name in present})
+        # A CRD may know fields of a built-in type that Kubernetes has since dropped.
+        if type(value).__module__.startswith("reconcilekit."):
+            undeclared(copy).update(undeclared(value))
+        return copy
     if isinstance(value, dict):
         return {key: rebuilt(item) for key, item in value.items()}
     return [rebuilt(item) for item in value] if isinstance(value, list) else value
@@ -105,13 +112,17 @@ def test_the_regenerated_crd_says_the_same_and_the_server_accepts_it(control_pla
     with imported(crd) as module:
         kinds = kinds_in(module)
         regenerated = crd_from_model(*(kinds[version["name"]] for version in originals))
+        essences = [
+            [essence(each["schema"]["openAPIV3Schema"], kinds[each["name"]]) for each in pair]
+            for pair in zip(originals, regenerated["spec"]["versions"], strict=True)
+        ]
     assert accepts(control_plane, regenerated)
     assert regenerated["spec"]["scope"] == crd["spec"]["scope"]
     assert regenerated["spec"]["names"].items() >= crd["spec"]["names"].items()
     for original, version in zip(originals, regenerated["spec"]["versions"], strict=True):
         for part in ["storage", "subresources", "additionalPrinterColumns"]:
             assert (version.get(part) or None) == (original.get(part) or None)
-        before, after = (essence(each["schema"]["openAPIV3Schema"]) for each in (original, version))
+    for before, after in essences:
         for implied in ["apiVersion", "kind", "metadata"]:
             before["properties"].setdefault(implied, after["properties"][implied])
         assert after == before
@@ -180,7 +191,13 @@ def test_an_imported_kind_reads_naturally_from_the_server(control_plane):
 @given(st.text(st.sampled_from("\"'\\\n\r\0{}#a") | st.characters(codec="utf-8"), min_size=1))
 def test_any_text_in_a_schema_stays_text(text):
     assume(text not in ("apiVersion", "kind", "metadata"))  # At the root, Kubernetes fixes their schemas.
-    child = {"type": "string", "enum": [text], "default": text, "pattern": text, "description": text}
+    child = {
+        "type": "string",
+        "enum": [text],
+        "default": text,
+        "pattern": re2.escape(text),
+        "description": text,
+    }
     parent = {"type": "object", "properties": {text: child}}
     with imported(crd_with({"type": "object", "description": text, "properties": {text: parent}})) as module:
         assert (module.A.__doc__ or "").split() == inspect.cleandoc(text).split()
@@ -202,8 +219,11 @@ def test_descriptions_can_be_left_out():
         (with_version(name="V1 "), r"spec.versions\[0\].name"),
         (with_version(served="false"), r"Expected `bool`, got `str` - at `\$.spec.versions\[0\].served"),
         (with_version(additionalPrinterColumns=[{"jsonPath": ".a"}]), "missing required field `name`"),
-        (crd_with({"properties": {"a": {"maximum": float("inf")}}}), "a.maximum is inf; write a number[.]"),
-        (crd_with({"properties": {"spec": "string"}}), "Version v1 of A is malformed"),
+        (
+            crd_with({"type": "object", "properties": {"a": {"maximum": float("inf")}}}),
+            "a.maximum is inf; write a number[.]",
+        ),
+        (crd_with({"type": "object", "properties": {"spec": "string"}}), "Version v1 of A is malformed"),
     ],
 )
 def test_a_malformed_crd_is_named(crd, complaint):

@@ -267,7 +267,7 @@ def test_mistakes_in_a_declaration_are_named():
     with pytest.raises(TypeError, match="same name on the wire"):
         model(type("Bad", (Model,), {"__annotations__": {"a_b": str, "aB": str}}))
     with pytest.raises(TypeError, match=r"Bad\.x: .* has no JSON form"):
-        model(type("Bad", (Model,), {"__annotations__": {"x": set[str]}}))(x=set()).to_dict()
+        model(type("Bad", (Model,), {"__annotations__": {"x": complex}}))(x=1j).to_dict()
     with pytest.raises(TypeError, match="add @model"):
         type("Bad", (Model,), {"__annotations__": {"x": str}})(x="")
     with pytest.raises(ValueError, match="needs kind 'Thing'"):

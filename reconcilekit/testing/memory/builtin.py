@@ -1,11 +1,15 @@
 """The built-in kinds that the in-memory server serves, and the few rules of their own that it keeps."""
 
 import base64
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from reconcilekit.client.errors import BadRequestError, StatusCause
+from reconcilekit.codegen.validity import schema_problems
 from reconcilekit.model import Json
 from reconcilekit.testing.memory.kinds import (
     BOOLEAN,
@@ -173,7 +177,7 @@ def problems(kind: ServedKind, obj: Json, old: Json | None) -> Iterator[StatusCa
 
 
 def crd_problems(crd: Json) -> Iterator[StatusCause]:
-    """Only what keeps a CRD from being served at all."""
+    """What keeps a CRD from being served at all, and the usual mistakes in its schemas."""
     try:
         names = {kind.resource for kind in kinds_of_crd(crd)}
     except KeyError as error:
@@ -181,6 +185,15 @@ def crd_problems(crd: Json) -> Iterator[StatusCause]:
     else:
         if names - {value_at(crd, "metadata.name")}:
             yield bad_value("metadata.name", 'must be spec.names.plural + "." + spec.group')
+        for index, version in enumerate(crd["spec"]["versions"]):
+            for problem in _schema_problems(msgspec.json.encode(version["schema"]["openAPIV3Schema"])):
+                yield bad_value(f"spec.versions[{index}].schema.openAPIV3Schema", problem)
+
+
+@functools.lru_cache(maxsize=64)
+def _schema_problems(encoded: bytes) -> list[str]:
+    """Remembered, as every test installs the same CRDs."""
+    return list(schema_problems(msgspec.json.decode(encoded)))
 
 
 def _data_problems(obj: Json, old: Json | None) -> Iterator[StatusCause]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from reconcilekit.cel.functions import go_pattern
 from reconcilekit.client.errors import StatusCause
+from reconcilekit.go_patterns import go_pattern
 from reconcilekit.model import with_schema_defaults
 from reconcilekit.testing.memory.formats import has_format
 from reconcilekit.testing.memory.kinds import FREE_FORM, METADATA, STRING, UNKNOWN, Schema

@@ -56,7 +56,7 @@ class MemoryServer:
         self._is_reviewing_garbage = False
 
     def add_crd(self, crd: Mapping[str, Any]) -> None:
-        """Serve a CRD. Its schema is neither checked nor copied, which for a large one would take most of a test."""
+        """Serve a CRD. Its schema is not copied, which for a large one would take most of a test."""
         kind = self._kinds["apiextensions.k8s.io", "v1", "customresourcedefinitions"]
         name = value_at(dict(crd), "metadata.name")
         if causes := list(crd_problems(dict(crd))):
