@@ -1,4 +1,7 @@
-"""Writes reconcilekit/api/ from the OpenAPI of a real API server: `python tools/generate_api.py`."""
+"""Writes reconcilekit/api/ from Kubernetes' OpenAPI v3.
+
+python tools/generate_api.py KUBERNETES_CHECKOUT/api/openapi-spec/v3
+"""
 
 import json
 import re
@@ -8,35 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from reconcilekit.codegen import models_from_openapi
-from reconcilekit.testing import ControlPlane
 
 PROJECT = Path(__file__).parent.parent
-STABLE = re.compile(r"apis?/(?P<api_version>(?:(?P<group>[^/]+)/)?(?P<version>v[0-9]+))")
+STABLE = re.compile(r"/apis?/(?P<api_version>(?:(?P<group>[^/]+)/)?(?P<version>v[0-9]+))/")
 
 
-def generate(plane: ControlPlane, folder: Path) -> None:
-    """Write a module into `folder` for each stable version of each built-in group."""
-
-    def get(path: str) -> Any:
-        command: list[str | Path] = [plane.kubectl, "--kubeconfig", plane.kubeconfig, "get", "--raw", path]
-        return json.loads(subprocess.check_output(command))
-
-    custom = {
-        crd["spec"]["group"]
-        for crd in get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")["items"]
-    }
-    stable = [
-        found
-        for path in sorted(get("/openapi/v3")["paths"])
-        if (found := STABLE.fullmatch(path)) and found["group"] not in custom
-    ]
-    # All at once, because a kind such as Scale is described only in other groups' documents.
-    documents = [get(f"/openapi/v3/{found[0]}") for found in stable]
-    for found in stable:
+def generate(documents: list[dict[str, Any]], folder: Path) -> None:
+    """Write a module into `folder` for each stable version of each group in the documents."""
+    paths = sorted({path for document in documents for path in document["paths"]})
+    for found in filter(None, map(STABLE.fullmatch, paths)):
         group = found["group"] or "core"
         package = folder / group.partition(".")[0]
         package.mkdir(parents=True, exist_ok=True)
         (package / "__init__.py").write_text(f'"""The {group} API group."""\n')
+        # Given all documents, because a kind such as Scale is described only in those of other groups.
         source = models_from_openapi(documents, found["api_version"], descriptions=False)
         (package / f"{found['version']}.py").write_text(source)
     for step in (["check", "--fix-only"], ["format"]):
@@ -45,5 +33,6 @@ def generate(plane: ControlPlane, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with ControlPlane() as plane:
-        generate(plane, PROJECT / "reconcilekit" / "api")
+    if len(sys.argv) != 2 or not (files := sorted(Path(sys.argv[1]).rglob("*.json"))):
+        sys.exit(__doc__)
+    generate([json.loads(file.read_bytes()) for file in files], PROJECT / "reconcilekit" / "api")

@@ -45,7 +45,7 @@ def require_control(obj: Resource, /, *, owner: Resource) -> None:
 
 def has_propagation_finalizer(obj: Resource, /) -> bool:
     """Whether `obj` itself says what its deletion does to its dependents."""
-    return not _COLLECTORS_FINALIZERS.isdisjoint(obj.metadata.finalizers)
+    return not _COLLECTORS_FINALIZERS.isdisjoint(obj.metadata.finalizers or ())
 
 
 def is_losing_dependents(obj: Resource, /) -> bool:

@@ -14,6 +14,7 @@ from reconcilekit.codegen import models_from_openapi
 from reconcilekit.model import Model, ObjectMeta, Resource, definition_of
 from reconcilekit.model.base import fields_of
 from tests.codegen.server import create, kubectl
+from tests.support.crds import loaded
 from tools.generate_api import generate
 
 API = Path(reconcilekit.api.__file__).parent
@@ -38,12 +39,26 @@ def read_fully(value):
     return sum(map(read_fully, value)) if isinstance(value, list) else 1
 
 
-def test_the_committed_modules_are_what_the_generator_makes_of_the_real_server(control_plane, tmp_path):
-    def contents(folder):
-        return {file.relative_to(folder): file.read_text() for file in folder.glob("*/*.py")}
-
-    generate(control_plane, tmp_path)
-    assert contents(tmp_path) == contents(API), "run tools/generate_api.py"
+def test_the_committed_modules_have_all_that_the_generator_makes_of_an_older_server(control_plane, tmp_path):
+    paths = get(control_plane, "/openapi/v3")["paths"]
+    groups = {f"apis/{gvk.api_version}" if gvk.group else "api/v1" for gvk in KINDS}
+    generate([get(control_plane, f"/openapi/v3/{path}") for path in paths if path in groups], tmp_path)
+    files = list(tmp_path.glob("*/v*.py"))
+    assert len(files) == len(MODULES)
+    demanded_since = set()
+    for file in files:
+        ours = importlib.import_module(f"reconcilekit.api.{file.parent.name}.{file.stem}")
+        with loaded(file.read_text()) as theirs:
+            for name in theirs.__all__:
+                declared = {each.name: each for each in fields_of(getattr(ours, name))}
+                for old in fields_of(getattr(theirs, name)):
+                    new = declared[old.name]
+                    assert new.wire_name == old.wire_name
+                    assert len({str(each.attribute.type).removesuffix(" | None") for each in (old, new)}) == 1
+                    if old.has_default and not new.has_default:
+                        demanded_since.add(f"{name}.{old.name}")
+    # Reading one of these raises if it is absent, and the older server refuses an object without it too.
+    assert demanded_since == {"TokenReviewSpec.token", "ValidatingAdmissionPolicyBindingSpec.policy_name"}
 
 
 def test_every_kind_in_discovery_has_a_class_with_its_plural_and_scope(control_plane):
@@ -55,7 +70,11 @@ def test_every_kind_in_discovery_has_a_class_with_its_plural_and_scope(control_p
             if "/" not in served["name"]:
                 definition = known.pop((api_version, served["kind"]))
                 assert (definition.plural, definition.namespaced) == (served["name"], served["namespaced"])
-    assert {kind for _, kind in known} == {"Eviction", "Scale", "TokenRequest"}
+    subresources, newer = (
+        {"Eviction", "Scale", "TokenRequest"},
+        {"MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"},
+    )
+    assert {kind for _, kind in known} == subresources | newer
 
 
 def test_every_annotation_and_default_resolves():

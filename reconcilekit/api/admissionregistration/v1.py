@@ -5,12 +5,19 @@ from __future__ import annotations
 from reconcilekit.model import Condition, LabelSelector, Model, Resource, field, model, resource
 
 __all__ = [
+    "ApplyConfiguration",
     "AuditAnnotation",
     "ExpressionWarning",
+    "JSONPatch",
     "MatchCondition",
     "MatchResources",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
+    "MutatingAdmissionPolicyBindingSpec",
+    "MutatingAdmissionPolicySpec",
     "MutatingWebhook",
     "MutatingWebhookConfiguration",
+    "Mutation",
     "NamedRuleWithOperations",
     "ParamKind",
     "ParamRef",
@@ -31,6 +38,11 @@ __all__ = [
 
 
 @model
+class ApplyConfiguration(Model):
+    expression: str | None = None
+
+
+@model
 class AuditAnnotation(Model):
     key: str
     value_expression: str
@@ -40,6 +52,11 @@ class AuditAnnotation(Model):
 class ExpressionWarning(Model):
     field_ref: str
     warning: str
+
+
+@model
+class JSONPatch(Model):
+    expression: str | None = None
 
 
 @model
@@ -65,6 +82,61 @@ class MatchResources(Model):
     namespace_selector: LabelSelector | None = None
     object_selector: LabelSelector | None = None
     resource_rules: list[NamedRuleWithOperations] = field(factory=list)
+
+
+@model
+class Mutation(Model):
+    apply_configuration: ApplyConfiguration | None = None
+    json_patch: JSONPatch | None = None
+    patch_type: str
+
+
+@model
+class ParamKind(Model):
+    api_version: str | None = None
+    kind: str | None = None
+
+
+@model
+class Variable(Model):
+    expression: str
+    name: str
+
+
+@model
+class MutatingAdmissionPolicySpec(Model):
+    failure_policy: str | None = None
+    match_conditions: list[MatchCondition] = field(factory=list, list_map_keys=["name"])
+    match_constraints: MatchResources | None = None
+    mutations: list[Mutation] = field(factory=list)
+    param_kind: ParamKind | None = None
+    reinvocation_policy: str | None = None
+    variables: list[Variable] = field(factory=list)
+
+
+@resource("admissionregistration.k8s.io/v1", plural="mutatingadmissionpolicies", namespaced=False)
+class MutatingAdmissionPolicy(Resource):
+    spec: MutatingAdmissionPolicySpec = field(factory=MutatingAdmissionPolicySpec)
+
+
+@model
+class ParamRef(Model):
+    name: str | None = None
+    namespace: str | None = None
+    parameter_not_found_action: str | None = None
+    selector: LabelSelector | None = None
+
+
+@model
+class MutatingAdmissionPolicyBindingSpec(Model):
+    match_resources: MatchResources | None = None
+    param_ref: ParamRef | None = None
+    policy_name: str | None = None
+
+
+@resource("admissionregistration.k8s.io/v1", plural="mutatingadmissionpolicybindings", namespaced=False)
+class MutatingAdmissionPolicyBinding(Resource):
+    spec: MutatingAdmissionPolicyBindingSpec = field(factory=MutatingAdmissionPolicyBindingSpec)
 
 
 @model
@@ -113,20 +185,6 @@ class MutatingWebhookConfiguration(Resource):
 
 
 @model
-class ParamKind(Model):
-    api_version: str | None = None
-    kind: str | None = None
-
-
-@model
-class ParamRef(Model):
-    name: str | None = None
-    namespace: str | None = None
-    parameter_not_found_action: str | None = None
-    selector: LabelSelector | None = None
-
-
-@model
 class TypeChecking(Model):
     expression_warnings: list[ExpressionWarning] = field(factory=list)
 
@@ -137,12 +195,6 @@ class Validation(Model):
     message: str | None = None
     message_expression: str | None = None
     reason: str | None = None
-
-
-@model
-class Variable(Model):
-    expression: str
-    name: str
 
 
 @model
@@ -173,13 +225,16 @@ class ValidatingAdmissionPolicy(Resource):
 class ValidatingAdmissionPolicyBindingSpec(Model):
     match_resources: MatchResources | None = None
     param_ref: ParamRef | None = None
-    policy_name: str | None = None
-    validation_actions: list[str] = field(factory=list, list_type="set")
+    policy_name: str
+    validation_actions: list[str] = field(factory=list, required=True, list_type="set")
 
 
 @resource("admissionregistration.k8s.io/v1", plural="validatingadmissionpolicybindings", namespaced=False)
 class ValidatingAdmissionPolicyBinding(Resource):
-    spec: ValidatingAdmissionPolicyBindingSpec = field(factory=ValidatingAdmissionPolicyBindingSpec)
+    spec: ValidatingAdmissionPolicyBindingSpec = field(
+        factory=ValidatingAdmissionPolicyBindingSpec,
+        required=True,
+    )
 
 
 @model

@@ -203,6 +203,7 @@ class CustomResourceDefinitionSpec(Model):
 class CustomResourceDefinitionCondition(Model):
     last_transition_time: datetime | None = None
     message: str | None = None
+    observed_generation: int | None = None
     reason: str | None = None
     status: str
     type: str
@@ -212,6 +213,7 @@ class CustomResourceDefinitionCondition(Model):
 class CustomResourceDefinitionStatus(Model):
     accepted_names: CustomResourceDefinitionNames = field(factory=CustomResourceDefinitionNames)
     conditions: list[CustomResourceDefinitionCondition] = field(factory=list, list_map_keys=["type"])
+    observed_generation: int | None = None
     stored_versions: list[str] = field(factory=list)
 
 

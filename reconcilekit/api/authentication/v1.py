@@ -53,27 +53,27 @@ class SelfSubjectReview(Resource):
 
 @model
 class TokenRequestSpec(Model):
-    audiences: list[str] = field(factory=list, required=True)
+    audiences: list[str] = field(factory=list)
     bound_object_ref: BoundObjectReference | None = None
     expiration_seconds: int | None = None
 
 
 @model
 class TokenRequestStatus(Model):
-    expiration_timestamp: datetime | None = field(default=None, required=True)
-    token: str = field(default="", required=True, repr=False)
+    expiration_timestamp: datetime | None = None
+    token: str = field(default="", repr=False)
 
 
 @resource("authentication.k8s.io/v1", status_subresource=False)
 class TokenRequest(Resource):
-    spec: TokenRequestSpec = field(factory=TokenRequestSpec, required=True)
+    spec: TokenRequestSpec = field(factory=TokenRequestSpec)
     status: TokenRequestStatus = field(factory=TokenRequestStatus)
 
 
 @model
 class TokenReviewSpec(Model):
     audiences: list[str] = field(factory=list)
-    token: str | None = field(default=None, repr=False)
+    token: str = field(repr=False)
 
 
 @model

@@ -46,7 +46,7 @@ class HorizontalPodAutoscalerStatus(Model):
 
 @resource("autoscaling/v1", plural="horizontalpodautoscalers")
 class HorizontalPodAutoscaler(Resource):
-    spec: HorizontalPodAutoscalerSpec = field(factory=HorizontalPodAutoscalerSpec)
+    spec: HorizontalPodAutoscalerSpec = field(factory=HorizontalPodAutoscalerSpec, required=True)
     status: HorizontalPodAutoscalerStatus = field(factory=HorizontalPodAutoscalerStatus)
 
 

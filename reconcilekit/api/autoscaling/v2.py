@@ -196,5 +196,5 @@ class HorizontalPodAutoscalerStatus(Model):
 
 @resource("autoscaling/v2", plural="horizontalpodautoscalers")
 class HorizontalPodAutoscaler(Resource):
-    spec: HorizontalPodAutoscalerSpec = field(factory=HorizontalPodAutoscalerSpec)
+    spec: HorizontalPodAutoscalerSpec = field(factory=HorizontalPodAutoscalerSpec, required=True)
     status: HorizontalPodAutoscalerStatus = field(factory=HorizontalPodAutoscalerStatus)

@@ -41,7 +41,7 @@ class PodFailurePolicyOnExitCodesRequirement(Model):
 
 @model
 class PodFailurePolicyOnPodConditionsPattern(Model):
-    status: str
+    status: str = ""
     type: str
 
 
@@ -118,7 +118,7 @@ class CronJobStatus(Model):
 
 @resource("batch/v1", plural="cronjobs")
 class CronJob(Resource):
-    spec: CronJobSpec = field(factory=CronJobSpec)
+    spec: CronJobSpec = field(factory=CronJobSpec, required=True)
     status: CronJobStatus = field(factory=CronJobStatus)
 
 

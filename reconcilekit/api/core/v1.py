@@ -92,6 +92,7 @@ __all__ = [
     "ISCSIPersistentVolumeSource",
     "ISCSIVolumeSource",
     "ImageVolumeSource",
+    "ImageVolumeStatus",
     "KeyToPath",
     "Lifecycle",
     "LifecycleHandler",
@@ -112,6 +113,7 @@ __all__ = [
     "Node",
     "NodeAddress",
     "NodeAffinity",
+    "NodeAllocatableResourceClaimStatus",
     "NodeCondition",
     "NodeConfigSource",
     "NodeConfigStatus",
@@ -153,6 +155,7 @@ __all__ = [
     "PodResourceClaim",
     "PodResourceClaimStatus",
     "PodSchedulingGate",
+    "PodSchedulingGroup",
     "PodSecurityContext",
     "PodSpec",
     "PodStatus",
@@ -217,6 +220,7 @@ __all__ = [
     "VolumeNodeAffinity",
     "VolumeProjection",
     "VolumeResourceRequirements",
+    "VolumeStatus",
     "VsphereVirtualDiskVolumeSource",
     "WeightedPodAffinityTerm",
     "WindowsSecurityContextOptions",
@@ -795,6 +799,7 @@ class ContainerState(Model):
 @model
 class ResourceHealth(Model):
     health: str | None = None
+    message: str | None = None
     resource_id: str = field(name="resourceID")
 
 
@@ -817,11 +822,22 @@ class ContainerUser(Model):
 
 
 @model
+class ImageVolumeStatus(Model):
+    image_ref: str
+
+
+@model
+class VolumeStatus(Model):
+    image: ImageVolumeStatus | None = None
+
+
+@model
 class VolumeMountStatus(Model):
     mount_path: str = field(default="", required=True)
     name: str = field(default="", required=True)
     read_only: bool | None = None
     recursive_read_only: str | None = None
+    volume_status: VolumeStatus | None = None
 
 
 @model
@@ -1306,6 +1322,7 @@ class NodeStatus(Model):
     conditions: list[NodeCondition] = field(factory=list, list_map_keys=["type"])
     config: NodeConfigStatus | None = None
     daemon_endpoints: NodeDaemonEndpoints = field(factory=NodeDaemonEndpoints)
+    declared_features: list[str] = field(factory=list)
     features: NodeFeatures | None = None
     images: list[ContainerImage] = field(factory=list)
     node_info: NodeSystemInfo = field(factory=NodeSystemInfo)
@@ -1319,6 +1336,13 @@ class NodeStatus(Model):
 class Node(Resource):
     spec: NodeSpec = field(factory=NodeSpec)
     status: NodeStatus = field(factory=NodeStatus)
+
+
+@model
+class NodeAllocatableResourceClaimStatus(Model):
+    containers: list[str] = field(factory=list, list_type="set")
+    resource_claim_name: str = field(default="", required=True)
+    resources: dict[str, Quantity] = field(factory=dict, required=True)
 
 
 @model
@@ -1511,6 +1535,11 @@ class PodSchedulingGate(Model):
 
 
 @model
+class PodSchedulingGroup(Model):
+    pod_group_name: str | None = None
+
+
+@model
 class Sysctl(Model):
     name: str
     value: str
@@ -1562,6 +1591,7 @@ class PodCertificateProjection(Model):
     key_type: str
     max_expiration_seconds: int | None = None
     signer_name: str
+    user_annotations: dict[str, str] = field(factory=dict)
 
 
 @model
@@ -1705,6 +1735,7 @@ class PodSpec(Model):
     runtime_class_name: str | None = None
     scheduler_name: str | None = None
     scheduling_gates: list[PodSchedulingGate] = field(factory=list, list_map_keys=["name"])
+    scheduling_group: PodSchedulingGroup | None = None
     security_context: PodSecurityContext | None = None
     service_account: str | None = None
     service_account_name: str | None = None
@@ -1750,6 +1781,7 @@ class PodResourceClaimStatus(Model):
 
 @model
 class PodStatus(Model):
+    allocated_resources: dict[str, Quantity] = field(factory=dict)
     conditions: list[PodCondition] = field(factory=list, list_map_keys=["type"])
     container_statuses: list[ContainerStatus] = field(factory=list)
     ephemeral_container_statuses: list[ContainerStatus] = field(factory=list)
@@ -1758,6 +1790,7 @@ class PodStatus(Model):
     host_ips: list[HostIP] = field(factory=list, name="hostIPs")
     init_container_statuses: list[ContainerStatus] = field(factory=list)
     message: str | None = None
+    node_allocatable_resource_claim_statuses: list[NodeAllocatableResourceClaimStatus] = field(factory=list)
     nominated_node_name: str | None = None
     observed_generation: int | None = None
     phase: str | None = None
@@ -1767,6 +1800,7 @@ class PodStatus(Model):
     reason: str | None = None
     resize: str | None = None
     resource_claim_statuses: list[PodResourceClaimStatus] = field(factory=list, list_map_keys=["name"])
+    resources: ResourceRequirements | None = None
     start_time: datetime | None = None
 
 

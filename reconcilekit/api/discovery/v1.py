@@ -69,5 +69,5 @@ class EndpointPort(Model):
 @resource("discovery.k8s.io/v1", plural="endpointslices")
 class EndpointSlice(Resource):
     address_type: str
-    endpoints: list[Endpoint] = field(factory=list, required=True)
+    endpoints: list[Endpoint] = field(factory=list)
     ports: list[EndpointPort] = field(factory=list)

@@ -90,7 +90,7 @@ class IPAddressSpec(Model):
 
 @resource("networking.k8s.io/v1", plural="ipaddresses", namespaced=False)
 class IPAddress(Resource):
-    spec: IPAddressSpec = field(factory=IPAddressSpec)
+    spec: IPAddressSpec = field(factory=IPAddressSpec, required=True)
 
 
 @model

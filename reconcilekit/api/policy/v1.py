@@ -50,11 +50,11 @@ class PodDisruptionBudgetSpec(Model):
 @model
 class PodDisruptionBudgetStatus(Model):
     conditions: list[Condition] = field(factory=list, list_map_keys=["type"])
-    current_healthy: int = field(default=0, required=True)
-    desired_healthy: int = field(default=0, required=True)
+    current_healthy: int = 0
+    desired_healthy: int = 0
     disrupted_pods: dict[str, datetime] = field(factory=dict)
-    disruptions_allowed: int = field(default=0, required=True)
-    expected_pods: int = field(default=0, required=True)
+    disruptions_allowed: int = 0
+    expected_pods: int = 0
     observed_generation: int | None = None
 
 

@@ -38,7 +38,7 @@ class ClusterRole(Resource):
 
 @model
 class RoleRef(Model):
-    api_group: str
+    api_group: str = ""
     kind: str
     name: str
 

@@ -42,6 +42,7 @@ __all__ = [
     "DeviceToleration",
     "ExactDeviceRequest",
     "NetworkDeviceData",
+    "NodeAllocatableResourceMapping",
     "OpaqueDeviceConfiguration",
     "ResourceClaim",
     "ResourceClaimConsumerReference",
@@ -160,9 +161,13 @@ class CounterSet(Model):
 @model
 class DeviceAttribute(Model):
     bool_: bool | None = None
+    bools: list[bool] = field(factory=list)
     int_: int | None = None
+    ints: list[int] = field(factory=list)
     string: str | None = None
+    strings: list[str] = field(factory=list)
     version: str | None = None
+    versions: list[str] = field(factory=list)
 
 
 @model
@@ -175,6 +180,12 @@ class DeviceCapacity(Model):
 class DeviceCounterConsumption(Model):
     counter_set: str
     counters: dict[str, Counter] = field(factory=dict, required=True)
+
+
+@model
+class NodeAllocatableResourceMapping(Model):
+    allocation_multiplier: Quantity | None = None
+    capacity_key: str | None = None
 
 
 @model
@@ -196,6 +207,7 @@ class Device(Model):
     capacity: dict[str, DeviceCapacity] = field(factory=dict)
     consumes_counters: list[DeviceCounterConsumption] = field(factory=list)
     name: str
+    node_allocatable_resource_mappings: dict[str, NodeAllocatableResourceMapping] = field(factory=dict)
     node_name: str | None = None
     node_selector: core_v1.NodeSelector | None = None
     taints: list[DeviceTaint] = field(factory=list)

@@ -14,4 +14,4 @@ class PriorityClass(Resource):
     description: str | None = None
     global_default: bool | None = None
     preemption_policy: str | None = None
-    value: int
+    value: int = 0

@@ -44,8 +44,10 @@ class CSIDriverSpec(Model):
     fs_group_policy: str | None = None
     node_allocatable_update_period_seconds: int | None = None
     pod_info_on_mount: bool | None = None
+    prevent_pod_scheduling_if_missing: bool | None = None
     requires_republish: bool | None = None
     se_linux_mount: bool | None = None
+    service_account_token_in_secrets: bool | None = None
     storage_capacity: bool | None = None
     token_requests: list[TokenRequest] = field(factory=list)
     volume_lifecycle_modes: list[str] = field(factory=list, list_type="set")
