@@ -19,6 +19,10 @@ class Error(Exception):
     """
 
 
+class WiringError(Error, TypeError):
+    """A reconciler asked for something that its controller was not set up for."""
+
+
 def public_message(error: BaseException, /, *, log_id: str | None = None) -> str:
     """The message of an `Error`. For any other exception, its class and the ID that finds it in the log.
 

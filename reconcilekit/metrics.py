@@ -125,4 +125,9 @@ class Metrics:
 
         prefix = "reconcilekit_"
         self.self_wakes = counter(prefix + "self_wakes", "Reconciles in a loop of an object's own writes.")
-        self.loop_blocks = counter(prefix + "event_loop_blocks", "Times a reconciler blocked the event loop.")
+        self.loop_blocks = counter(
+            prefix + "event_loop_blocks", "Times a reconciler or a handler blocked the event loop."
+        )
+        self.long_reconciles = counter(prefix + "long_reconciles", "Reconciles that ran for over a minute.")
+        self.daemons = gauge(prefix + "daemons", "Objects that a daemon is kept for.", ("daemon",))
+        self.daemon_errors = counter(prefix + "daemon_errors", "Times a daemon raised.", ("daemon",))

@@ -51,3 +51,11 @@ async def virtual():
     """Virtual time, for a test that needs no cluster."""
     with virtual_time():
         yield
+
+
+@pytest.fixture
+def shops(cluster, request):
+    from tests.support.shops import Shop, Shops
+
+    cluster.install(Shop)
+    return Shops(cluster, request.getfixturevalue("namespace") if "[real" in request.node.name else "default")

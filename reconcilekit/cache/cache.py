@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from random import Random
 from typing import Any, Self
@@ -13,10 +13,19 @@ from reconcilekit.cache.errors import CacheNotStartedError, NotCachedError
 from reconcilekit.cache.informer import SYNC_TIMEOUT, Informer
 from reconcilekit.cache.settings import CacheSettings
 from reconcilekit.cache.shared_informer import InformerState, SharedInformer
-from reconcilekit.client import Reader
+from reconcilekit.client import KindNotServedError, Reader
 from reconcilekit.logs import get_logger
-from reconcilekit.model import Fields, FieldSelector, GroupVersionKind, Labels, Selector, Unstructured
-from reconcilekit.model.kinds import Kind, KindView, R, view_of
+from reconcilekit.model import (
+    Fields,
+    FieldSelector,
+    GroupVersionKind,
+    Labels,
+    ObjectKey,
+    PartialObjectMetadata,
+    Selector,
+    Unstructured,
+)
+from reconcilekit.model.kinds import Kind, KindView, R, metadata_only, view_of
 from reconcilekit.tasks import forever, in_background, task_group
 
 log = get_logger(__name__)
@@ -38,7 +47,8 @@ class Cache:
         self._settings = CacheSettings()
         self._live: dict[GroupVersionKind | None, bool] = {}
         self._watched_unstructured: set[GroupVersionKind] = set()
-        self._informers: dict[tuple[GroupVersionKind, bool], SharedInformer] = {}
+        self._informers: dict[tuple[GroupVersionKind, bool | None], SharedInformer] = {}
+        """By kind, and by whether only metadata is held. None is the metadata without label selectors."""
         self._tasks: dict[SharedInformer, asyncio.Task[None]] = {}
         self._group: asyncio.TaskGroup | None = None
         self._started = asyncio.Event()
@@ -144,6 +154,11 @@ class Cache:
         """How each watch is doing."""
         return [state for shared in self._informers.values() for state in shared.states()]
 
+    def _holds(self, view: KindView[Any], key: ObjectKey) -> bool:
+        with suppress(NotCachedError):
+            return self._shared(view).get(key) is not None
+        return False
+
     def _reads_live(self, view: KindView[Any]) -> bool:
         unwatched = view.cls is Unstructured and view.gvk not in self._watched_unstructured
         return self._live.get(view.gvk, self._live.get(None, unwatched)) if self._live else unwatched
@@ -169,24 +184,31 @@ class Cache:
         shared = self._shared(view)
         if not shared.synced:
             await shared.wait_for_sync(self._sync_timeout)
+            if not shared.synced:
+                raise KindNotServedError(shared.obstacle)
         return Informer._over(shared, view)
 
     def _shared(self, view: KindView[Any]) -> SharedInformer:
-        shared = self._informers.get((view.gvk, view.metadata_only))
-        if shared is None:
-            shared = self._informers[view.gvk, view.metadata_only] = SharedInformer(
-                self._session,
-                view.gvk,
-                metadata_only=view.metadata_only,
-                settings=self._settings,
-                on_error=self._report,
-                random=self._random,
-            )
-            if self._group is not None:
-                # The cache's context, and not that of the reconcile which happens to read the kind first.
-                self._tasks[shared] = self._group.create_task(shared.run(), context=self._context.copy())
-            elif self._started.is_set():
-                shared.stop()
+        return self._informers.get((view.gvk, view.metadata_only)) or self._add(view.gvk, view.metadata_only)
+
+    def _without_label_selectors(self, gvk: GroupVersionKind) -> Informer[PartialObjectMetadata]:
+        """The metadata of a kind, that of the objects which the cache's `labels` hide included."""
+        return Informer._over(self._informers.get((gvk, None)) or self._add(gvk, None), metadata_only(gvk))
+
+    def _add(self, gvk: GroupVersionKind, form: bool | None) -> SharedInformer:
+        shared = self._informers[gvk, form] = SharedInformer(
+            self._session,
+            gvk,
+            metadata_only=form is not False,
+            settings=self._settings.without_labels() if form is None else self._settings,
+            on_error=self._report,
+            random=self._random,
+        )
+        if self._group is not None:
+            # The cache's context, and not that of the reconcile which happens to read the kind first.
+            self._tasks[shared] = self._group.create_task(shared.run(), context=self._context.copy())
+        elif self._started.is_set():
+            shared.stop()
         return shared
 
     def _report(self, gvk: GroupVersionKind, error: Exception) -> None:

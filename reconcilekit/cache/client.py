@@ -10,7 +10,7 @@ from reconcilekit.client import ApiResource, Client, NotFoundError, Reader
 from reconcilekit.client.collection import Collection
 from reconcilekit.client.nesting import decode
 from reconcilekit.client.writes import Write
-from reconcilekit.model import FieldSelector, ObjectKey, Resource, Selector
+from reconcilekit.model import FieldSelector, Labels, ObjectKey, Resource, Selector
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.model.merge_patch import Json
 
@@ -48,6 +48,23 @@ class CachingClient(Client):
         if obj is None and self._cache._settings.filters(view.gvk) and not self._cache._reads_live(view):
             return await Reader(self._session).find(view, key)
         return obj
+
+    async def _list_unfiltered(
+        self, view: KindView[R], *, labels: Labels = "", owner: Resource | None = None, live: bool = False
+    ) -> list[R]:
+        shared = self._cache._informers.get((view.gvk, view.metadata_only))
+        if shared and shared.awaits_crd:
+            return []
+        if live or self._cache._settings.filters(view.gvk):
+            return await super()._list_unfiltered(view, labels=labels, owner=owner)
+        return await self.list(view, labels=labels, owner=owner)
+
+    def _managed_fields(self, obj: Resource) -> list[Json]:
+        shared = self._cache._informers.get((obj.gvk, False))
+        entry = shared and shared.peek(obj.key)
+        if entry and entry.applied and entry.version == obj.metadata.resource_version:
+            return list(decode(entry.applied))
+        return super()._managed_fields(obj)
 
     def _within_reach(self, collection: Collection) -> list[Collection]:
         if not collection.resource.namespaced:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import msgspec
 from cachetools import FIFOCache
 
+from reconcilekit.client.field_managers import INTENT
 from reconcilekit.client.nesting import decode, tolerating_depth
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, ObjectKey, Resource
@@ -15,6 +16,7 @@ from reconcilekit.model.merge_patch import Json, merge_patch_between
 log = get_logger(__name__)
 
 _MOST_SHARED_STRINGS = 4096
+_INTENT_KEY, _APPLY = f'"{INTENT}"'.encode(), msgspec.Raw(b'"Apply"')
 
 Paths: TypeAlias = tuple[tuple[str, ...], ...]
 
@@ -28,6 +30,8 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     json: bytes
     dropped: Paths = ()
     """Where a transform changed it."""
+    applied: bytes = b""
+    """Of an object with `INTENT`, those of its `managedFields` that come from server-side apply."""
 
     def read(self, view: KindView[R]) -> R:
         """A private copy of the object."""
@@ -52,6 +56,7 @@ class _Header(msgspec.Struct, rename="camel", gc=False):
 
 
 _split = tolerating_depth(msgspec.json.Decoder(dict[str, msgspec.Raw]).decode)
+_split_each = tolerating_depth(msgspec.json.Decoder(list[dict[str, msgspec.Raw]]).decode)
 _decode_header = tolerating_depth(msgspec.json.Decoder(_Header).decode)
 
 
@@ -88,9 +93,12 @@ class EntryMaker:
         if old and old.uid == header.uid:
             key, header.uid = old.key, old.uid  # The store and the queues hold these already.
         kept: dict[str, Any] = {"metadata": parts["metadata"]} if self._metadata_only else parts
+        applied = b""
         if not self._keep_managed_fields:
-            kept["metadata"] = _split(parts["metadata"])
-            kept["metadata"].pop("managedFields", None)
+            metadata = kept["metadata"] = _split(parts["metadata"])
+            managed = metadata.pop("managedFields", None)
+            if managed and _INTENT_KEY in bytes(metadata.get("annotations", b"")):
+                applied = _compact([one for one in _split_each(managed) if one.get("operation") == _APPLY])
         json = _compact(kept)
         described = header
         dropped: Paths = ()
@@ -106,6 +114,7 @@ class EntryMaker:
             controller,
             json,
             dropped,
+            applied,
         )
 
     def _shared(self, labels: dict[str, str] | None) -> Mapping[str, str]:

@@ -1,11 +1,11 @@
 """Keeps a store equal to the server, whatever the network does: list, watch, and list again when need be."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
-from itertools import islice
+from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 from random import Random
-from typing import TypeVar
 
 import msgspec
 
@@ -14,44 +14,83 @@ from reconcilekit.cache.store import Load, Store
 from reconcilekit.cache.subscription import Delta
 from reconcilekit.client.collection import Collection, RawEvent
 from reconcilekit.client.errors import (
+    ApiError,
     ConnectError,
     ConnectionLostError,
+    ForbiddenError,
     GoneError,
+    KindNotServedError,
     NotFoundError,
     SilentConnectionError,
     TooManyRequestsError,
+    TransportError,
+    UnauthorizedError,
 )
 from reconcilekit.client.writes import Write
+from reconcilekit.logs import get_logger
+from reconcilekit.model.merge_patch import Json
+from reconcilekit.tasks import in_background
+
+log = get_logger(__name__)
 
 _WATCH_SECONDS = (300, 600)
 _WATCH_OVERTIME = 30
 _SHORTEST_HEALTHY_WATCH = 1
 _ITEMS_IN_A_TURN = 100
+_LONGEST_TURN = 0.2
+_SUSPICIOUS_SILENCE, _RESTORE_CHECKS = 2, 5
+_LONGEST_WAIT_FOR_A_CRD = 10
 
-T = TypeVar("T")
 
+class _Turn:
+    """Times the work on each item, so that Leases are still renewed whatever a transform or an index costs."""
 
-async def _in_turns(items: Iterable[T]) -> AsyncIterator[list[T]]:
-    """A few at a time, with a turn for every other task in between, so that Leases are still renewed."""
-    rest = iter(items)
-    while some := list(islice(rest, _ITEMS_IN_A_TURN)):
-        yield some
+    def __init__(self) -> None:
+        self._items, self._spent = 0, 0.0
+
+    def __enter__(self) -> None:
+        self._spent -= time.perf_counter()
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._spent += time.perf_counter()
+        self._items += 1
+
+    @property
+    def is_over(self) -> bool:
+        return self._items >= _ITEMS_IN_A_TURN or self._spent > _LONGEST_TURN
+
+    async def give_way(self) -> None:
+        self._items, self._spent = 0, 0.0
         await asyncio.sleep(0)
 
 
 class Backoff:
-    """Pauses of d to 2d, where d doubles from 0.8 s up to 30 s, and starts afresh after two calm minutes."""
+    """Pauses of d to 2d, where d doubles from 0.8 s up to 30 s until `reset`."""
 
     def __init__(self, random: Random) -> None:
         self._random = random
         self._base = 0.0
-        self._last = float("-inf")
 
-    async def pause(self, *, at_most: float = float("inf")) -> None:
-        now = asyncio.get_running_loop().time()
-        self._base = 0.8 if now - self._last > 120 else min(self._base * 2, 30)
-        self._last = now
-        await asyncio.sleep(min(self._base * (1 + self._random.random()), at_most))
+    def reset(self) -> None:
+        self._base = 0.0
+
+    async def pause(self, error: Exception | None = None) -> None:
+        self._base = min(self._base * 2, 30) or 0.8
+        seconds = self._base * (1 + self._random.random())
+        if is_not_served(error):
+            seconds = min(seconds, _LONGEST_WAIT_FOR_A_CRD)
+        elif isinstance(error, ApiError) and error.retry_after:
+            seconds = max(seconds, error.retry_after.total_seconds())
+        await asyncio.sleep(seconds)
+
+
+def is_not_served(error: Exception | None) -> bool:
+    return isinstance(error, KindNotServedError | NotFoundError)
+
+
+def is_refusal(error: Exception | None) -> bool:
+    """Whether the server is there, and will go on saying no until somebody acts."""
+    return is_not_served(error) or isinstance(error, ForbiddenError | UnauthorizedError)
 
 
 class Reflector:
@@ -71,7 +110,7 @@ class Reflector:
         self.loaded = 0
         """The number of the last list that was completed."""
         self.last_contact: float | None = None
-        self.last_error: str | None = None
+        self.last_error: Exception | None = None
         self._publish, self._on_load, self._on_error = publish, on_load, on_error
         self._random = random
         self._backoff = Backoff(random)
@@ -80,18 +119,21 @@ class Reflector:
 
     async def run(self) -> None:
         while True:
+            trouble = None
             try:
+                if self.loaded and self._list_wanted <= self.loaded:
+                    # An edit of the kind's CRD ends its watches, and may change its subresources.
+                    await self.collection.session.discovery.refresh(self.collection.resource.gvk)
                 await self._load()
                 await self._follow()
                 if self._list_wanted > self.loaded:
                     continue
             except GoneError:
-                pass  # The server's history no longer reaches back to our version, which is routine.
+                # The server's history no longer reaches back to our version, as after each of its restarts.
+                self._backoff.reset()
             except Exception as error:
-                if isinstance(error, NotFoundError):
-                    self.collection.session.discovery.forget(self.collection.resource.gvk)
-                self._report(error)
-            await self._backoff.pause()
+                self._report(trouble := error)
+            await self._backoff.pause(trouble)
 
     def list_again(self) -> int:
         """End the watch, and return the number of the next list. A quiet watch cannot show that it is current."""
@@ -108,10 +150,23 @@ class Reflector:
         if write.after is None:
             self.store.record_deletion(write.key, write.uid, write.version)
         elif self.store.is_behind(write.version):
-            labels = write.after["metadata"].get("labels") or {}
-            selected = self.collection.labels.matches(labels) and self.collection.fields.matches(write.after)
-            entry = self.maker.make(msgspec.json.encode(write.after)) if selected else None
+            entry = self.maker.make(msgspec.json.encode(write.after)) if self._selects(write.after) else None
             self.store.record_write(write.key, write.version, entry)
+        elif self.store.has_missed(write) and self._selects(write.after):
+            self._start_over()
+
+    def _selects(self, wire: Json) -> bool:
+        labels = wire["metadata"].get("labels") or {}
+        return self.collection.labels.matches(labels) and self.collection.fields.matches(wire)
+
+    def _start_over(self) -> None:
+        """Until the next list is in, reads go to the server."""
+        log.warning(
+            "the API server's versions went backwards, as after a restore of etcd; listing again",
+            kind=self.collection.resource.gvk.kind,
+        )
+        self.store.orders_versions = False
+        self.list_again()
 
     async def _load(self) -> None:
         self._lists_begun += 1
@@ -126,8 +181,12 @@ class Reflector:
         if not self.loaded and self._list_wanted > self._lists_begun:
             return  # Whoever asked for a newer list has gone ahead without waiting for it.
         deletions: list[Delta] = []
-        async for entries in _in_turns(old.values()):
-            deletions += [(entry, None, True) for entry in entries if entry.key not in load.entries]
+        turn = _Turn()
+        for entry in old.values():
+            with turn:
+                deletions += [] if entry.key in load.entries else [(entry, None, True)]
+            if turn.is_over:
+                await turn.give_way()
         self.store.replace(load, page.metadata.version)
         self._publish(deletions + changes)
         self.loaded = self._lists_begun
@@ -135,39 +194,61 @@ class Reflector:
 
     async def _add_page(self, load: Load, page: Iterable[msgspec.Raw], *, quietly: bool) -> list[Delta]:
         """`quietly` tells nothing of the objects that are unchanged."""
-        old, changes = self.store.watched, []
-        async for items in _in_turns(page):
-            for item in items:
+        old, changes, turn = self.store.watched, [], _Turn()
+        for item in page:
+            with turn:
                 load.add(entry := self.maker.make(item, old.get))
-                if not (quietly and old.get(entry.key) is entry):
-                    changes += self._changes(old.get(entry.key), entry)
+            if not (quietly and old.get(entry.key) is entry):
+                changes += self._changes(old.get(entry.key), entry)
+            if turn.is_over:
+                await turn.give_way()
         return changes
 
     async def _follow(self) -> None:
         """Watch for as long as each stream can be resumed from where the last one ended."""
-        loop = asyncio.get_running_loop()
+        loop, was_cut, turn = asyncio.get_running_loop(), False, _Turn()
         while self._list_wanted <= self.loaded:
             # Random, so that the watches of many processes do not all end together.
             seconds = self._random.randrange(*_WATCH_SECONDS)
             began, eventful = loop.time(), False
             try:
+                doubted, was_cut = was_cut, True
                 async with (
                     self._timed(seconds + _WATCH_OVERTIME),
                     self.collection.watch(self.store.version, seconds=seconds) as events,
+                    in_background(partial(self._check_for_restore, self.store.version))
+                    if doubted
+                    else nullcontext(),
                 ):
                     self._heard()
                     async for event in events:
                         eventful = True
-                        self._take(event)
+                        with turn:
+                            self._take(event)
+                        if turn.is_over:
+                            await turn.give_way()
+                was_cut = loop.time() - began < seconds - 1
             except (ConnectError, TooManyRequestsError) as error:
                 self._report(error)
-                await self._backoff.pause()
+                await self._backoff.pause(error)
                 continue
             except (SilentConnectionError, TimeoutError):
                 continue
             except ConnectionLostError:
                 pass
             if not eventful and loop.time() - began < _SHORTEST_HEALTHY_WATCH:
+                return
+            self._backoff.reset()
+
+    async def _check_for_restore(self, version: str) -> None:
+        """A watch from a version in the server's future is accepted, and then shows nothing."""
+        for _ in range(_RESTORE_CHECKS):
+            await asyncio.sleep(_SUSPICIOUS_SILENCE)
+            if self.store.version != version:
+                return
+            with suppress(ApiError, TransportError):
+                if self.store.is_ahead_of(await self.collection.current_version()):
+                    self._start_over()
                 return
 
     @asynccontextmanager
@@ -199,5 +280,5 @@ class Reflector:
         self.last_contact, self.last_error = asyncio.get_running_loop().time(), None
 
     def _report(self, error: Exception) -> None:
-        self.last_error = str(error) or type(error).__name__
+        self.last_error = error
         self._on_error(error)

@@ -55,10 +55,17 @@ class CacheSettings:
         named = self._namespaces(gvk) or self._namespaces(None)
         return [] if OTHER_NAMESPACES in named else named
 
-    def filters(self, gvk: GroupVersionKind) -> bool:
+    def without_labels(self) -> "CacheSettings":
+        """The same namespaces and field selectors, and nothing else."""
+        other = CacheSettings()
+        for where, level in self._levels.items():
+            other._levels[where] = {name: value for name, value in level.items() if name == "fields"}
+        return other
+
+    def filters(self, gvk: GroupVersionKind, by: Sequence[str] = ("labels", "fields")) -> bool:
         """Whether selectors may hide an object of the kind."""
         levels = (level for (kind, _), level in self._levels.items() if kind in (None, gvk))
-        return any(level.get("labels") or level.get("fields") for level in levels)
+        return any(level.get(selector) for level in levels for selector in by)
 
     def _namespaces(self, gvk: GroupVersionKind | None) -> list[str]:
         return [namespace for kind, namespace in self._levels if kind == gvk and namespace]

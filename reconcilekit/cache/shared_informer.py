@@ -16,17 +16,15 @@ from reconcilekit.cache.entry import Entry, EntryMaker
 from reconcilekit.cache.errors import CacheNotStartedError, CacheSyncError, NotCachedError
 from reconcilekit.cache.index import Indexer
 from reconcilekit.cache.query import Query
-from reconcilekit.cache.reflector import Backoff, Reflector
+from reconcilekit.cache.reflector import Backoff, Reflector, is_not_served, is_refusal
 from reconcilekit.cache.settings import CacheSettings, WatchSettings
 from reconcilekit.cache.subscription import Delta, Subscription
-from reconcilekit.client import ApiResource, KindNotServedError
+from reconcilekit.client import ApiResource
 from reconcilekit.client.collection import Collection
 from reconcilekit.client.session import Session
 from reconcilekit.client.writes import Write
 from reconcilekit.model import GroupVersionKind, ObjectKey, PartialObjectMetadata, Unstructured
 from reconcilekit.tasks import task_group
-
-_LONGEST_WAIT_FOR_A_CRD = 10
 
 
 @attrs.frozen(kw_only=True)
@@ -43,6 +41,8 @@ class InformerState:
     backlog: int = 0
     """Events that subscribers have yet to handle."""
     last_error: str | None = None
+    awaits_crd: bool = False
+    """Whether the kind is optional, and the server does not have it."""
 
 
 class SharedInformer:
@@ -65,7 +65,9 @@ class SharedInformer:
         self._on_error = on_error
         self._subscriptions: list[Subscription[Any]] = []
         self._progress = asyncio.Event()
-        self._discovery_error: str | None = None
+        self._discovery_error: Exception | None = None
+        self.optional = False
+        """Whether it is in order for the server not to have the kind."""
 
     async def run(self) -> None:
         if self.started:
@@ -96,7 +98,7 @@ class SharedInformer:
             subscription._end()
 
     async def wait_for_sync(self, timeout: timedelta) -> None:
-        await self._until(lambda: self.synced, timeout)
+        await self._until(lambda: self.synced or self.awaits_crd, timeout)
         if self.stopped:
             raise CacheNotStartedError(f"the informer for {self.gvk} has been stopped")
 
@@ -107,7 +109,9 @@ class SharedInformer:
         """
         asked = [(reflector, reflector.list_again()) for reflector in self.reflectors.values()]
         wanted = [(reflector, number) for reflector, number in asked if reflector.loaded]
-        return self._until(lambda: all(reflector.loaded >= number for reflector, number in wanted), timeout)
+        return self._until(
+            lambda: self.awaits_crd or all(one.loaded >= number for one, number in wanted), timeout
+        )
 
     async def _until(self, reached: Callable[[], bool], timeout: timedelta) -> None:
         if reached():
@@ -121,9 +125,27 @@ class SharedInformer:
             raise CacheSyncError(f"{self.gvk} was not loaded within {timeout}: {self.obstacle}") from None
 
     @property
+    def error(self) -> Exception | None:
+        """What keeps it from listing or watching now."""
+        errors = (reflector.last_error for reflector in self.reflectors.values())
+        return self._discovery_error or next(filter(None, errors), None)
+
+    @property
     def obstacle(self) -> str:
-        errors = [self._discovery_error, *(reflector.last_error for reflector in self.reflectors.values())]
-        return next(filter(None, errors), "the API server has not finished answering")
+        return _text(self.error) or "the API server has not finished answering"
+
+    @property
+    def awaits_crd(self) -> bool:
+        return self.optional and is_not_served(self.error)
+
+    @property
+    def is_refused(self) -> bool:
+        return is_refusal(self.error) and not self.awaits_crd
+
+    async def until_synced_or_absent(self) -> None:
+        while not (self.synced or self.awaits_crd or self.stopped):
+            self._progress.clear()
+            await self._progress.wait()
 
     def get(self, key: ObjectKey) -> Entry | None:
         return self.serving(key.namespace).store.get(key)
@@ -161,7 +183,12 @@ class SharedInformer:
 
     def states(self) -> list[InformerState]:
         now = asyncio.get_running_loop().time()
-        bare = InformerState(gvk=self.gvk, metadata_only=self.metadata_only, last_error=self._discovery_error)
+        bare = InformerState(
+            gvk=self.gvk,
+            metadata_only=self.metadata_only,
+            last_error=_text(self._discovery_error),
+            awaits_crd=self.awaits_crd,
+        )
         return [
             attrs.evolve(
                 bare,
@@ -173,7 +200,7 @@ class SharedInformer:
                 if one.last_contact is None
                 else timedelta(seconds=now - one.last_contact),
                 backlog=sum(subscription.backlog for subscription in self._subscriptions),
-                last_error=one.last_error,
+                last_error=_text(one.last_error),
             )
             for namespace, one in self.reflectors.items()
         ] or [bare]
@@ -193,10 +220,9 @@ class SharedInformer:
             try:
                 resource = await self._session.discovery.resource(self.gvk)
             except Exception as error:
-                self._discovery_error = str(error) or type(error).__name__
-                self._on_error(self.gvk, error)
-                missing = isinstance(error, KindNotServedError)
-                await backoff.pause(at_most=_LONGEST_WAIT_FOR_A_CRD if missing else float("inf"))
+                self._discovery_error = error
+                self._report(error)
+                await backoff.pause(error)
             else:
                 self._discovery_error = None
                 return resource
@@ -223,7 +249,7 @@ class SharedInformer:
             ),
             publish=self._publish,
             on_load=self._note_load,
-            on_error=lambda error: self._on_error(self.gvk, error),
+            on_error=self._report,
             random=self._random,
         )
 
@@ -233,6 +259,11 @@ class SharedInformer:
         while True:
             await asyncio.sleep(seconds)
             reflector.resync()
+
+    def _report(self, error: Exception) -> None:
+        self._progress.set()
+        if not self.awaits_crd:
+            self._on_error(self.gvk, error)
 
     def _publish(self, deltas: Sequence[Delta | None]) -> None:
         for subscription in self._subscriptions:
@@ -249,3 +280,7 @@ class SharedInformer:
             reflector = self.reflectors.get(write.key.namespace) or self.reflectors.get("")
             if reflector:
                 reflector.record(write)
+
+
+def _text(error: Exception | None) -> str | None:
+    return None if error is None else str(error) or type(error).__name__

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from reconcilekit.cache.entry import Entry
 from reconcilekit.cache.index import Index, Indexer
+from reconcilekit.client.writes import Write
 from reconcilekit.model import ObjectKey
 
 _SPARE_TOMBSTONES = 1024
@@ -29,7 +30,7 @@ class Store:
         self.version = ""
         """How far the watch has come."""
         self.orders_versions = True
-        """False once a resourceVersion was no integer, after which own writes cannot be placed."""
+        """False while resourceVersions are no integers, or have gone backwards: own writes cannot be placed."""
         self._reached = 0
         self._written: dict[ObjectKey, _Written] = {}
         self._written_by_version: list[tuple[int, ObjectKey]] = []
@@ -79,7 +80,7 @@ class Store:
 
     def replace(self, load: "Load", version: str) -> None:
         """Take in a whole list at once."""
-        self.watched = load.entries
+        self.watched, self.orders_versions = load.entries, True
         # An index that was first used during the load is built again when it is next used.
         self._indexes = load.indexes
         # A consistent list shows every write from before it, even on a server that was restored from a backup.
@@ -104,6 +105,19 @@ class Store:
 
     def is_behind(self, version: str) -> bool:
         return self._number(version) > self._reached
+
+    def is_ahead_of(self, version: str) -> bool:
+        return self._number(version) < self._reached and self.orders_versions
+
+    def has_missed(self, write: Write) -> bool:
+        """Whether the watch is past the version of an own write, and yet shows the object as it was before."""
+        if not self.orders_versions or write.uid in self._tombstones:
+            return False
+        entry = self.watched.get(write.key)
+        if entry is None:
+            # Somebody may have deleted it at once, so this can cost a needless list.
+            return write.before is None and write.version != self.version
+        return self._number(entry.version) < self._number(write.version)
 
     def record_write(self, key: ObjectKey, version: str, entry: Entry | None) -> None:
         number, known = self._number(version), self._written.get(key)

@@ -220,7 +220,7 @@ class Client(Reader):
     async def _target(self, obj: Resource, options: WriteOptions, subresource: str = "") -> Target:
         resource = await self._session.discovery.resource(obj.gvk)
         if subresource == "status" and subresource not in resource.subresources:
-            self._session.discovery.forget(obj.gvk)  # Its CRD may have gained one since.
+            await self._session.discovery.refresh(obj.gvk)  # Its CRD may have gained one since.
             resource = await self._session.discovery.resource(obj.gvk)
             if subresource not in resource.subresources:
                 raise TypeError(f"{obj.gvk} has no status subresource; write its status with the rest of it")

@@ -73,6 +73,10 @@ class Collection:
     async def page(self, **query: str) -> Page:
         return _decode_page(await self.session.request(self._request(query, of_list=True)))
 
+    async def current_version(self) -> str:
+        """The resourceVersion that the server has reached."""
+        return (await self.page(limit="1")).metadata.version
+
     async def pages(self, *, limit: int | None = None) -> AsyncIterator[Page]:
         """The current state. With no resourceVersion the server answers consistently, and really pages."""
         size = str(min(limit or _PAGE_SIZE, _PAGE_SIZE))

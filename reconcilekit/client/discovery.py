@@ -5,12 +5,13 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from urllib.parse import quote
 
 import attrs
 import msgspec
 
-from reconcilekit.client.errors import KindNotServedError, NotFoundError
+from reconcilekit.client.errors import ApiError, KindNotServedError, NotFoundError, TransportError
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import GroupVersionKind
 
@@ -79,15 +80,18 @@ class Discovery:
             )
         return self._known[gvk]
 
-    def forget(self, gvk: GroupVersionKind) -> None:
-        """Look again next time: the kind's CRD may have been removed or replaced."""
-        self._known.pop(gvk, None)
+    async def refresh(self, gvk: GroupVersionKind) -> None:
+        """Look again now: the kind's CRD may have been edited or removed. If that fails, nothing is forgotten."""
+        with suppress(ApiError, TransportError):
+            async with self._reading[gvk.api_version]:
+                await self._read(gvk)
 
     async def _read(self, wanted: GroupVersionKind) -> None:
         try:
             body = await self._request(ApiRequest(method="GET", path=_root_of(wanted)))
         except NotFoundError:
-            return
+            body = b"{}"
+        self._known.pop(wanted, None)
         listed = msgspec.json.decode(body, type=_Listing).resources or []
         for item in listed:
             if "/" not in item.name:

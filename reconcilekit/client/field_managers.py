@@ -19,6 +19,9 @@ UNNAMED_IN_FORMAT_1 = "reconcilekit"
 CONTROLLER: ContextVar[str] = ContextVar("controller", default="main")
 """The controller that the running code belongs to."""
 
+INTENT = "reconcilekit.dev/intent"
+"""An annotation with the digest of what was applied. The cache keeps the applied fields of objects that have it."""
+
 _LONGEST_NAME = 128
 
 

@@ -15,6 +15,7 @@ from reconcilekit.client.session import Connection, Session
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import Fields, FieldSelector, Labels, ObjectKey, Resource, Selector, is_controlled_by
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
+from reconcilekit.model.merge_patch import Json
 
 
 @attrs.frozen
@@ -100,7 +101,7 @@ class Reader:
         collection, *others = self._within_reach(collection)
         if others:
             raise ValueError("one watch covers one namespace or all, and this client has several; name one")
-        version = resource_version or (await collection.page(limit="1")).metadata.version
+        version = resource_version or await collection.current_version()
         async with collection.watch(version) as events:
             yield _Changes(view, events)
 
@@ -124,6 +125,18 @@ class Reader:
     async def _find_unfiltered(self, view: KindView[R], key: ObjectKey) -> R | None:
         """As `find`, but None only if the object does not exist, and not if a cache's selectors hide it."""
         return await self.find(view, key)
+
+    async def _list_unfiltered(
+        self, view: KindView[R], *, labels: Labels = "", owner: Resource | None = None, live: bool = False
+    ) -> builtins.list[R]:
+        """As `list`, but with what a cache's selectors hide. With `live`, it asks the server in any case."""
+        collection = await self._collection(view, owner.metadata.namespace if owner else None, labels, None)
+        parts = self._within_reach(collection)
+        return [obj for part in parts for obj in await Reader._list(self, view, part, owner, None)]
+
+    def _managed_fields(self, obj: Resource) -> builtins.list[Json]:
+        """The `managedFields` of an object that this client has just given, as far as it knows them."""
+        return (obj._baseline or {}).get("metadata", {}).get("managedFields") or []
 
     def _within_reach(self, collection: Collection) -> builtins.list[Collection]:
         """The parts of a collection that this client may ask the server for."""

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from reconcilekit.client.connection.config import Config
 from reconcilekit.client.discovery import Discovery
 from reconcilekit.client.errors import ApiError, ConnectionLostError, TransportError, error_from_reply
+from reconcilekit.client.own_writes import OwnWrites
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
 from reconcilekit.client.transport.http import HttpTransport
 from reconcilekit.client.writes import Write
@@ -23,7 +24,6 @@ Connection: TypeAlias = Config | Transport | None
 
 log = get_logger(__name__)
 
-_MOST_RETRIES = 10
 _PAUSE_AFTER_CUT = 1.0
 # Over HTTP/1.1 each request in flight is a connection. Watches are not counted.
 _MOST_IN_FLIGHT = 64
@@ -34,7 +34,7 @@ _SECRETS_PATH = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets(/|$)")
 class Session:
     """Shared by the clients and the cache of one cluster."""
 
-    def __init__(self, connection: Connection, metrics: Metrics | None = None) -> None:
+    def __init__(self, connection: Connection, metrics: Metrics | None = None, *, retries: int = 10) -> None:
         self.http: HttpTransport | None = None
         if connection is None or isinstance(connection, Config):
             connection = self.http = HttpTransport(connection or Config())
@@ -43,8 +43,10 @@ class Session:
         self.before_write: Callable[[], None] = lambda: None
         """Raises to stop a write, at the last moment before each attempt."""
         self.write_observers: list[Callable[[Write], None]] = []
+        self.own_writes = OwnWrites()
         self.edits_without_effect: LRUCache[int, bool] = LRUCache(maxsize=100_000)
-        """Digests of the upserts that the server undid with its defaults."""
+        """Digests of the writes that changed nothing, as when the server undid them with its defaults."""
+        self._retries = retries
         self._counter_for = functools.cache(metrics.requests.labels) if metrics else None
         self._in_flight = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._warned: LRUCache[str, None] = LRUCache(maxsize=256)
@@ -69,7 +71,7 @@ class Session:
 
     async def request(self, request: ApiRequest, *, retry: bool = True) -> bytes:
         """The body of a successful reply. A write is repeated only if the server asks for that."""
-        retries = _MOST_RETRIES if retry else 0
+        retries = self._retries if retry else 0
         while True:
             try:
                 reply = await self._attempt(request)

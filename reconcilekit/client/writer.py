@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict, cast
 
 import attrs
 
@@ -212,14 +212,19 @@ class Target:
             headers={"accept": _JSON, "content-type": content_type},
             body=text,
         )
+        place, reply = (self.resource.gvk, self.key), None
+        self.session.own_writes.begin(place)
         try:
             # A disruption budget may ask for ten seconds before each of ten retries, which would stall a drain.
-            reply: Json = decode(await self.session.request(request, retry=self.subresource != "eviction"))
+            reply = decode(await self.session.request(request, retry=self.subresource != "eviction"))
         except NotFoundError:
-            if self.subresource == "status":
-                self.session.discovery.forget(self.resource.gvk)  # Its CRD may have lost the subresource.
+            if self.subresource == "status":  # Its CRD may have lost the subresource.
+                await self.session.discovery.refresh(self.resource.gvk)
             raise
-        return reply
+        finally:
+            is_stored = method != "DELETE" and not self.options.get("dry_run")
+            self.session.own_writes.end(place, method, body, reply if is_stored else None)
+        return cast(Json, reply)
 
     def _whole(self, obj: Resource, verb: str) -> AsSent:
         if isinstance(obj, PartialObjectMetadata):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -20,6 +21,10 @@ class _AnyCondition(Protocol):
 
 
 C = TypeVar("C", bound=_AnyCondition)
+
+
+CONDITIONS_SET: ContextVar[set[tuple[str, str, str]] | None] = ContextVar("conditions_set", default=None)
+"""Collects the type, status and reason of each `set_condition`, which may leave no trace in the object."""
 
 
 def find_condition(conditions: Iterable[C], type: str, /) -> C | None:
@@ -53,8 +58,9 @@ def set_condition(
     Its transition time moves to `now` (the system's time by default) only when its status changes. A message
     too long for the API server is cut. A kind's own condition class gets those fields that it declares.
     """
-    if not re.fullmatch(CONDITION_REASON, reason):
-        raise ValueError(f"{reason!r} cannot be a condition's reason; use one CamelCase word, like NotReady")
+    check_reason(reason)
+    if (stated := CONDITIONS_SET.get()) is not None:
+        stated.add((type, str(status), reason))
     message = message.encode(errors="replace")[:LONGEST_CONDITION_MESSAGE].decode(errors="ignore")
     condition: Any = find_condition(conditions, type)
     if condition is None:
@@ -77,6 +83,11 @@ def set_condition(
         elif key in ("message", "observedGeneration") and key in before:
             delattr(condition, declared.name)
     return bool(condition._wire() != before)
+
+
+def check_reason(reason: str) -> None:
+    if not re.fullmatch(CONDITION_REASON, reason):
+        raise ValueError(f"{reason!r} cannot be a condition's reason; use one CamelCase word, like NotReady")
 
 
 def remove_condition(conditions: list[C], type: str, /) -> bool:

@@ -48,6 +48,11 @@ def has_propagation_finalizer(obj: Resource, /) -> bool:
     return not _COLLECTORS_FINALIZERS.isdisjoint(obj.metadata.finalizers or ())
 
 
+def has_own_finalizer(obj: Resource, /) -> bool:
+    """Whether `obj` has a finalizer that is not the garbage collector's."""
+    return not _COLLECTORS_FINALIZERS.issuperset(obj.metadata.finalizers)
+
+
 def is_losing_dependents(obj: Resource, /) -> bool:
     """Whether a foreground or an orphaning deletion of `obj` is under way."""
     return obj.metadata.deletion_timestamp is not None and has_propagation_finalizer(obj)
@@ -55,7 +60,7 @@ def is_losing_dependents(obj: Resource, /) -> bool:
 
 def waits_only_for_dependents(obj: Resource, /) -> bool:
     """Whether nothing but such a deletion keeps `obj`."""
-    return is_losing_dependents(obj) and _COLLECTORS_FINALIZERS.issuperset(obj.metadata.finalizers)
+    return is_losing_dependents(obj) and not has_own_finalizer(obj)
 
 
 def set_owner_reference(obj: Resource, /, *, owner: Resource, block_owner_deletion: bool = False) -> None:

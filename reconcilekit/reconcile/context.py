@@ -1,12 +1,18 @@
 """What is known about the reconcile that the running code is part of, and why it was started."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import attrs
 import msgspec
 
+from reconcilekit.client.own_writes import AUTHOR
 from reconcilekit.client.writes import Write
 from reconcilekit.model import GroupVersionKind, ObjectKey
+from reconcilekit.reconcile.outcome import ReconcileTimeoutError, Result, soonest
 
 MOST_UPDATES_NOTED = 16
 
@@ -37,8 +43,20 @@ class ReconcileInfo:
 @attrs.define
 class Run:
     info: ReconcileInfo
+    causes: tuple[object, ...] = ()
+    failures: int = 0
+    """How many runs of this key have failed in a row before this one."""
     writes: int = 0
     updates: list[Write] = attrs.field(factory=list)
+    own_versions: dict[str, str] = attrs.field(factory=dict)
+    """What it last wrote to objects that have its own key, by their UID."""
+    requeue: Result | None = None
+    """What parts of the run have asked for. It counts whatever the outcome is."""
+    has_failed_step: bool = False
+    deadline: asyncio.Timeout | None = None
+    timeout_error: ReconcileTimeoutError | None = None
+    """What the run ends with if `deadline` expires."""
+    abandoned_threads: list[asyncio.Future[Any]] = attrs.field(factory=list)
 
 
 CURRENT: ContextVar[Run | None] = ContextVar("reconcile", default=None)
@@ -50,9 +68,28 @@ def current_reconcile() -> ReconcileInfo | None:
     return run.info if run else None
 
 
+def ask_for(result: Result | None) -> None:
+    """Have the current key run again as `result` says, or sooner."""
+    if result and (run := CURRENT.get()):
+        run.requeue = soonest(run.requeue, result)
+
+
+@contextmanager
+def bookkeeping() -> Iterator[None]:
+    """Writes in this block are the library's own, and do not wake the key."""
+    author = AUTHOR.get()
+    token = AUTHOR.set(author and msgspec.structs.replace(author, is_bookkeeping=True))
+    try:
+        yield
+    finally:
+        AUTHOR.reset(token)
+
+
 def note_write(write: Write) -> None:
     """Attribute a write to the reconcile that made it."""
     if run := CURRENT.get():
         run.writes += 1
+        if write.key == run.info.key:
+            run.own_versions[write.uid] = write.version
         if write.before and write.after and len(run.updates) < MOST_UPDATES_NOTED:
             run.updates.append(write)

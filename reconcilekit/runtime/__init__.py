@@ -1,10 +1,11 @@
 """What runs reconcilers: the work queue, controllers and their wiring, and the Manager around them."""
 
 from reconcilekit.reconcile.context import ReconcileInfo, current_reconcile
-from reconcilekit.reconcile.outcome import Request, Result, TerminalError
+from reconcilekit.reconcile.outcome import NotReady, Request, Result, TerminalError
 from reconcilekit.reconcile.threads import from_thread, in_thread
 from reconcilekit.runtime.cluster.cluster import Cluster
 from reconcilekit.runtime.controller.controller import Controller, RawSource
+from reconcilekit.runtime.controller.external import ExternalReconciler
 from reconcilekit.runtime.controller.finalizers import Finalized, Finalizers
 from reconcilekit.runtime.controller.reconciler import ObjectReconciler, ReconcileFunction, Reconciler
 from reconcilekit.runtime.events.recorder import EventRecorder, dry_run_events
@@ -28,7 +29,7 @@ from reconcilekit.runtime.queue.ratelimit import (
 from reconcilekit.runtime.queue.workqueue import QueueShutDownError, Work, WorkQueue
 from reconcilekit.runtime.services import Services
 from reconcilekit.runtime.serving.probes import Check
-from reconcilekit.runtime.snapshot import ControllerState, KeyState, Snapshot
+from reconcilekit.runtime.snapshot import ControllerState, DaemonState, KeyState, Snapshot
 from reconcilekit.runtime.sources.handlers import (
     LOW_PRIORITY,
     EnqueueObject,
@@ -44,6 +45,7 @@ from reconcilekit.runtime.sources.predicates import (
     all_of,
     annotations_changed,
     any_of,
+    field_changed,
     generation_changed,
     labels_changed,
     matches_labels,
@@ -59,12 +61,14 @@ __all__ = [
     "Cluster",
     "Controller",
     "ControllerState",
+    "DaemonState",
     "Description",
     "EnqueueObject",
     "EnqueueOwner",
     "Enqueuer",
     "EventRecorder",
     "ExponentialBackoff",
+    "ExternalReconciler",
     "FastSlow",
     "Finalized",
     "Finalizers",
@@ -77,6 +81,7 @@ __all__ = [
     "Manager",
     "MaxOf",
     "MaxWait",
+    "NotReady",
     "ObjectReconciler",
     "Operator",
     "Permission",
@@ -105,6 +110,7 @@ __all__ = [
     "current_reconcile",
     "dry_run_events",
     "duration_flag",
+    "field_changed",
     "from_thread",
     "generation_changed",
     "in_thread",

@@ -3,7 +3,7 @@ import signal
 import subprocess
 from contextlib import ExitStack
 
-from reconcilekit import LeaderElection, Manager
+from reconcilekit import LeaderElection, Manager, ObjectMeta
 from reconcilekit.api.coordination.v1 import Lease
 from tests.support.kinds import key
 from tests.support.observing import seconds
@@ -24,6 +24,11 @@ def electing(widgets, *, duration, deadline):
     ]
 
 
+async def released(client, name, namespace):
+    """A Lease that is there already can be taken at once."""
+    await client.create(Lease(metadata=ObjectMeta(name=name, namespace=namespace)))
+
+
 def writes(relay):
     return [seen.path for seen in relay.requests if seen.is_write]
 
@@ -32,6 +37,7 @@ async def test_a_deposed_leader_writes_nothing_when_it_wakes_and_exits(
     widgets, relay, control_plane, tmp_path
 ):
     flags = electing(widgets, duration="7s", deadline="6s")
+    await released(widgets.client, "widget-operator", widgets.namespace)
     await widgets.create("a")
     with (
         Relay(tmp_path, upstream=control_plane.kubeconfig) as other,
@@ -58,6 +64,7 @@ async def test_a_deposed_leader_writes_nothing_when_it_wakes_and_exits(
 
 async def test_a_stopped_leader_hands_over_without_the_lease_running_out(widgets, control_plane):
     flags = electing(widgets, duration="1h", deadline="1m")
+    await released(widgets.client, "widget-operator", widgets.namespace)
     with widgets.operator(control_plane.kubeconfig, *flags) as old:
         await old.says("became leader")
         with widgets.operator(control_plane.kubeconfig, *flags) as new:

@@ -14,15 +14,19 @@ from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.runtime.controller.metered_queue import MeteredQueue
+from reconcilekit.runtime.controller.outcomes import Outcomes, Polling
 from reconcilekit.runtime.controller.reconciler import ReconcileFunction
 from reconcilekit.runtime.controller.worker import Workers, describe_causes
+from reconcilekit.runtime.diagnostics import BlockDetector
 from reconcilekit.runtime.leader.shards import Shards
 from reconcilekit.runtime.queue.ratelimit import RateLimiter
 from reconcilekit.runtime.services import Services
 from reconcilekit.runtime.snapshot import ControllerState, KeyState
+from reconcilekit.runtime.sources.delivery import Delivery
+from reconcilekit.runtime.sources.echoes import Echoes
 from reconcilekit.runtime.sources.handlers import Enqueuer, HandlerLike, Keyed, key_of
 from reconcilekit.runtime.sources.predicates import PredicateLike
-from reconcilekit.runtime.sources.sources import Delivery, FunctionSource, IterableSource, KindSource, Source
+from reconcilekit.runtime.sources.sources import FunctionSource, IterableSource, KindSource, Source
 from reconcilekit.tasks import forever, task_group
 
 log = get_logger(__name__)
@@ -59,6 +63,8 @@ class Controller:
         rate_limiter: RateLimiter | None = None,
         reconcile_timeout: timedelta | None = None,
         shards: Shards | None = None,
+        polling: Polling | None = None,
+        wake_on_own_writes: bool = True,
     ) -> None:
         self.name = name
         self.synced = asyncio.Event()
@@ -67,14 +73,31 @@ class Controller:
         self._sources = list(sources)
         self._worker_count = workers
         self._queue = MeteredQueue(name, services.metrics, rate_limiter, shards)
+        self._outcomes = Outcomes(name, self._queue, services, polling)
+        self._echoes = Echoes(
+            name, self._queue, self._outcomes.standing, wake_on_own_writes=wake_on_own_writes
+        )
         self._workers = Workers(
-            name, reconcile, self._queue, services, gvk=gvk, timeout=reconcile_timeout, shards=shards
+            name,
+            reconcile,
+            self._queue,
+            services,
+            outcomes=self._outcomes,
+            echoes=self._echoes,
+            gvk=gvk,
+            timeout=reconcile_timeout,
+            shards=shards,
+        )
+        self._handler_blocks = BlockDetector(
+            services.metrics.loop_blocks.labels(name),
+            "a predicate or handler blocked the event loop; give it less to do",
         )
         services.metrics.max_workers.labels(name).set(workers)
         self._started = self._working = False
         if shards:
             shards.prerequisites.append(self.synced)
             shards.on_open.append(self.replay)
+            shards.on_close.append(lambda: self._forget_unless(shards.admits))
         self._running_sources: list[Source] = []
         self._late_sources: asyncio.Queue[Source] = asyncio.Queue()
 
@@ -86,9 +109,12 @@ class Controller:
         *,
         predicates: Sequence[PredicateLike[R]] = (),
         cache: Cache | None = None,
+        optional: bool = False,
     ) -> None:
         """Watch one more kind, as the builder's `watches` does. It ends when its cache stops."""
-        self._add(KindSource(cache or self._cache, view_of(kind), Delivery(handler, predicates)))
+        self._add(
+            KindSource(cache or self._cache, view_of(kind), Delivery(handler, predicates), optional=optional)
+        )
 
     def source(
         self,
@@ -109,6 +135,15 @@ class Controller:
         """The kinds that it watches in its own cluster from the start."""
         return [one.view for one in self._sources if isinstance(one, KindSource) and one.cache is self._cache]
 
+    def obstacle(self) -> str | None:
+        """What keeps it from hearing of the kinds that it started with, if the server refuses one."""
+        refusals = (one.refusal() for one in self._sources if isinstance(one, KindSource))
+        return next(filter(None, refusals), None)
+
+    def _forget_unless(self, is_ours: Callable[[ObjectKey], bool]) -> None:
+        for key in [key for key in self._outcomes.setbacks if not is_ours(key)]:
+            self._outcomes.forget(key)
+
     def _add(self, source: Source) -> None:
         if self._started:
             self._late_sources.put_nowait(source)
@@ -119,7 +154,7 @@ class Controller:
         """Fill the queue, and work on it once `may_work` is set, until cancelled. A Manager calls this."""
         self._started = True
         structlog.contextvars.bind_contextvars(controller=self.name)
-        enqueuer = Enqueuer(self._queue, self._client)
+        enqueuer = Enqueuer(self._queue, self._client, self._echoes)
         async with task_group() as group:
             try:
                 initial = [(source, asyncio.Event()) for source in self._sources]
@@ -156,6 +191,8 @@ class Controller:
 
     async def _run_source(self, source: Source, enqueuer: Enqueuer, synced: asyncio.Event) -> None:
         self._running_sources.append(source)
+        if source.delivery:
+            source.delivery.blocks = self._handler_blocks
         try:
             await source.run(enqueuer, synced)
         except asyncio.CancelledError as error:
@@ -188,20 +225,23 @@ class Controller:
         now = asyncio.get_running_loop().time()
 
         def key_state(key: ObjectKey, trigger: str, seconds: float) -> KeyState:
+            setback = self._outcomes.setbacks.get(key)
             return KeyState(
                 key=key,
                 trigger=trigger,
                 time=timedelta(seconds=seconds),
                 failures=self._queue.rate_limiter.failures(key),
-                last_error=self._workers.last_errors.get(key),
+                last_error=setback.text if setback else None,
+                public_error=setback.public_text if setback else None,
+                stack=self._workers.hangs.stack_of(key),
             )
 
         state = ControllerState(
             name=self.name, working=self._working, running=[], queued=[], backing_off=[], scheduled=[]
         )
         for key, since in self._queue._processing.items():
-            info = self._workers.running.get(key)
-            state.running.append(key_state(key, info.trigger if info else "", now - since))
+            running = self._workers.running.get(key)
+            state.running.append(key_state(key, running.run.info.trigger if running else "", now - since))
         for key, entry in self._queue._pending.items():
             trigger = describe_causes(entry.causes)
             if entry.timer is None:
@@ -209,4 +249,11 @@ class Controller:
             else:
                 waiting = state.backing_off if trigger in ("retry", "requeue") else state.scheduled
                 waiting.append(key_state(key, trigger, entry.ready_at - now))
+        for key, setback in self._outcomes.setbacks.items():
+            if setback.standing != "retrying":
+                (state.waiting if setback.standing == "waiting" else state.failed).append(
+                    key_state(key, "", now - setback.since)
+                )
+        for source in self._running_sources:
+            state.backing_off.extend(source.delivery.backing_off() if source.delivery else ())
         return state

@@ -1,156 +1,276 @@
-"""Runs an `ObjectReconciler` by key: fetches its object, and keeps its finalizer and its condition."""
+"""Runs an `ObjectReconciler` by key: fetches its object, and keeps its finalizer, its pause and its status."""
 
-from collections import deque
+import asyncio
+import inspect
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any, Generic
 
-from reconcilekit.cache import UpdateEvent
-from reconcilekit.client import ApiError, ConflictError, NotFoundError, TransportError
+from reconcilekit.cache import CreateEvent, DeleteEvent, UpdateEvent
+from reconcilekit.client import ApiError, ConflictError, NotFoundError, Reader, TransportError
 from reconcilekit.clock import Clock
-from reconcilekit.model import (
-    Condition,
-    FieldError,
-    Model,
-    ObjectKey,
-    Resource,
-    add_finalizer,
-    field,
-    find_condition,
-    model,
-    remove_condition,
-    remove_finalizer,
-    set_condition,
-)
+from reconcilekit.logs import get_logger
+from reconcilekit.model import ObjectKey, add_finalizer, remove_finalizer
 from reconcilekit.model.baseline import as_read
+from reconcilekit.model.conditions import CONDITIONS_SET
 from reconcilekit.model.kinds import KindView, R
 from reconcilekit.model.merge_patch import Json
-from reconcilekit.reconcile.outcome import Request, Result, is_terminal
-from reconcilekit.runtime.controller.reconciler import ObjectReconciler
+from reconcilekit.model.ownership import waits_only_for_dependents
+from reconcilekit.reconcile.context import CURRENT, bookkeeping
+from reconcilekit.reconcile.outcome import (
+    NotReady,
+    Request,
+    Result,
+    asks_for_requeue,
+    check_result,
+    failures_in,
+    is_terminal,
+    soonest,
+)
+from reconcilekit.runtime.controller.external import ExternalReconciler
+from reconcilekit.runtime.controller.reconciler import SCOPE, ObjectReconciler, Scope
+from reconcilekit.runtime.events.recorder import dry_run_events
 from reconcilekit.runtime.sources.predicates import Predicate
+from reconcilekit.toolkit import Verdict, conclude, run_steps, summarize
+from reconcilekit.toolkit.references import References
+from reconcilekit.toolkit.status import Report, StatusWriter, declares
+from reconcilekit.toolkit.steps import VERDICTS, steps_of
+from reconcilekit.toolkit.verdicts import as_stated, condition_in, own_word
+
+log = get_logger(__name__)
 
 
-@model
-class _Status(Model):
-    conditions: list[Condition] = field(factory=list)
+def reports_conditions(reconciler: ObjectReconciler[Any]) -> bool:
+    return bool(reconciler.condition or steps_of(reconciler))
 
 
-@model
-class _WithConditions(Resource):
-    """Any object, seen as far as reporting needs."""
-
-    status: _Status = field(factory=_Status)
-
-
-def _with_conditions(obj: Resource) -> _WithConditions:
-    return KindView(obj.gvk, _WithConditions).adopt(dict(as_read(obj)._wire()))
-
-
-class ObjectAdapter(Generic[R]):
-    def __init__(self, reconciler: ObjectReconciler[R], view: KindView[R], clock: Clock) -> None:
-        name = type(reconciler).__name__
-        if not hasattr(reconciler, "client"):
-            raise TypeError(f"{name}.__init__ must call super().__init__(client)")
-        if not reconciler.finalizer and type(reconciler).finalize is not ObjectReconciler.finalize:
-            raise TypeError(
-                f'{name}.finalize would never run; set finalizer = "example.com/cleanup" on the class'
-            )
-        if reconciler.condition and not _can_hold_conditions(view):
-            raise TypeError(f"{name} reports a condition, so {view.gvk.kind} needs a field status.conditions")
-        self._reconciler, self._view, self._clock = reconciler, view, clock
-        # The reports whose events have not come yet. They may come before the reply does, so not by version.
-        self._reports: dict[ObjectKey, deque[Condition]] = {}
-        self.drops_own_reports = Predicate[R](update=lambda event: not self._is_own_report(event))
-
-    async def reconcile(self, request: Request, /) -> Result | None:
-        obj = await self._reconciler.client.find(self._view, request.key)
-        if obj is None:
-            self._reports.pop(request.key, None)
-            return None
-        if not (self._reconciler.finalizer or self._reconciler.condition):
-            return await self._reconciler.reconcile(obj)
-        generation, finalizer = obj.metadata.generation, self._reconciler.finalizer
-        try:
-            if finalizer and obj.metadata.deletion_timestamp:
-                return await self._finalize(obj, finalizer)
-            if finalizer and add_finalizer(obj, finalizer):
-                await self._reconciler.client.patch(obj)
-            result = await self._reconciler.reconcile(obj)
-        except ConflictError:
-            raise  # Routine, and no news about the object.
-        except Exception as error:
-            reason = "TerminalError" if is_terminal(error) else "ReconcileError"
-            # The reconciler's error is the one to raise. A terminal one is retried only until it is reported.
-            with suppress(*() if is_terminal(error) else (ApiError, TransportError, FieldError)):
-                await self._report(obj, generation, False, reason, str(error) or type(error).__name__)
-            raise
-        await self._report(obj, generation, True, "Reconciled", "")
-        return result
-
-    async def _finalize(self, obj: R, finalizer: str) -> Result | None:
-        if finalizer not in obj.metadata.finalizers:
-            return None
-        result = await self._reconciler.finalize(obj)
-        if result and result.requeue_after and result.requeue_after < timedelta(0):
-            # Such a delay queues nothing, which would leave the finalizer on for good.
-            return Result(requeue=True, priority=result.priority)
-        if result and (result.requeue or result.requeue_after):
-            return result
-        released = as_read(obj)
-        remove_finalizer(released, finalizer)
-        with suppress(NotFoundError):
-            await self._reconciler.client.patch(released)
-        return None
-
-    async def _report(self, obj: R, generation: int, status: bool, reason: str, message: str) -> None:
-        """Write the condition alone: whatever else the reconciler left unsent stays unsent."""
-        type_, client = self._reconciler.condition, self._reconciler.client
-        if not type_:
-            return
-        reported = _with_conditions(obj)
-        conditions = reported.status.conditions
-        if not set_condition(
-            conditions,
-            type_,
-            status,
-            reason=reason,
-            message=message,
-            observed_generation=generation or None,
-            now=self._clock.now(),
-        ):
-            return
-        reports = self._reports.setdefault(obj.key, deque(maxlen=16))
-        reports += (condition.__replace__() for condition in conditions if condition.type == type_)
-        separate = "status" in (await client.discover(self._view)).subresources
-        with suppress(NotFoundError):
-            await (client.patch_status(reported) if separate else client.patch(reported))
-
-    def _is_own_report(self, event: UpdateEvent[R]) -> bool:
-        reports, type_ = self._reports.get(event.obj.key), self._reconciler.condition or ""
-        if not reports:
-            return False
-        old, new = _with_conditions(event.old), _with_conditions(event.obj)
-        condition = find_condition(new.status.conditions, type_)
-        if condition not in reports or condition == find_condition(old.status.conditions, type_):
-            return False
-        while reports.popleft() != condition:
-            pass
-        if not reports:
-            del self._reports[event.obj.key]
-        return _apart_from(type_, old) == _apart_from(type_, new)
-
-
-def _apart_from(type_: str, obj: _WithConditions) -> Json:
-    remove_condition(obj.status.conditions, type_)
-    obj.status.conditions = obj.status.conditions  # An absent list and an empty one are alike.
-    for name in ("resource_version", "managed_fields", "generation"):
-        delattr(obj.metadata, name)
-    return obj._wire()
+def _check(reconciler: ObjectReconciler[Any], view: KindView[Any]) -> None:
+    cls, name = type(reconciler), type(reconciler).__name__
+    conditions = [step.condition for step in steps_of(reconciler).values()]
+    if not hasattr(reconciler, "client"):
+        raise TypeError(f"{name}.__init__ must call super().__init__(client)")
+    if cls.reconcile is ObjectReconciler.reconcile and not conditions:
+        raise TypeError(f"{name} needs a reconcile method, or methods decorated with @step")
+    if not reconciler.finalizer and cls.finalize is not ObjectReconciler.finalize:
+        what = (
+            "needs a finalizer"
+            if isinstance(reconciler, ExternalReconciler)
+            else "has a finalize that would never run"
+        )
+        raise TypeError(f'{name} {what}; set finalizer = "example.com/cleanup" on the class')
+    if inspect.iscoroutinefunction(reconciler.is_paused):
+        raise TypeError(f"{name}.is_paused cannot be async")
+    if reconciler.condition in conditions:
+        raise TypeError(
+            f"{name}.condition sums up its steps, so no step can be called {reconciler.condition}"
+        )
+    if reports_conditions(reconciler) and not _can_hold_conditions(view):
+        raise TypeError(f"{name} reports a condition, so {view.gvk.kind} needs a field status.conditions")
 
 
 def _can_hold_conditions(view: KindView[Any]) -> bool:
     if view.cls._definition is None:
         return not view.metadata_only
-    probe = view.adopt({"status": {}})
-    status = getattr(probe, "status", None)
-    return isinstance(status, dict) or hasattr(type(status), "conditions")
+    return isinstance(getattr(view.adopt({"status": {}}), "status", None), dict) or declares(
+        view, "conditions"
+    )
+
+
+class ObjectAdapter(Generic[R]):
+    def __init__(
+        self,
+        reconciler: ObjectReconciler[R],
+        view: KindView[R],
+        *,
+        controller: str,
+        clock: Clock,
+        owned: Sequence[KindView[Any]],
+        references: References,
+    ) -> None:
+        _check(reconciler, view)
+        self.has_finalizer = bool(reconciler.finalizer)
+        self.stranded: set[ObjectKey] = set()
+        """Objects outside the cache's label selectors whose deletion waits for our finalizer."""
+        self._reconciler, self._view, self._owned, self._references = reconciler, view, owned, references
+        self._steps = [step.condition for step in steps_of(reconciler).values()]
+        self._has_conditions = reports_conditions(reconciler)
+        self._marks_generation = declares(view, "observed_generation")
+        self._status = StatusWriter(lambda: reconciler.client, view, clock)
+        self._paused = Verdict(
+            "Paused", "True", "ReconcilePaused", f"controller {controller} is paused for this object"
+        )
+
+    def overruling(self, predicate: Predicate[R]) -> Predicate[R]:
+        """`predicate`, except that it hides no deletion from our finalizer, and no end of a pause."""
+
+        def on_update(event: UpdateEvent[R]) -> bool:
+            if self.holds_up_deletion(event.obj) or predicate.passes(event):
+                return True
+            is_paused = self._reconciler.is_paused
+            return is_paused(event.old) != is_paused(event.obj) and predicate.passes(CreateEvent(event.obj))
+
+        def on_delete(event: DeleteEvent[R]) -> bool:
+            self._forget(event.obj.key)
+            return predicate.passes(event)
+
+        return Predicate(
+            create=lambda event: self.holds_up_deletion(event.obj) or predicate.passes(event),
+            update=on_update,
+            delete=on_delete,
+        )
+
+    def holds_up_deletion(self, obj: Any) -> bool:
+        return bool(obj.metadata.deletion_timestamp) and self._reconciler.finalizer in obj.metadata.finalizers
+
+    async def reconcile(self, request: Request, /) -> Result | None:
+        key, client = request.key, self._reconciler.client
+        obj = await client.find(self._view, key)
+        if obj is None and key in self.stranded:
+            obj = await Reader(client._session).find(self._view, key)
+            obj = obj if obj and self.holds_up_deletion(obj) else None
+        if obj is None:
+            self._forget(key)
+            return None
+        SCOPE.set(scope := Scope(key, self._owned, self._references))
+        if client.dry_run:
+            with dry_run_events():
+                return await self._run(obj)
+        result = await self._run(obj)
+        self._references.keep_only(key, scope.needed)
+        return result
+
+    def _forget(self, key: ObjectKey) -> None:
+        self._references.keep_only(key)
+        self._status.forget(key)
+
+    async def _run(self, obj: R) -> Result | None:
+        if self._reconciler.is_paused(obj):
+            if self._has_conditions and (condition_in(obj._wire(), "Paused") or {}).get("status") != "True":
+                await self._status.write(
+                    obj, Report(generation=obj.metadata.generation or None, verdicts=[self._paused])
+                )
+            raise NotReady(self._paused.reason, self._paused.message)
+        # Asked now, since a write in mid-run can show a deletion that `finalize` has not been called for.
+        finalizes = self.holds_up_deletion(obj)
+        if self._has_conditions or self._reconciler.saves_status:
+            result = await self._act_and_report(obj, finalizes=finalizes)
+        else:
+            result = await self._act(obj)
+        if finalizes and not asks_for_requeue(result):
+            released = as_read(obj)
+            remove_finalizer(released, self._reconciler.finalizer or "")
+            with suppress(NotFoundError):
+                await self._reconciler.client.patch(released)
+        return result
+
+    async def _act(self, obj: R) -> Result | None:
+        reconciler, finalizer = self._reconciler, self._reconciler.finalizer
+        if obj.metadata.deletion_timestamp and (finalizer or waits_only_for_dependents(obj)):
+            return check_result(await reconciler.finalize(obj)) if self.holds_up_deletion(obj) else None
+        if finalizer and add_finalizer(obj, finalizer):
+            with bookkeeping():
+                await reconciler.client.patch(obj)
+        result = check_result(await reconciler.reconcile(obj))
+        if self._steps and not VERDICTS.get():
+            return soonest(result, conclude(await run_steps(reconciler, obj)))
+        return result
+
+    async def _act_and_report(self, obj: R, *, finalizes: bool) -> Result | None:
+        generation, summary = obj.metadata.generation or None, self._reconciler.condition
+        if summary and finalizes and _is_true(obj._wire(), summary):
+            # `finalize` may take long. Nothing may keep it from running, though.
+            with suppress(ApiError, TransportError):
+                await self._status.write(
+                    obj, Report(generation=generation, verdicts=[_deleting(summary, obj)])
+                )
+        before = obj._wire()
+        VERDICTS.set([])
+        CONDITIONS_SET.set(set())
+        try:
+            result = await self._act(obj)
+        except Exception as error:
+            await self._report_failure(obj, before, error)
+            raise
+        except asyncio.CancelledError:
+            if (run := CURRENT.get()) and run.timeout_error and run.deadline and run.deadline.expired():
+                await self._report_failure(obj, before, run.timeout_error)
+            raise
+        if finalizes and len(obj.metadata.finalizers) <= 1 and not asks_for_requeue(result):
+            return result  # It is about to go.
+        try:
+            await self._report(obj, before, None)
+        except ApiError as error:
+            # The server refuses the edits, and may well take the conditions that say so.
+            if self._reconciler.saves_status:
+                with suppress(ApiError, TransportError):
+                    await self._report(as_read(obj), before, error)
+            raise
+        return result
+
+    async def _report_failure(self, obj: R, before: Json, error: Exception) -> None:
+        try:
+            try:
+                await self._report(obj, before, error)
+            except ApiError as refusal:
+                if self._reconciler.saves_status and not isinstance(refusal, ConflictError):
+                    await self._report(as_read(obj), before, error)
+                raise
+        except Exception as trouble:
+            # Without a retry of its own, an outcome must be retried until it has been reported.
+            if is_terminal(error) or not failures_in(error):
+                raise trouble from None
+            log.warning("could not write the status of a failed reconcile", error=str(trouble))
+
+    async def _report(self, obj: R, before: Json, error: Exception | None) -> None:
+        reconciler, stored = self._reconciler, await self._latest(obj)
+        steps = list(VERDICTS.get() or ())
+        # The error is the run's own if it did not come from the steps, as with a timeout.
+        from_steps = {id(leaf) for step in steps if step.error for leaf in failures_in(step.error)}
+        is_own = error is not None and (
+            len(steps) < len(self._steps)
+            or not any(step.error for step in steps)
+            or not from_steps >= {id(leaf) for leaf in failures_in(error)}
+        )
+        own = Verdict.of_error("", error) if error and is_own else Verdict("", "True")
+        if own.status == "False" and not obj.metadata.deletion_timestamp:
+            steps += [
+                Verdict(type_, "Unknown", own.reason, own.message) for type_ in self._steps[len(steps) :]
+            ]
+        verdicts = steps
+        if summary := reconciler.condition:
+            going = [_deleting(summary, obj)] if obj.metadata.deletion_timestamp else []
+            verdict = summarize(summary, [own, *going, *steps])
+            verdicts = [*steps, as_stated(verdict, own_word(summary, obj, before, stored))]
+        paused = condition_in(stored or obj._wire(), "Paused") or {}
+        report = Report(
+            generation=before["metadata"].get("generation"),
+            verdicts=verdicts,
+            withdrawn=["Paused"] if paused.get("message") == self._paused.message else [],
+            saves_edits=reconciler.saves_status,
+            # After a routine conflict the conditions are left as they were, and are not about this generation.
+            marks_generation=reconciler.saves_status
+            and self._marks_generation
+            and all(each.status for each in (own, *verdicts)),
+        )
+        await self._status.write(obj, report, stored)
+
+    async def _latest(self, obj: R) -> Json | None:
+        """The reconciler may have written through another copy of the object, which the cache shows at once."""
+        run = CURRENT.get()
+        if (
+            run
+            and run.own_versions.get(obj.metadata.uid, obj.metadata.resource_version)
+            != obj.metadata.resource_version
+        ):
+            latest = await self._reconciler.client.find(self._view, obj.key)
+            if latest and latest.metadata.uid == obj.metadata.uid:
+                return latest._wire()
+        return None
+
+
+def _is_true(wire: Json, type_: str) -> bool:
+    return (condition_in(wire, type_) or {}).get("status") == "True"
+
+
+def _deleting(type_: str, obj: Any) -> Verdict:
+    return Verdict(type_, "False", "Deleting", f"{obj.gvk.kind} {obj.key} is being deleted")

@@ -42,11 +42,12 @@ class Leadership:
         self._settings, self._services = settings, services
         self._catch_up, self._on_elected = catch_up, on_elected
         # With a session of its own, a renewal never waits behind the controllers' requests.
-        client = Client(Session(transport, services.metrics))
+        # It does not wait out a `Retry-After` either, which could take it past its deadline.
+        client = Client(Session(transport, services.metrics, retries=0))
         self._candidate = Candidate(
             # Not from the Manager's `random`: two replicas with one seed must still differ.
             identity=f"{socket.gethostname()}_{uuid.uuid4()}",
-            client=client.with_options(field_manager=services.field_managers.name),
+            client=client.with_options(field_manager=services.field_managers.name, field_validation="Warn"),
             clock=services.clock,
             duration=settings.lease_duration.total_seconds(),
             renew_deadline=settings.renew_deadline.total_seconds(),
@@ -76,6 +77,10 @@ class Leadership:
                 await self._lock.agreed.wait()
                 await self._sharder.run()
 
+    @property
+    def has_won(self) -> bool:
+        return self._won.is_set()
+
     def begin_to_leave(self) -> None:
         if self._sharder:
             self._sharder.leaving = True
@@ -87,6 +92,7 @@ class Leadership:
 
     async def _lead_when_elected(self) -> None:
         await self._won.wait()
+        await self._lock.outwait_former_holder()
         if self._lock.has_met_others:
             await self._catch_up()
         self._on_elected()

@@ -18,6 +18,7 @@ from reconcilekit.client import (
     Client,
     ConflictError,
     KindNotServedError,
+    TooManyRequestsError,
     TransportError,
 )
 from reconcilekit.clock import Clock
@@ -27,6 +28,7 @@ from reconcilekit.runtime.leader.settings import LeadershipLostError
 
 log = get_logger(__name__)
 
+_TIME_TO_STOP = 1
 PASSING_FAILURES = (ApiError, KindNotServedError, TransportError, TimeoutError)
 
 
@@ -46,6 +48,8 @@ class Candidate:
 
 
 def describe(error: Exception) -> str:
+    if isinstance(error, TooManyRequestsError):
+        return f"the API server throttles this client (429): {error}"
     return str(error) or "the API server did not answer in time"
 
 
@@ -54,13 +58,21 @@ def _now() -> float:
 
 
 class LeaseLock:
-    def __init__(self, candidate: Candidate, key: ObjectKey, labels: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        candidate: Candidate,
+        key: ObjectKey,
+        labels: Mapping[str, str] | None = None,
+        *,
+        guards_work: bool = True,
+    ) -> None:
         self.key = key
         self.seen: Lease | None = None
         self.deadline: float | None = None
         """Until when we may act on it; None if we have not held it."""
         self.has_met_others = False
         """Whether we have seen it in any hands but ours."""
+        self._guards_work, self._safe_from = guards_work, -math.inf
         self._candidate, self._labels = candidate, dict(labels or {})
         self._renewable: Lease | None = None
         self._seen_since = 0.0
@@ -106,10 +118,21 @@ class LeaseLock:
                     "could not reach the Lease; retrying", lease=str(self.key), error=self._last_error
                 )
             return False
+        self._last_error = ""
         if self._renewable:
             self.observe(self._renewable)
-            self._last_error, self.deadline = "", began + self._candidate.renew_deadline
+            self.deadline = began + self._candidate.renew_deadline
         return self._renewable is not None
+
+    async def outwait_former_holder(self) -> None:
+        """A Lease that we had to create may have been deleted under a holder that has yet to notice."""
+        if (seconds := self._safe_from - _now()) > 0:
+            log.info(
+                "created the Lease; waiting out any former holder",
+                lease=str(self.key),
+                seconds=round(seconds),
+            )
+            await asyncio.sleep(seconds)
 
     async def keep(self) -> NoReturn:
         """Renew it until that fails."""
@@ -125,7 +148,7 @@ class LeaseLock:
 
     async def release(self) -> None:
         """Give it up, if a fresh read shows that it is still ours."""
-        if self.deadline is None or _now() >= self.deadline:
+        if self.deadline is None or not self._safe_from <= _now() < self.deadline:
             return
         self.deadline = self._renewable = None
         candidate = self._candidate
@@ -176,6 +199,9 @@ class LeaseLock:
         if spec.holder_identity != candidate.identity:
             spec.holder_identity, spec.acquire_time = candidate.identity, spec.renew_time
             spec.lease_transitions = (spec.lease_transitions or 0) + 1 if found else 0
+        if not found and self.deadline is None and self._guards_work:
+            # Set before the write, whose reply may get lost. A holder stops by its renew deadline.
+            self._safe_from = _now() + min(candidate.renew_deadline + _TIME_TO_STOP, candidate.duration)
         async with candidate.request_timeout():
             return await (candidate.client.update(lease) if found else candidate.client.create(lease))
 

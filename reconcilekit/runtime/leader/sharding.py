@@ -42,7 +42,9 @@ class Sharder:
         self._candidate, self._group, self._shards = candidate, leader_lease, shards
         self._catch_up, self._holding, self._random = catch_up, services.metrics.leading, services.random
         self._labels = {_GROUP: _digest(leader_lease.name)}
-        self._membership = self._lock(f"{leader_lease.name}-member-{_digest(candidate.identity)}")
+        self._membership = self._lock(
+            f"{leader_lease.name}-member-{_digest(candidate.identity)}", guards_work=False
+        )
         self._locks = [self._lock(f"{leader_lease.name}-shard-{shard}") for shard in range(shards.count)]
         self._members: dict[str, LeaseLock] = {}
         self._surrender: dict[int, asyncio.Event] = {}
@@ -72,8 +74,9 @@ class Sharder:
     async def release(self) -> None:
         await asyncio.gather(*(lock.release() for lock in (self._membership, *self._locks)))
 
-    def _lock(self, name: str) -> LeaseLock:
-        return LeaseLock(self._candidate, ObjectKey(namespace=self._group.namespace, name=name), self._labels)
+    def _lock(self, name: str, *, guards_work: bool = True) -> LeaseLock:
+        key = ObjectKey(namespace=self._group.namespace, name=name)
+        return LeaseLock(self._candidate, key, self._labels, guards_work=guards_work)
 
     async def _look(self) -> bool:
         client = self._candidate.client
@@ -123,6 +126,7 @@ class Sharder:
         lock = self._locks[shard]
         self._holding.labels(lock.key.name).set(1)
         async with in_background(lock.keep):
+            await lock.outwait_former_holder()
             await self._catch_up()
             log.info("took a shard", shard=shard)
             self._shards.open.add(shard)

@@ -16,6 +16,8 @@ class Shards:
         self.prerequisites: list[asyncio.Event] = []
         """No shard is taken before these are set."""
         self.on_open: list[Callable[[], None]] = []
+        self.on_closing: list[Callable[[], None]] = []
+        self.on_close: list[Callable[[], None]] = []
         self._running: Counter[int] = Counter()
         self._one_ended = asyncio.Event()
 
@@ -39,6 +41,10 @@ class Shards:
     async def close(self, shard: int) -> None:
         """Admit no more of its keys, and wait for those that are running."""
         self.open.discard(shard)
+        for stop in self.on_closing:
+            stop()
         while self._running[shard]:
             self._one_ended.clear()
             await self._one_ended.wait()
+        for forget in self.on_close:
+            forget()

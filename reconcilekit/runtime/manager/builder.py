@@ -1,24 +1,37 @@
 """Wires a controller in one expression: `manager.controller(Widget).owns(ConfigMap).complete(reconciler)`."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, Generic, Self, TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from reconcilekit.cache import Cache
 from reconcilekit.model import Resource
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.runtime.controller.controller import Controller, RawSource, raw_source
 from reconcilekit.runtime.controller.object_adapter import ObjectAdapter
+from reconcilekit.runtime.controller.outcomes import Polling
 from reconcilekit.runtime.controller.reconciler import ObjectReconciler, ReconcileFunction, Reconciler
+from reconcilekit.runtime.controller.stranded import StrandedSource
 from reconcilekit.runtime.manager.permissions import controller_access
 from reconcilekit.runtime.manager.registry import Registry
 from reconcilekit.runtime.queue.ratelimit import RateLimiter
+from reconcilekit.runtime.sources.delivery import Delivery
 from reconcilekit.runtime.sources.handlers import EnqueueOwner, HandlerLike
-from reconcilekit.runtime.sources.predicates import PredicateLike
-from reconcilekit.runtime.sources.sources import Delivery, KindSource, Source
+from reconcilekit.runtime.sources.predicates import PredicateLike, all_of
+from reconcilekit.runtime.sources.sources import KindSource, Source
+from reconcilekit.toolkit.references import References
 
 W = TypeVar("W", bound=Resource)
+
+
+class _Watch(NamedTuple):
+    cache: Cache
+    view: KindView[Any]
+    handler: HandlerLike[Any] | None
+    predicates: Sequence[PredicateLike[Any]]
+    optional: bool
 
 
 class Builder(Generic[R]):
@@ -30,18 +43,32 @@ class Builder(Generic[R]):
         self._registry, self._view, self._name = registry, view, name
         self._own_predicates = predicates
         self._shared_predicates: list[PredicateLike[Any]] = []
-        self._watches: list[tuple[Cache, KindView[Any], HandlerLike[Any] | None, Sequence[Any]]] = []
+        self._watches: list[_Watch] = []
         self._raw_sources: list[Source] = []
         self._owned: list[KindView[Any]] = []
+        self._needed: dict[KindView[Any], bool] = {}
+        self._interval: timedelta | None = None
 
     def owns(
-        self, kind: Kind[Any], /, *, predicates: Sequence[PredicateLike[Any]] = (), every_owner: bool = False
+        self,
+        kind: Kind[Any],
+        /,
+        *,
+        predicates: Sequence[PredicateLike[Any]] = (),
+        every_owner: bool = False,
+        optional: bool = False,
     ) -> Self:
         """Reconcile an object when one of this kind that it controls (or, with `every_owner`, owns) changes."""
         if self._view is None:
             raise ValueError("owns() needs an owner; pass its kind to manager.controller(), or use watches()")
         self._owned.append(view_of(kind))
-        return self.watches(kind, EnqueueOwner(self._view, every_owner=every_owner), predicates=predicates)
+        handler = EnqueueOwner(self._view, every_owner=every_owner)
+        return self.watches(kind, handler, predicates=predicates, optional=optional)
+
+    def needs(self, *kinds: Kind[Any], optional: bool = False) -> Self:
+        """Let an `ObjectReconciler` ask for objects of these kinds with `need`, and wake it when they change."""
+        self._needed |= dict.fromkeys(map(view_of, kinds), optional)
+        return self
 
     def watches(
         self,
@@ -51,12 +78,22 @@ class Builder(Generic[R]):
         *,
         predicates: Sequence[PredicateLike[W]] = (),
         cache: Cache | None = None,
+        optional: bool = False,
     ) -> Self:
         """Reconcile the keys that `handler` gives for each event of a kind; by default, the object's own.
 
-        `cache` is another cluster's, if the kind is there.
+        `cache` is another cluster's, if the kind is there. An `optional` kind delays nothing while its CRD is
+        missing, and is watched once that is installed.
         """
-        self._watches.append((cache or self._registry.cluster.cache, view_of(kind), handler, predicates))
+        cache = cache or self._registry.cluster.cache
+        self._watches.append(_Watch(cache, view_of(kind), handler, predicates, optional))
+        return self
+
+    def every(self, interval: timedelta, /) -> Self:
+        """Reconcile each object at least this often, also while it fails."""
+        if self._view is None:
+            raise ValueError("every() needs a kind; pass it to manager.controller()")
+        self._interval = _checked_interval(interval)
         return self
 
     def source(
@@ -91,12 +128,14 @@ class Builder(Generic[R]):
         needs_leadership: bool = True,
         warm_up: bool | None = None,
         sharded: bool = False,
+        wake_on_own_writes: bool = True,
     ) -> Controller:
         """Register the controller. What is left as None is the Manager's setting.
 
         With `warm_up`, a standby already watches and fills its queue, so that it can work at once when elected.
         With `sharded`, a Manager that has shards spreads the keys over its replicas; that is safe only if no
-        decision about one key relies on this process's memory of another.
+        decision about one key relies on this process's memory of another. With `wake_on_own_writes=False`,
+        a run that succeeds is not followed by another for the events of its own writes.
         """
         registry, view = self._registry, self._view
         name = self._name or (view.gvk.kind.lower() if view else None)
@@ -118,25 +157,23 @@ class Builder(Generic[R]):
         if workers < 1:
             raise ValueError(f"controller {name} needs at least one worker, not {workers}")
 
-        first: list[PredicateLike[Any]] = []
-        reconcile: Any = getattr(reconciler, "reconcile", reconciler)
-        if isinstance(reconciler, type) or not callable(reconcile):
-            raise TypeError(
-                f"controller {name} needs a reconciler instance or an async function, not {reconciler!r}"
-            )
-        if (
-            inspect.isroutine(reconcile)
-            and not inspect.iscoroutinefunction(reconcile)
-            and not _is_lambda(reconcile)
-        ):
-            raise TypeError(
-                f"{reconcile.__qualname__} must be async; if it blocks, decorate it with @in_thread"
-            )
+        reconcile, adapter, interval = _function_of(reconciler, name), None, self._interval
+        references, shards = References(list(self._needed)), registry.shards if sharded else None
         if isinstance(reconciler, ObjectReconciler):
             if view is None:
                 raise ValueError("an ObjectReconciler needs a kind; pass it to manager.controller()")
-            adapter = ObjectAdapter(reconciler, view, registry.services.clock)
-            reconcile, first = adapter.reconcile, [adapter.drops_own_reports] if reconciler.condition else []
+            adapter = ObjectAdapter(
+                reconciler,
+                view,
+                controller=name,
+                clock=registry.services.clock,
+                owned=self._owned,
+                references=references,
+            )
+            reconcile = adapter.reconcile
+            interval = interval or (None if reconciler.poll is None else _checked_interval(reconciler.poll))
+        elif self._needed:
+            raise TypeError(f"needs() is for an ObjectReconciler; controller {name} can use watches()")
 
         controller = Controller(
             name,
@@ -145,30 +182,69 @@ class Builder(Generic[R]):
             client=registry.cluster.client,
             cache=registry.cluster.cache,
             gvk=view.gvk if view else None,
-            sources=self._sources(first),
+            sources=self._sources(adapter, references),
             workers=workers,
             rate_limiter=rate_limiter,
             reconcile_timeout=registry.reconcile_timeout if reconcile_timeout is None else reconcile_timeout,
-            shards=registry.shards if sharded else None,
+            shards=shards,
+            polling=Polling(interval, partial(registry.cluster.cache._holds, view))
+            if interval and view
+            else None,
+            wake_on_own_writes=wake_on_own_writes,
         )
+        if shards:
+            shards.on_close.append(lambda: references.forget_unless(shards.admits))
         warm_up = registry.warm_up if warm_up is None else warm_up
         registry.add(controller, needs_leadership=needs_leadership, warm_up=warm_up, sharded=sharded)
         if view:
             registry.access.extend(controller_access(view, self._owned, reconciler))
         return controller
 
-    def _sources(self, first: list[PredicateLike[Any]]) -> list[Source]:
-        shared = self._shared_predicates
-        sources: list[Source] = [
-            KindSource(cache, view, Delivery(handler, [*shared, *predicates]))
-            for cache, view, handler, predicates in self._watches
-        ]
+    def _sources(self, adapter: ObjectAdapter[Any] | None, references: References) -> list[Source]:
+        shared, home = self._shared_predicates, self._registry.cluster.cache
+        sources: list[Source] = []
         if self._view:
-            delivery = Delivery(None, [*first, *shared, *self._own_predicates])
-            sources.insert(0, KindSource(self._registry.cluster.cache, self._view, delivery))
+            own = [*shared, *self._own_predicates]
+            own = [adapter.overruling(all_of(*own))] if adapter and own else own
+            sources.append(KindSource(home, self._view, Delivery(None, own)))
+            if adapter and adapter.has_finalizer:
+                sources.append(StrandedSource(home, self._view.gvk, adapter))
+        for cache, view, handler, predicates, optional in self._watches:
+            sources.append(
+                KindSource(cache, view, Delivery(handler, [*shared, *predicates]), optional=optional)
+            )
+        for view, optional in self._needed.items():
+            sources.append(
+                KindSource(
+                    home, view, keys_for=partial(references.dependents_of, view.gvk), optional=optional
+                )
+            )
         return sources + self._raw_sources
 
 
-def _is_lambda(function: Any) -> bool:
-    """A lambda cannot be async, but may return what is."""
-    return bool(function.__name__ == "<lambda>")
+def _checked_interval(interval: timedelta) -> timedelta:
+    if not isinstance(interval, timedelta):
+        raise TypeError(f"an interval is a timedelta, not {interval!r}")
+    if interval <= timedelta(0):
+        raise ValueError(f"an interval must be positive, not {interval}")
+    return interval
+
+
+def _function_of(reconciler: object, name: str) -> ReconcileFunction:
+    reconcile: ReconcileFunction = getattr(reconciler, "reconcile", reconciler)  # type: ignore[arg-type]
+    if isinstance(reconciler, type) or not callable(reconcile):
+        raise TypeError(
+            f"controller {name} needs a reconciler instance or an async function, not {reconciler!r}"
+        )
+    require_async(reconcile)
+    return reconcile
+
+
+def require_async(function: Callable[..., object]) -> None:
+    # A lambda cannot be async, but may return what is.
+    if (
+        inspect.isroutine(function)
+        and not inspect.iscoroutinefunction(function)
+        and function.__name__ != "<lambda>"
+    ):
+        raise TypeError(f"{function.__qualname__} must be async; if it blocks, decorate it with @in_thread")

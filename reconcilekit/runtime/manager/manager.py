@@ -3,7 +3,7 @@
 import argparse
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from random import Random, SystemRandom
@@ -20,11 +20,12 @@ from reconcilekit.metrics import Metrics
 from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.kinds import Kind, R, view_of
 from reconcilekit.runtime.cluster.cluster import Cluster
+from reconcilekit.runtime.controller.daemon import Daemon
 from reconcilekit.runtime.events.recorder import EventRecorder, SinkRecorder
 from reconcilekit.runtime.events.sink import EventSink
 from reconcilekit.runtime.leader.settings import LeaderElection
 from reconcilekit.runtime.leader.shards import Shards
-from reconcilekit.runtime.manager.builder import Builder
+from reconcilekit.runtime.manager.builder import Builder, require_async
 from reconcilekit.runtime.manager.description import Description, Server
 from reconcilekit.runtime.manager.lifecycle import Lifecycle
 from reconcilekit.runtime.manager.permissions import READ, Access, declared_access
@@ -121,6 +122,7 @@ class Manager:
         self._lifecycle = Lifecycle(None if unlimited else shutdown_grace_period)
         self._webhooks: Server | None = None
         self._started = self._caches_synced = self._leading = False
+        self._catching_up = 0
 
         self._clusters = [home := Cluster(self, connection, namespaces=namespaces)]
         self.cache = home.cache
@@ -160,6 +162,35 @@ class Manager:
         if kind is None and predicates:
             raise ValueError("predicates are for the controller's own kind; without one, use filter()")
         return Builder(self._registered, None if kind is None else view_of(kind), name, predicates)
+
+    def daemon(
+        self,
+        kind: Kind[R],
+        function: Callable[[R], Awaitable[object]],
+        /,
+        *,
+        name: str | None = None,
+        predicates: Sequence[PredicateLike[R]] = (),
+    ) -> None:
+        """Keep one task, `function(obj)`, for each object that passes `predicates`, on the leader or shard holder.
+
+        It is started again with a growing delay if it raises, and afresh when the object's generation changes. It
+        is cancelled when the object stops matching or its deletion begins.
+        """
+        require_async(function)
+        view, registered = view_of(kind), self._registered
+        name = name or f"{view.gvk.kind}-{getattr(function, '__name__', 'daemon').strip('<>')}".lower()
+        registered.add_daemon(
+            Daemon(
+                name,
+                view,
+                function,
+                predicates,
+                cache=self.cache,
+                services=self.services,
+                shards=registered.shards,
+            )
+        )
 
     def add(self, runnable: Runnable | RunnableFunction, /, *, needs_leadership: bool = True) -> None:
         """Run something beside the controllers, once the caches have synced. If it raises, the Manager stops."""
@@ -255,15 +286,19 @@ class Manager:
         return await self._clusters[0].api_client(websocket=websocket)
 
     def check_synced(self) -> None:
-        """A readiness check: raises until the caches, and the controllers that have started, have synced."""
-        late = [
-            one.name
-            for one in self._registered.controllers.values()
-            if one._started and not one.synced.is_set()
+        """A readiness check: raises while the caches load, and while the server refuses a kind that is needed."""
+        started = [one for one in self._registered.controllers.values() if one._started]
+        states = [
+            state for cluster in self._clusters for state in cluster.cache.states() if not state.awaits_crd
         ]
-        if late or not self._caches_synced:
-            errors = (state.last_error for state in self.cache.states() if not state.synced)
+        if not (self._caches_synced and all(one.synced.is_set() for one in started)):
+            errors = (state.last_error for state in states if not state.synced)
             raise CacheSyncError(next(filter(None, errors), "the caches are still loading"))
+        obstacles = [one.obstacle() for one in started]
+        if self._catching_up:
+            obstacles += [state.last_error for state in states if state.synced]
+        if obstacle := next(filter(None, obstacles), None):
+            raise CacheSyncError(obstacle)
 
     def describe(self) -> Description:
         """What has been registered so far, and the permissions that it takes."""
@@ -286,10 +321,12 @@ class Manager:
         """What each controller and informer is doing now."""
         return Snapshot(
             leading=self._leading,
+            taking_over=bool(self._leadership and self._leadership.has_won and not self.elected.is_set()),
             abandoned=self._lifecycle.abandoned,
             shards=sorted(shards.open) if (shards := self._registered.shards) else [],
             controllers=[controller.state() for controller in self._registered.controllers.values()],
             informers=[state for cluster in self._clusters for state in cluster.cache.states()],
+            daemons=[daemon.state() for daemon in self._registered.daemons.values()],
         )
 
     async def run(self) -> None:
@@ -387,6 +424,7 @@ class Manager:
 
     async def _catch_up(self) -> None:
         """The last holder's writes may still be on their way to the informers that were already running."""
+        self._catching_up += 1
         try:
             for cluster in self._clusters:
                 await cluster.cache.catch_up()
@@ -394,6 +432,8 @@ class Manager:
             # Raised here, it would end the renewals while reconciles of other shards are still running.
             self._lifecycle.fail(error)
             await forever()
+        finally:
+            self._catching_up -= 1
 
     def _lead(self) -> None:
         if not self._lifecycle.stopping:

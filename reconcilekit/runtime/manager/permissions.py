@@ -12,6 +12,7 @@ import attrs
 from reconcilekit.cache.settings import OTHER_NAMESPACES, CacheSettings
 from reconcilekit.model import GroupVersionKind
 from reconcilekit.model.kinds import Kind, KindView, view_of
+from reconcilekit.runtime.controller.object_adapter import reports_conditions
 from reconcilekit.runtime.controller.reconciler import ObjectReconciler
 from reconcilekit.runtime.manager.known_kinds import is_built_in, look_up
 
@@ -58,7 +59,7 @@ def controller_access(
 ) -> Iterator[Access]:
     """The writes that a controller of a kind can be expected to make."""
     by_object = reconciler if isinstance(reconciler, ObjectReconciler) else None
-    reports = bool(by_object and by_object.condition)
+    reports = bool(by_object and (by_object.saves_status or reports_conditions(by_object)))
     definition = view.cls._definition
     has_status = definition.status_subresource if definition else reports
     # The status of a built-in kind has a controller of its own.

@@ -3,14 +3,16 @@
 import asyncio
 from collections.abc import Mapping
 from datetime import timedelta
+from typing import Any
 
 import attrs
 
 from reconcilekit.runtime.cluster.cluster import Cluster
 from reconcilekit.runtime.controller.controller import Controller
+from reconcilekit.runtime.controller.daemon import Daemon
 from reconcilekit.runtime.leader.shards import Shards
 from reconcilekit.runtime.manager.lifecycle import Lifecycle
-from reconcilekit.runtime.manager.permissions import Access
+from reconcilekit.runtime.manager.permissions import READ, Access
 from reconcilekit.runtime.services import Services
 
 
@@ -26,6 +28,7 @@ class Registry:
     reconcile_timeout: timedelta | None
     warm_up: bool
     controllers: dict[str, Controller] = attrs.Factory(dict)
+    daemons: dict[str, Daemon[Any]] = attrs.Factory(dict)
     access: list[Access] = attrs.Factory(list)
 
     def add(self, controller: Controller, *, needs_leadership: bool, warm_up: bool, sharded: bool) -> None:
@@ -38,3 +41,12 @@ class Registry:
             (lifecycle.warm_ups if warm_up else lifecycle.leaders).add(lambda: controller.run(self.elected))
         else:
             lifecycle.others.add(controller.run)
+
+    def add_daemon(self, daemon: Daemon[Any]) -> None:
+        self.lifecycle.check_not_stopping()
+        if self.daemons.setdefault(daemon.name, daemon) is not daemon:
+            raise ValueError(
+                f"there is a daemon called {daemon.name} already; pass name= to manager.daemon()"
+            )
+        self.access.append(Access(daemon.view, READ, as_cached=True))
+        (self.lifecycle.warm_ups if self.shards else self.lifecycle.leaders).add(daemon.run)

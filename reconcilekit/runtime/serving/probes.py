@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection
 from typing import TypeAlias
 
+from reconcilekit.errors import public_message
 from reconcilekit.logs import get_logger
 from reconcilekit.tasks import resolved
 
@@ -48,5 +49,5 @@ class Probe:
         try:
             return "the check failed" if await resolved(self._checks[name]()) is False else None
         except Exception as error:
-            log.debug("a check failed", probe=self.name, check=name, error=str(error))
-            return str(error) or type(error).__name__
+            log.info("a check failed", probe=self.name, check=name, error=str(error))
+            return public_message(error)

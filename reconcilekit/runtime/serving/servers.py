@@ -107,7 +107,10 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, list):
         return [_as_json(item) for item in value]
     if attrs.has(type(value)):
-        return {name: _as_json(item) for name, item in attrs.asdict(value, recurse=False).items()}
+        fields = attrs.asdict(value, recurse=False)
+        if "public_error" in fields:
+            fields["last_error"] = fields.pop("public_error")
+        return {name: _as_json(item) for name, item in fields.items()}
     return value
 
 

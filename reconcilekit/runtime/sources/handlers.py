@@ -5,16 +5,19 @@ from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeAlias, runtime_checkable
 
-from reconcilekit.cache import CreateEvent, DeleteEvent, GenericEvent, ObjectEvent, UpdateEvent
+from reconcilekit.cache import ObjectEvent, UpdateEvent
 from reconcilekit.cache.subscription import Delta
 from reconcilekit.client import Client
+from reconcilekit.client.own_writes import OwnWrites
 from reconcilekit.model import GroupVersionKind, Kind, ObjectKey, Resource
 from reconcilekit.model.kinds import R, view_of
 from reconcilekit.model.ownership import refers_to
 from reconcilekit.reconcile.context import Trigger
 from reconcilekit.reconcile.outcome import Request
 from reconcilekit.runtime.queue.workqueue import WorkQueue
+from reconcilekit.runtime.sources.echoes import Change, Echoes
 from reconcilekit.tasks import resolved
+from reconcilekit.toolkit.marks import OWNER_UID, marked_owner
 
 LOW_PRIORITY = -100
 """The priority of keys from the initial list and from resyncs, so that real changes go first."""
@@ -37,11 +40,17 @@ class Enqueuer:
     """A controller's queue, as a handler or a source sees it."""
 
     def __init__(
-        self, queue: WorkQueue[ObjectKey], client: Client, *, cause: object = "source", priority: int = 0
+        self,
+        queue: WorkQueue[ObjectKey],
+        client: Client,
+        echoes: Echoes | None = None,
+        *,
+        cause: Trigger | str = "source",
+        change: Change | None = None,
     ) -> None:
         self.client = client
         """The Manager's client."""
-        self._queue, self._cause, self._priority = queue, cause, priority
+        self._queue, self._echoes, self._cause, self._change = queue, echoes, cause, change
 
     def add(
         self,
@@ -53,10 +62,15 @@ class Enqueuer:
         priority: int | None = None,
     ) -> None:
         """Queue a key. By default its priority is `LOW_PRIORITY` if the event is no news, and otherwise 0."""
-        priority = self._priority if priority is None else priority
-        self._queue.add(
-            key_of(key), after=after, rate_limited=rate_limited, priority=priority, cause=self._cause
-        )
+        cause = self._cause
+        if priority is None:
+            priority = 0 if isinstance(cause, str) else _PRIORITIES.get(cause.event, 0)
+        if self._change and self._echoes and not after and not rate_limited:
+            self._echoes.offer(key_of(key), self._change, priority)
+        else:
+            self._queue.add(
+                key_of(key), after=after, rate_limited=rate_limited, priority=priority, cause=cause
+            )
 
     async def _has_stopped(self) -> bool:
         """Tells a stop from a stray cancellation.
@@ -66,22 +80,11 @@ class Enqueuer:
         await asyncio.sleep(0)  # When a sibling fails, the controller is cancelled last.
         return self._queue._shut_down
 
-    def _for(self, event: ObjectEvent[Any]) -> "Enqueuer":
-        match event:
-            case CreateEvent():
-                name = "list" if event.initial else "create"
-            case UpdateEvent():
-                name = "resync" if event.is_resync else "update"
-            case DeleteEvent():
-                name = "delete"
-            case GenericEvent():
-                name = "generic"
-        obj = event.obj
-        trigger = Trigger(name, obj.gvk, obj.key, obj.metadata.resource_version)
-        return Enqueuer(self._queue, self.client, cause=trigger, priority=_PRIORITIES.get(name, 0))
+    def _for_generic(self, obj: Resource) -> "Enqueuer":
+        trigger = Trigger("generic", obj.gvk, obj.key, obj.metadata.resource_version)
+        return Enqueuer(self._queue, self.client, cause=trigger)
 
-    def _add_own_key(self, gvk: GroupVersionKind, delta: Delta) -> None:
-        """What `EnqueueObject` does, without decoding the object."""
+    def _for(self, gvk: GroupVersionKind, delta: Delta, own_writes: OwnWrites) -> "Enqueuer":
         old, new, is_initial = delta
         if old and new:
             name = "resync" if old.version == new.version else "update"
@@ -90,12 +93,13 @@ class Enqueuer:
         entry = new or old
         assert entry is not None
         trigger = Trigger(name, gvk, entry.key, entry.version)
-        self._queue.add(entry.key, priority=_PRIORITIES.get(name, 0), cause=trigger)
+        change = Change(trigger, old, entry, own_writes) if name in ("create", "update") else None
+        return Enqueuer(self._queue, self.client, self._echoes, cause=trigger, change=change)
 
 
 @runtime_checkable
 class Handler(Protocol[R]):
-    """Sees whole events. If it raises, that is logged and only this event is lost."""
+    """Sees whole events. If it raises, it is given that event again later, perhaps after newer ones."""
 
     async def handle(self, event: ObjectEvent[R], queue: Enqueuer, /) -> None:
         """Queue whatever the event calls for."""
@@ -126,6 +130,9 @@ class EnqueueOwner(Handler[Any]):
             for reference in obj.metadata.owner_references
             if (reference.controller or self._every_owner) and refers_to(reference, self._view.gvk)
         }
+        for obj in _states(event):
+            if OWNER_UID in obj.metadata.labels and (owner := marked_owner(obj, self._view.gvk)):
+                queue.add(owner)
         if names:
             namespaced = (await queue.client.discover(self._view)).namespaced
             for name in names:

@@ -86,17 +86,17 @@ def matches_labels(labels: Labels, /) -> Predicate[Any]:
     return _on_every_event(lambda event: selector.matches(event.obj.metadata.labels))
 
 
-def _changed(name: str) -> Predicate[Any]:
-    return Predicate(
-        update=lambda event: getattr(event.old.metadata, name) != getattr(event.obj.metadata, name)
-    )
+def field_changed(value: Callable[[R], object], /) -> Predicate[R]:
+    """Drops updates that leave this value alone, as in `field_changed(lambda widget: widget.spec.size)`."""
+    _refuse_async(value)
+    return Predicate(update=lambda event: value(event.old) != value(event.obj))
 
 
-generation_changed = _changed("generation")
+generation_changed: Predicate[Any] = field_changed(lambda obj: obj.metadata.generation)
 """Drops updates that leave the spec alone. Some kinds, such as ConfigMap, have no generation."""
-labels_changed = _changed("labels")
+labels_changed: Predicate[Any] = field_changed(lambda obj: obj.metadata.labels)
 """Drops updates that leave the labels alone."""
-annotations_changed = _changed("annotations")
+annotations_changed: Predicate[Any] = field_changed(lambda obj: obj.metadata.annotations)
 """Drops updates that leave the annotations alone."""
-resource_version_changed = _changed("resource_version")
+resource_version_changed: Predicate[Any] = field_changed(lambda obj: obj.metadata.resource_version)
 """Drops resyncs."""

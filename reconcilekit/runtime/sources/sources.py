@@ -1,16 +1,16 @@
 """Where a controller's keys come from: a kind in a cache, an async iterable, or a function."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, Generic, Protocol, TypeVar
 
-from reconcilekit.cache import Cache, GenericEvent, ObjectEvent, Subscription
+from reconcilekit.cache import Cache, GenericEvent, Subscription
 from reconcilekit.logs import get_logger
-from reconcilekit.model import Resource
+from reconcilekit.model import ObjectKey, Resource
 from reconcilekit.model.kinds import KindView
-from reconcilekit.runtime.sources.handlers import Enqueuer, HandlerLike, Keyed, as_handler
-from reconcilekit.runtime.sources.predicates import PredicateLike, all_of
-from reconcilekit.tasks import resolved
+from reconcilekit.runtime.sources.delivery import Delivery
+from reconcilekit.runtime.sources.handlers import Enqueuer, Keyed
+from reconcilekit.tasks import in_background, resolved, task_group
 
 log = get_logger(__name__)
 
@@ -18,51 +18,60 @@ T = TypeVar("T")
 
 
 class Source(Protocol):
+    delivery: Delivery | None = None
+
     async def run(self, queue: Enqueuer, synced: asyncio.Event) -> None:
         """Feed the queue, and set `synced` once it has all the keys that there were at the start."""
         ...
 
     def obstacle(self) -> str:
         """Why it has not synced."""
-        ...
+        return "a source's function has not returned"
 
 
-class Delivery:
-    """Passes an event through the predicates to the handler."""
+class KindSource(Source):
+    """Without a delivery, no object is decoded: `keys_for` gives the keys, by default the object's own."""
 
-    def __init__(self, handler: HandlerLike[Any] | None, predicates: Sequence[PredicateLike[Any]]) -> None:
-        self.needs_object = bool(handler is not None or predicates)
-        self._handler = as_handler(handler)
-        self._predicate = all_of(*predicates) if predicates else None
-
-    async def __call__(self, event: ObjectEvent[Any], queue: Enqueuer) -> None:
-        try:
-            if self._predicate is None or self._predicate.passes(event):
-                await self._handler.handle(event, queue._for(event))
-        except (Exception, asyncio.CancelledError):
-            if await queue._has_stopped():
-                raise asyncio.CancelledError from None
-            log.exception(
-                "a predicate or handler failed, so it misses this event",
-                kind=event.obj.gvk.kind,
-                key=str(event.obj.key),
-            )
-
-
-class KindSource:
-    def __init__(self, cache: Cache, view: KindView[Any], deliver: Delivery) -> None:
-        self.cache, self.view, self._deliver = cache, view, deliver
+    def __init__(
+        self,
+        cache: Cache,
+        view: KindView[Any],
+        delivery: Delivery | None = None,
+        *,
+        keys_for: Callable[[ObjectKey], Iterable[ObjectKey]] = lambda key: (key,),
+        optional: bool = False,
+    ) -> None:
+        self.cache, self.view, self.optional, self._keys_for = cache, view, optional, keys_for
+        self.delivery = delivery if delivery and delivery.needs_object else None
         self._events: Subscription[Any] | None = None
 
     async def run(self, queue: Enqueuer, synced: asyncio.Event) -> None:
-        with self.cache.informer(self.view).subscribe() as events:
+        informer, gvk, own_writes = (
+            self.cache.informer(self.view),
+            self.view.gvk,
+            self.cache._session.own_writes,
+        )
+        shared = informer._shared
+        shared.optional |= self.optional
+        with informer.subscribe() as events:
             self._events, events.synced = events, synced
-            if self._deliver.needs_object:
-                async for event in events:
-                    await self._deliver(event, queue)
-            else:
-                while delta := await events._next_delta():
-                    queue._add_own_key(self.view.gvk, delta)
+            if self.optional:
+                await shared.until_synced_or_absent()
+                if not shared.synced:
+                    log.info("an optional kind is not installed; it is watched once it is", kind=str(gvk))
+                    synced.set()
+            if self.delivery:
+                async with in_background(self.delivery.retry_forever):
+                    while delta := await events._next_delta():
+                        await self.delivery(events._event(*delta), queue._for(gvk, delta, own_writes))
+                return
+            while delta := await events._next_delta():
+                entry = delta[1] or delta[0]
+                assert entry is not None
+                if keys := self._keys_for(entry.key):
+                    enqueuer = queue._for(gvk, delta, own_writes)
+                    for key in keys:
+                        enqueuer.add(key)
 
     def replay(self) -> None:
         if self._events:
@@ -72,31 +81,38 @@ class KindSource:
         shared = self.cache._shared(self.view)
         return f"{self.view.gvk}: {'its handler is still busy' if shared.synced else shared.obstacle}"
 
+    def refusal(self) -> str | None:
+        """Why the server will not let the kind be watched any more, if it will not."""
+        shared = self.cache._informers.get((self.view.gvk, self.view.metadata_only))
+        return (
+            f"{self.view.gvk} cannot be watched: {shared.obstacle}" if shared and shared.is_refused else None
+        )
 
-class _AlwaysSynced:
-    def obstacle(self) -> str:
-        return "a source's function has not returned"
 
+class IterableSource(Source):
+    delivery: Delivery
 
-class IterableSource(_AlwaysSynced):
-    def __init__(self, items: AsyncIterable[Keyed | GenericEvent[Any]], deliver: Delivery) -> None:
-        self._items, self._deliver = items, deliver
+    def __init__(self, items: AsyncIterable[Keyed | GenericEvent[Any]], delivery: Delivery) -> None:
+        self._items, self.delivery = items, delivery
 
     async def run(self, queue: Enqueuer, synced: asyncio.Event) -> None:
         synced.set()
-        items = aiter(self._items)
-        try:
-            async for item in items:
-                if isinstance(item, Resource | GenericEvent):
-                    await self._deliver(GenericEvent(item) if isinstance(item, Resource) else item, queue)
-                else:
-                    queue.add(item)
-        finally:
-            if close := getattr(items, "aclose", None):
-                await close()
+        async with task_group() as group:
+            group.create_task(self.delivery.retry_forever())
+            items = aiter(self._items)
+            try:
+                async for item in items:
+                    if isinstance(item, Resource | GenericEvent):
+                        event = GenericEvent(item) if isinstance(item, Resource) else item
+                        await self.delivery(event, queue._for_generic(event.obj))
+                    else:
+                        queue.add(item)
+            finally:
+                if close := getattr(items, "aclose", None):
+                    await close()
 
 
-class FunctionSource(_AlwaysSynced):
+class FunctionSource(Source):
     def __init__(self, start: Callable[[Enqueuer], Awaitable[None] | None]) -> None:
         self._start = start
 

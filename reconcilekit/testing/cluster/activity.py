@@ -21,7 +21,9 @@ def activity_of(managers: Iterable[Manager]) -> Activity:
     for manager in managers:
         snapshot = manager.snapshot()
         activity.has_leader |= snapshot.leading
-        is_standby = manager.describe().leader_election is not None and not snapshot.leading
+        is_standby = manager.describe().leader_election is not None and not (
+            snapshot.leading or snapshot.taking_over
+        )
         if not is_standby and not (snapshot.leading and all(each.working for each in snapshot.controllers)):
             errors = (state.last_error for state in snapshot.informers if not state.synced)
             activity.busy.append(f"a Manager is starting ({next(filter(None, errors), 'its caches load')})")

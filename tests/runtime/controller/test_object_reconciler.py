@@ -4,6 +4,7 @@ import pytest
 
 from reconcilekit import (
     ConflictError,
+    Error,
     ExponentialBackoff,
     GroupVersionKind,
     Manager,
@@ -97,17 +98,20 @@ async def test_the_finalizer_is_added_first_and_removed_once_finalize_is_done(cl
     obj = await cluster.client.create(gadget("a", home, finalizers=["b.io/theirs"]))
     reconciler = await operate(Finalizing())
     assert reconciler.calls[0][1].metadata.finalizers == ["b.io/theirs", "a.io/cleanup"]
-    reconciler.calls, reconciler.outcomes = [], [OSError(), Result(requeue=True)]
+    reconciler.calls, reconciler.outcomes = (
+        [],
+        [OSError(), Result(requeue=True), Result(requeue_after=seconds(0))],
+    )
     await cluster.client.delete(obj)
     await cluster.settle()
-    assert [call for call, _ in reconciler.calls] == ["finalize"] * 3
+    assert [call for call, _ in reconciler.calls] == ["finalize"] * 4
     assert (await cluster.client.get(Gadget, obj.key)).metadata.finalizers == ["b.io/theirs"]
 
 
 @pytest.mark.parametrize("kind", [Gadget, Note])
 async def test_the_outcome_is_reported_alone_and_that_write_wakes_nothing(cluster, home, operate, kind):
     obj = await cluster.client.create(kind(metadata=ObjectMeta(name="a", namespace=home)))
-    reconciler = await operate(Reporting(OSError("the disk is full")), kind, backoff=500)
+    reconciler = await operate(Reporting(Error("the disk is full")), kind, backoff=500)
     assert await ready(cluster, obj) == ("False", "ReconcileError", "the disk is full", 1)
     assert len(reconciler.calls) == 1
     obj.metadata.labels["wake"] = "up"
@@ -185,3 +189,12 @@ async def test_a_finalize_whose_delay_is_already_over_is_called_again(cluster, h
     await cluster.settle()
     assert await cluster.client.find(Gadget, obj.key) is None
     assert [call for call, _ in reconciler.calls].count("finalize") == 2
+
+
+async def test_the_finalizer_stays_while_finalize_asks_to_be_called_later(cluster, home, operate):
+    obj = await cluster.client.create(gadget("a", home))
+    reconciler = await operate(Finalizing())
+    reconciler.outcomes = [Result(requeue_after=seconds(600))]
+    await cluster.client.delete(obj)
+    await cluster.settle()
+    assert (await cluster.client.get(Gadget, obj.key)).metadata.finalizers == ["a.io/cleanup"]

@@ -1,19 +1,22 @@
 """Leader election at its default timings, under virtual time."""
 
 import asyncio
+import contextvars
 import re
 import socket
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
 
 from reconcilekit import ConfigError, ConflictError, LeaderElection, Manager, MergePatch, ObjectMeta
 from reconcilekit.api.coordination.v1 import Lease, LeaseSpec
-from reconcilekit.api.core.v1 import Event
-from reconcilekit.client import ConnectError
-from reconcilekit.runtime import LeadershipLostError
+from reconcilekit.api.core.v1 import ConfigMap, Event
+from reconcilekit.cache import CacheSyncError
+from reconcilekit.client import ConnectError, ForbiddenError, TooManyRequestsError
+from reconcilekit.runtime import LeadershipLostError, ShutdownTimeoutError
 from tests.support.kinds import KINDS, Gadget, config_map, gadget, key
-from tests.support.observing import now, seconds
+from tests.support.observing import logged, now, seconds
 
 pytestmark = pytest.mark.cluster(kinds=KINDS)
 
@@ -59,7 +62,7 @@ async def test_the_leader_creates_the_lease_and_renews_it_with_one_put_that_move
         await asyncio.sleep(5)
         assert [call.verb for call in cluster.calls if call.resource != "events"] == ["update", "update"]
         assert (await held(cluster)).to_dict() == first.to_dict() | {
-            "renewTime": "2030-01-01T00:00:04.000000Z"
+            "renewTime": "2030-01-01T00:00:14.000000Z"
         }
         assert manager.registry.get_sample_value("leader_election_master_status", {"name": "lock"}) == 1
     assert re.fullmatch(re.escape(socket.gethostname()) + "_[-0-9a-f]{36}", first.holder_identity)
@@ -165,6 +168,7 @@ async def test_renewal_goes_on_during_a_slow_stop_and_the_release_retries_a_conf
     manager.add(slow_to_stop)
     with cluster.intercept(conflict_once):
         async with manager.running():
+            await manager.elected.wait()
             await asyncio.sleep(0.5)
     assert ((await held(cluster)).holder_identity, conflicts) == ("", [])
 
@@ -224,7 +228,109 @@ async def test_a_warm_standby_does_not_pile_up_the_keys_of_vanished_objects(clus
     assert sorted(ran) == ["by-hand", "stays"]
 
 
-async def test_a_manager_names_the_lease_that_it_stands_for(cluster):
+async def test_a_manager_names_the_lease_that_it_competes_for(cluster):
     assert Manager(cluster.transport).leader_lease is None
     async with candidate(cluster).running() as manager:
         assert manager.leader_lease == key("lock")
+
+
+async def test_a_replica_that_creates_a_deleted_lease_does_not_work_beside_its_former_holder(cluster):
+    old = candidate(cluster)
+    context = contextvars.copy_context()
+    context.run((is_old := contextvars.ContextVar("is_old", default=False)).set, True)
+    leading = asyncio.create_task(old.run(), context=context)
+    await old.elected.wait()
+    await cluster.client.delete(await cluster.client.get(Lease, key("lock")))
+    with cluster.intercept(on_leases(lambda call: unreachable(call) if is_old.get() else None)):
+        async with candidate(cluster).running() as new:
+            await new.elected.wait()
+            assert isinstance(leading.exception(), LeadershipLostError)
+
+
+async def test_the_renew_deadline_counts_from_before_a_slow_renewal_was_sent(cluster):
+    sent = []
+
+    async def slow_once(call):
+        if sent:
+            unreachable(call)
+        sent.append(now())
+        await asyncio.sleep(4)
+
+    running = asyncio.create_task((manager := candidate(cluster)).run())
+    await manager.elected.wait()
+    with cluster.intercept(on_leases(slow_once)), pytest.raises(LeadershipLostError):
+        await running
+    assert now() - sent[0] == pytest.approx(10, abs=0.1)
+
+
+@pytest.mark.parametrize("unwinding", [5, 500])
+async def test_the_lease_is_never_released_while_a_reconcile_runs(cluster, unwinding):
+    holders, began, may_end = [], asyncio.Event(), asyncio.Event()
+
+    async def reconcile(request):
+        began.set()
+        try:
+            await asyncio.Future()
+        finally:
+            for _ in range(unwinding):
+                with suppress(asyncio.CancelledError, TimeoutError):
+                    await asyncio.wait_for(may_end.wait(), 1)
+                    break
+                holders.append((await held(cluster)).holder_identity)
+
+    await cluster.client.create(gadget())
+    manager = candidate(cluster, release_on_stop=True)
+    manager.controller(Gadget).complete(reconcile)
+    with suppress(ShutdownTimeoutError):
+        async with manager.running():
+            await began.wait()
+    await asyncio.sleep(3)
+    may_end.set()
+    await asyncio.sleep(1)
+    assert len(holders) >= 5
+    assert all(holders)
+    assert bool((await held(cluster)).holder_identity) == (unwinding == 500)
+
+
+async def test_a_throttled_leader_says_so_and_does_not_sleep_past_its_deadline(cluster):
+    def throttle(call):
+        raise TooManyRequestsError("try again later", retry_after=seconds(60))
+
+    running = asyncio.create_task((manager := candidate(cluster)).run())
+    await manager.elected.wait()
+    with cluster.intercept(on_leases(throttle)):
+        await asyncio.sleep(4)
+    await asyncio.sleep(20)
+    assert not running.done()
+    with cluster.intercept(on_leases(throttle)), pytest.raises(LeadershipLostError, match="throttles"):
+        await running
+
+
+async def test_a_standby_logs_each_outage_of_its_lease(cluster, caplog):
+    spec = LeaseSpec(holder_identity="other", lease_duration_seconds=3600)
+    await cluster.client.create(Lease(metadata=ObjectMeta(name="lock", namespace="default"), spec=spec))
+    async with candidate(cluster).running():
+        for _ in range(2):
+            with cluster.intercept(on_leases(unreachable)):
+                await asyncio.sleep(20)
+            await asyncio.sleep(20)
+    assert len(logged(caplog, "could not reach the Lease")) == 2
+
+
+async def test_a_new_leader_that_cannot_list_a_cached_kind_is_not_ready(cluster):
+    def forbid(call):
+        if call.resource == "configmaps":
+            raise ForbiddenError("configmaps is forbidden")
+
+    standby = candidate(cluster)
+    standby.cache.informer(ConfigMap)
+    spec = LeaseSpec(holder_identity="other", lease_duration_seconds=20)
+    await cluster.client.create(Lease(metadata=ObjectMeta(name="lock", namespace="default"), spec=spec))
+    async with standby.running():
+        await asyncio.sleep(5)
+        with cluster.intercept(forbid):
+            await asyncio.sleep(30)
+            with pytest.raises(CacheSyncError, match="configmaps is forbidden"):
+                standby.check_synced()
+        await standby.elected.wait()
+        standby.check_synced()

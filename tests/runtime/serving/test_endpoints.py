@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from reconcilekit import ConfigError, ExponentialBackoff, LeaderElection, Manager, ObjectMeta, Result
 from reconcilekit.api.authentication.v1 import TokenRequest, TokenRequestSpec
+from reconcilekit.api.coordination.v1 import Lease
 from reconcilekit.api.core.v1 import ConfigMap, ServiceAccount
 from reconcilekit.api.rbac.v1 import ClusterRole, ClusterRoleBinding
 from reconcilekit.client import ConnectError
@@ -33,11 +34,12 @@ async def nothing(request):
     pass
 
 
-async def test_probes_answer_in_the_api_servers_format_on_a_standby_too(control_plane, namespace):
+async def test_probes_answer_in_the_api_servers_format_on_a_standby_too(control_plane, client, namespace):
     async def broken():
         raise OSError("the disk is full")
 
     election = LeaderElection(name="lock", namespace=namespace)
+    await client.create(Lease(metadata=ObjectMeta(name="lock", namespace=namespace)))
     leader = Manager(control_plane.config, leader_election=election)
     standby = Manager(control_plane.config, leader_election=election, health_probe_bind_address=ANY_PORT)
     standby.add_ready_check("zeta", lambda: True)
@@ -66,7 +68,7 @@ async def test_probes_answer_in_the_api_servers_format_on_a_standby_too(control_
         (200, "ok"),
         (200, "ok"),
         (404, "no such check\n"),
-        (500, "internal server error: the disk is full\n"),
+        (500, "internal server error: OSError; see the operator's log\n"),
         (200, "[+]disk excluded: ok\n[+]flag excluded: ok\n[+]zeta ok\nreadyz check passed\n"),
     ]
     with pytest.raises(aiohttp.ClientConnectionError):
@@ -190,7 +192,11 @@ async def test_the_debug_route_tells_what_each_key_is_doing_and_shows_no_content
         "abcd"
     )
     failing = controller["backing_off"][0]
-    assert (failing["last_error"], failing["failures"]) == ("OSError: the disk is full", 1)
+    assert (failing["last_error"].partition(" for ")[0], failing["failures"]) == (
+        "OSError; see the operator's log",
+        1,
+    )
+    assert "disk is full" not in str(answer)
     assert (informer["gvk"], informer["size"], informer["since_last_contact"] >= 0) == (
         "ConfigMap (v1)",
         4,

@@ -193,7 +193,7 @@ async def test_shared_predicates_come_first_and_raw_sources_skip_them(cluster, s
     assert await seen.since_last_time(cluster) == ["a", "z"]
 
 
-async def test_a_failing_predicate_or_handler_costs_only_that_event_for_that_handler(cluster, seen, caplog):
+async def test_a_failing_predicate_or_handler_holds_up_no_other_event_or_handler(cluster, seen, caplog):
     def fussy(obj):
         return key(f"mapped-{obj.metadata.labels['needed']}")
 
@@ -205,7 +205,26 @@ async def test_a_failing_predicate_or_handler_costs_only_that_event_for_that_han
         )
     )
     assert sorted(await seen.since_last_time(cluster)) == ["a", "b", "mapped-b"]
-    assert [line["key"] for line in logged(caplog, "a predicate or handler failed")] == ["default/a"] * 2
+    assert {line["key"] for line in logged(caplog, "a predicate or handler failed")} == {"default/a"}
+
+
+async def test_a_change_is_not_lost_when_its_mapper_fails_for_a_while(cluster, seen):
+    failures = [OSError("the connection was cut")] * 12
+
+    async def users_of(obj):
+        if failures:
+            raise failures.pop()
+        return key("user")
+
+    manager = await cluster.start(lambda m: m.controller(name="x").watches(Gadget, users_of).complete(seen))
+    await cluster.client.create(gadget("a"))
+    await cluster.settle()
+    assert [state.trigger for state in manager.snapshot().controllers[0].backing_off] == ["handler"]
+    await asyncio.sleep(60)
+    assert (await seen.since_last_time(cluster), manager.snapshot().controllers[0].backing_off) == (
+        ["user"],
+        [],
+    )
 
 
 async def test_a_full_channel_makes_its_sender_wait(virtual):
@@ -277,7 +296,7 @@ def test_predicates_judge_each_type_of_event(predicate, old, new, expected):
     assert verdicts(predicate, old, new) == expected
 
 
-async def test_a_handler_whose_own_tasks_fail_costs_only_that_event(cluster, seen, caplog):
+async def test_a_handler_whose_own_tasks_fail_holds_up_no_other_event(cluster, seen, caplog):
     async def look_up(name):
         if name == "a":
             raise OSError("no such thing")
@@ -293,7 +312,10 @@ async def test_a_handler_whose_own_tasks_fail_costs_only_that_event(cluster, see
         await cluster.client.create(gadget(name))
     await cluster.start(lambda m: m.controller(name="x").watches(Gadget, fan_out).complete(seen))
     assert await seen.since_last_time(cluster) == ["c"]
-    assert len(logged(caplog, "a predicate or handler failed")) == 2
+    assert {line["key"] for line in logged(caplog, "a predicate or handler failed")} == {
+        "default/a",
+        "default/b",
+    }
 
 
 @pytest.mark.parametrize("answer", [asyncio.CancelledError, OSError])

@@ -1,0 +1,21 @@
+"""What most operators need above the reconcile loop: children, references, readiness, steps and conditions.
+
+Its parts take a Client, and never a Manager.
+"""
+
+from reconcilekit.toolkit.children import Children
+from reconcilekit.toolkit.readiness import Readiness, readiness, require_ready
+from reconcilekit.toolkit.steps import conclude, run_steps, step
+from reconcilekit.toolkit.verdicts import Verdict, summarize
+
+__all__ = [
+    "Children",
+    "Readiness",
+    "Verdict",
+    "conclude",
+    "readiness",
+    "require_ready",
+    "run_steps",
+    "step",
+    "summarize",
+]

@@ -1,0 +1,106 @@
+"""A reconcile as a list of steps, each with a condition of its own, which a subclass can add to."""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
+
+from reconcilekit.model import Resource
+from reconcilekit.reconcile.context import CURRENT, ask_for
+from reconcilekit.reconcile.outcome import Result, check_result, soonest
+from reconcilekit.toolkit.verdicts import Verdict, as_stated, own_word
+
+F = TypeVar("F", bound=Callable[[Any, Any], Awaitable[Result | None]])
+
+VERDICTS: ContextVar[list[Verdict] | None] = ContextVar("verdicts", default=None)
+"""Collects the verdict of each step as it ends, so that a run which is cut short can still be reported."""
+
+
+class Step(NamedTuple):
+    condition: str
+    after: tuple[str, ...]
+
+
+def step(condition: str, /, *, after: Sequence[str] = ()) -> Callable[[F], F]:
+    """Make an async method a step, whose outcome is this condition. It runs only if those in `after` are True."""
+    if not isinstance(condition, str) or isinstance(after, str):
+        raise TypeError('write @step("Condition"), or @step("Condition", after=["Another"])')
+
+    def mark(method: F) -> F:
+        if not _is_async(method):
+            raise TypeError(f"{method.__qualname__} must be async; if it blocks, decorate it with @in_thread")
+        vars(method)["_step"] = Step(condition, tuple(after))
+        return method
+
+    return mark
+
+
+def _is_async(method: object) -> bool:
+    return inspect.iscoroutinefunction(method)
+
+
+def steps_of(reconciler: object) -> dict[str, Step]:
+    """By the names of their methods. A method that overrides a step keeps that step's place."""
+    cls: Any = type(reconciler)
+    return _steps_of(cls)
+
+
+@functools.lru_cache(maxsize=256)
+def _steps_of(cls: type) -> dict[str, Step]:
+    steps = {
+        name: found
+        for base in reversed(cls.__mro__)
+        for name, member in vars(base).items()
+        if inspect.isfunction(member) and (found := vars(member).get("_step"))
+    }
+    earlier: list[str] = []
+    for name, (condition, after) in steps.items():
+        if condition in earlier:
+            raise TypeError(
+                f"{cls.__name__}.{name} is a second step for {condition}; to replace a step, override its method"
+            )
+        if unknown := [one for one in after if one not in earlier]:
+            raise TypeError(
+                f"{cls.__name__}.{name} comes after {unknown[0]}, which is no earlier step; "
+                f"those are: {', '.join(earlier) or 'none'}"
+            )
+        earlier.append(condition)
+    return steps
+
+
+async def run_steps(reconciler: object, obj: Resource, /) -> list[Verdict]:
+    """Run the `@step` methods of any object in order, and give their verdicts. What they raise is in those."""
+    verdicts: dict[str, Verdict] = {}
+    collected, run = VERDICTS.get(), CURRENT.get()
+    for name, (condition, after) in steps_of(reconciler).items():
+        unmet = [verdicts[one] for one in after if verdicts[one].status != "True"]
+        if blocker := next((one for one in unmet if one.status), None):
+            verdict = Verdict(condition, "Unknown", "WaitingForStep", f"{blocker.type} is not True")
+        elif unmet:
+            verdict = Verdict(condition, None)
+        else:
+            verdict = await _run(getattr(reconciler, name), condition, obj)
+        verdicts[condition] = verdict
+        if collected is not None:
+            collected.append(verdict)
+        if run and verdict.status != "True":
+            run.has_failed_step = True
+    return list(verdicts.values())
+
+
+async def _run(method: Callable[[Resource], Awaitable[object]], condition: str, obj: Resource) -> Verdict:
+    before = obj._wire()
+    try:
+        verdict = Verdict(condition, "True", result=check_result(await method(obj)))
+    except Exception as error:
+        verdict = Verdict.of_error(condition, error)
+    ask_for(verdict.result)
+    return as_stated(verdict, own_word(condition, obj, before))
+
+
+def conclude(verdicts: Sequence[Verdict], /) -> Result | None:
+    """End a reconcile as its steps did: raise what they raised, or give the soonest requeue."""
+    if errors := [verdict.error for verdict in verdicts if verdict.error]:
+        raise errors[0] if len(errors) == 1 else ExceptionGroup("several steps did not succeed", errors)
+    return soonest(*(verdict.result for verdict in verdicts))

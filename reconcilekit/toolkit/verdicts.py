@@ -1,0 +1,99 @@
+"""What an outcome means for a condition, and what several conditions mean together."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal, Self
+
+import attrs
+
+from reconcilekit.client import ConflictError
+from reconcilekit.errors import public_message
+from reconcilekit.model import Resource, set_condition
+from reconcilekit.model.conditions import CONDITIONS_SET
+from reconcilekit.model.merge_patch import Json
+from reconcilekit.reconcile.context import CURRENT
+from reconcilekit.reconcile.outcome import Result, failures_in, is_terminal, waits_in
+
+_ROUTINE_CONFLICTS = 5
+
+
+@attrs.frozen
+class Verdict:
+    """What a run, or one step of it, has to say in the condition of this `type`."""
+
+    type: str
+    status: Literal["True", "False", "Unknown"] | None
+    """None is no news, as after a conflict that is still routine: the condition stays as it is."""
+    reason: str = "Reconciled"
+    message: str = ""
+    result: Result | None = attrs.field(default=None, kw_only=True)
+    error: Exception | None = attrs.field(default=None, kw_only=True)
+
+    @classmethod
+    def of_error(cls, type: str, error: Exception) -> Self:
+        """The verdict for what a run or a step raised, `NotReady` included."""
+        failures, run = failures_in(error), CURRENT.get()
+        if not failures:
+            first = waits_in(error)[0]
+            return cls(type, "False", first.reason, first.message, error=error)
+        is_conflict = all(isinstance(each, ConflictError) for each in failures)
+        if is_conflict and (run.failures if run else 0) < _ROUTINE_CONFLICTS:
+            return cls(type, None, error=error)
+        reason = "TerminalError" if is_terminal(error) else "ReconcileError"
+        return cls(type, "False", reason, public_message(error), error=error)
+
+    def write_to(
+        self, conditions: list[Any], /, *, observed_generation: int | None = None, now: datetime | None = None
+    ) -> bool:
+        """Set the condition in a list, as `set_condition` does, and say whether that changed it."""
+        return self.status is not None and set_condition(
+            conditions,
+            self.type,
+            self.status,
+            reason=self.reason,
+            message=self.message,
+            observed_generation=observed_generation,
+            now=now,
+        )
+
+
+def summarize(type: str, verdicts: Iterable[Verdict], /) -> Verdict:
+    """True only if all are. Otherwise False, with the reason and message of the first that is not."""
+    others = [each for each in verdicts if each.status != "True"]
+    if first := next((each for each in others if each.status), None):
+        return Verdict(type, "False", first.reason, first.message)
+    return Verdict(type, None if others else "True")
+
+
+def condition_in(wire: Json, type: str) -> Json | None:
+    conditions = (wire.get("status") or {}).get("conditions") or ()
+    return next((each for each in conditions if each.get("type") == type), None)
+
+
+def own_word(type: str, obj: Resource, before: Json, stored: Json | None = None) -> Json | None:
+    """The condition of this type if the reconciler has set it since `obj` was `before`, in `obj` or as `stored`."""
+    stated, earlier = CONDITIONS_SET.get() or (), condition_in(before, type)
+    if (own := condition_in(obj._wire(), type)) and (own != earlier or _was_assigned(obj, type)):
+        return own
+    written = condition_in(stored or {}, type)
+    if written and written != earlier:
+        return written
+    return own if own and (type, own.get("status"), own.get("reason")) in stated else None
+
+
+def _was_assigned(obj: Resource, type: str) -> bool:
+    """A condition that was built afresh may equal the stored one."""
+    conditions = getattr(vars(obj).get("status"), "__dict__", {}).get("conditions") or ()
+    return any(getattr(each, "type", None) == type and "status" in each._assigned for each in conditions)
+
+
+def as_stated(verdict: Verdict, condition: Json | None) -> Verdict:
+    """The reconciler's own word stands, except that nothing is True after a failure."""
+    if condition is None or (condition.get("status") == "True" and verdict.status != "True"):
+        return verdict
+    return attrs.evolve(
+        verdict,
+        status=condition.get("status", "Unknown"),
+        reason=condition.get("reason") or verdict.reason,
+        message=condition.get("message", ""),
+    )

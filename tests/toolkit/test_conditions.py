@@ -1,0 +1,449 @@
+"""What a run's outcome does to its conditions, its status and its back-off."""
+
+import asyncio
+import itertools
+import subprocess
+
+import pytest
+
+from reconcilekit import (
+    ConflictError,
+    Error,
+    MergePatch,
+    NotReady,
+    ObjectReconciler,
+    Result,
+    TerminalError,
+    generation_changed,
+    matches_labels,
+    set_condition,
+    step,
+)
+from reconcilekit.codegen import crd_from_model
+from reconcilekit.testing import in_memory_cluster
+from tests.support.observing import logged, seconds
+from tests.support.shops import Reporting, Saving, Shop, Shops, ShopStatus
+
+both = pytest.mark.cluster("memory", "real")
+PAUSED = {"reconcilekit.dev/paused": "true"}
+
+
+def errors(manager):
+    return manager.registry.get_sample_value(
+        "controller_runtime_reconcile_errors_total", {"controller": "shop"}
+    )
+
+
+async def test_not_ready_is_no_error_and_waits_for_its_timer_without_backing_off(cluster, shops, caplog):
+    runs = []
+
+    class Waiting(Reporting):
+        async def reconcile(self, shop):
+            runs.append(1)
+            raise NotReady("Starting", "it takes a while", retry_after=seconds(10))
+
+    caplog.set_level("INFO")
+    await shops.open(Waiting)
+    await cluster.advance(seconds(95))
+    assert (len(runs), len(cluster.writes), errors(shops.manager)) == (10, 1, 0)
+    assert ((await shops.condition()).message, await shops.says()) == (
+        "it takes a while",
+        ("False", "Starting"),
+    )
+    assert (len(logged(caplog, "waiting")), "Traceback" in caplog.text) == (1, False)
+    assert shops.manager.snapshot().controllers[0].waiting[0].last_error == "Starting: it takes a while"
+
+
+async def test_not_ready_works_in_a_plain_function(cluster, shops):
+    async def reconcile(request):
+        raise NotReady("Starting", "soon")
+
+    manager = await cluster.start(lambda manager: manager.controller(Shop).complete(reconcile))
+    await shops.client.create(Shop(metadata=shops.named()))
+    await cluster.settle()
+    state = manager.snapshot().controllers[0]
+    assert (len(state.waiting), state.backing_off, state.scheduled, errors(manager)) == (1, [], [], 0)
+
+
+@both
+@pytest.mark.parametrize("how", ["patch_status", "another copy", "saves_status"])
+async def test_the_reconcilers_own_word_stands(cluster, shops, how):
+    class Waiting(Reporting):
+        saves_status = how == "saves_status"
+
+        async def reconcile(self, shop):
+            shop = await self.client.get(Shop, shop.key) if how == "another copy" else shop
+            set_condition(shop.status.conditions, "Ready", False, reason="RollingOut", observed_generation=1)
+            if not self.saves_status:
+                await self.client.patch_status(shop)
+
+    await shops.open(Waiting)
+    await cluster.restart()
+    await cluster.settle()
+    assert (await shops.says(), len(cluster.writes)) == (("False", "RollingOut"), 1)
+
+
+async def test_nothing_is_true_after_a_failure_whatever_the_reconciler_said(shops):
+    class Hasty(Saving):
+        async def reconcile(self, shop):
+            set_condition(shop.status.conditions, "Ready", True, reason="Fine")
+            raise Error("no")
+
+    await shops.open(Hasty)
+    assert await shops.says() == ("False", "ReconcileError")
+
+
+@pytest.mark.parametrize("trouble", ["conflict", "timeout"])
+async def test_ready_does_not_stay_true_while_every_run_fails(cluster, shops, trouble):
+    class Stuck(Reporting):
+        async def reconcile(self, shop):
+            if shop.spec.size == 2 and trouble == "conflict":
+                raise ConflictError("another field manager owns .spec.replicas")
+            if shop.spec.size == 2:
+                await asyncio.sleep(3600)
+
+    await shops.open(Stuck, reconcile_timeout=seconds(10))
+    await shops.client.patch(await shops.get(), MergePatch({"spec": {"size": 2}}))
+    await cluster.advance(seconds(15))
+    assert await shops.says() == ("False", "ReconcileError")
+
+
+async def test_one_conflict_is_no_news(cluster, shops):
+    troubles = []
+
+    class Unlucky(Saving):
+        async def reconcile(self, shop):
+            if troubles:
+                raise troubles.pop()
+
+    await shops.open(Unlucky)
+    troubles.append(ConflictError("stale"))
+    await shops.edit(annotations={"wake": "up"})
+    assert (troubles, len(cluster.writes)) == ([], 1)
+
+
+@both
+@pytest.mark.parametrize(
+    ("outcome", "reason"),
+    [(Result(requeue_after=seconds(60)), "Deleting"), (NotReady("Draining", "2 left"), "Draining")],
+)
+async def test_ready_is_false_while_a_finalizer_waits(shops, outcome, reason):
+    class Slow(Reporting):
+        finalizer = "a.io/close"
+
+        async def reconcile(self, shop): ...
+
+        async def finalize(self, shop):
+            assert (await shops.condition()).status == "False"
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
+
+    await shops.open(Slow)
+    await shops.delete()
+    assert await shops.says() == ("False", reason)
+
+
+async def test_a_condition_does_not_quote_an_arbitrary_error_and_names_the_log_line(cluster, shops, caplog):
+    class Migrating(Reporting):
+        async def reconcile(self, shop):
+            raise subprocess.CalledProcessError(1, ["migrate", "--password=battery-staple"])
+
+    await shops.open(Migrating)
+    await cluster.advance(seconds(60))
+    failures = logged(caplog, "reconcile failed")
+    assert (
+        await shops.condition()
+    ).message == f"CalledProcessError; see the operator's log for {failures[0]['reconcileID']}"
+    assert (len(cluster.writes), [bool(line["exc_info"]) for line in failures[:3]]) == (
+        1,
+        [True, False, False],
+    )
+
+
+@pytest.mark.parametrize(
+    "how", ["condition", "patch_status", "apply_status", "merge patch", "saves_status", "two controllers"]
+)
+async def test_a_failing_key_keeps_its_back_off_whatever_this_process_writes(cluster, shops, how):
+    runs = itertools.count()
+
+    class Failing(Reporting):
+        saves_status = how == "saves_status"
+
+        async def reconcile(self, shop):
+            shop.status.note = text = f"request {next(runs)} was refused"
+            await asyncio.sleep(0.05)
+            if how in ("patch_status", "two controllers"):
+                await self.client.patch_status(shop, optimistic_lock=False)
+            elif how == "apply_status":
+                await self.client.apply_status(Shop(metadata=shops.named(), status=ShopStatus(note=text)))
+            elif how == "merge patch":
+                await self.client.patch(shop, MergePatch({"metadata": {"annotations": {"last": text}}}))
+            raise Error(text)
+
+    def setup(manager):
+        manager.controller(Shop).complete(Failing(manager.client))
+        if how == "two controllers":
+            manager.controller(Shop, name="other").complete(
+                type("Other", (Failing,), {"condition": "Synced"})(manager.client)
+            )
+
+    await cluster.start(setup)
+    shop = await shops.client.create(Shop(metadata=shops.named()))
+    await cluster.advance(seconds(60))
+    assert (count := next(runs)) <= (32 if how == "two controllers" else 14)
+    await shops.client.patch(shop, MergePatch({"spec": {"size": 2}}))
+    await cluster.advance(seconds(1))
+    assert next(runs) > count + 1
+
+
+async def test_two_programs_whose_messages_vary_cannot_keep_each_other_awake(cluster, shops):
+    runs = itertools.count()
+
+    class Chatty(Reporting):
+        async def reconcile(self, shop):
+            raise NotReady("Waiting", f"for the {next(runs)}th time")
+
+    for condition in ("Ready", "Synced"):
+        reconciler = type("Own", (Chatty,), {"condition": condition})
+        await cluster.start(
+            lambda m, reconciler=reconciler: m.controller(Shop).complete(reconciler(m.client))
+        )
+    await shops.client.create(Shop(metadata=shops.named()))
+    await cluster.advance(seconds(600))
+    assert len(cluster.writes) < 50
+
+
+async def test_a_message_that_was_held_back_is_written_in_the_end(cluster, shops):
+    class Counting(Reporting):
+        async def reconcile(self, shop):
+            raise NotReady("Waiting", shop.metadata.annotations.get("n", ""))
+
+    await shops.open(Counting)
+    for number in range(10):
+        await shops.edit(annotations={"n": str(number)})
+    assert (await shops.condition()).message != "9"
+    await cluster.advance(seconds(61))
+    assert (await shops.condition()).message == "9"
+
+
+@both
+@pytest.mark.parametrize("outcome", [None, NotReady("Starting", "soon"), TerminalError("no")])
+async def test_the_status_goes_out_in_one_write_with_the_generation_that_was_read(cluster, shops, outcome):
+    class Noting(Saving):
+        async def reconcile(self, shop):
+            shop.status.note = "seen"
+            if outcome:
+                raise outcome
+
+    await shops.open(Noting)
+    await cluster.restart()
+    await cluster.settle()
+    status = (await shops.get()).status
+    assert (status.note, status.observed_generation, len(status.conditions), len(cluster.writes)) == (
+        "seen",
+        1,
+        1,
+        1,
+    )
+
+
+@both
+async def test_a_change_in_mid_run_costs_neither_the_edits_nor_another_writers_condition(shops):
+    generations = []
+
+    class Overtaken(Saving):
+        async def reconcile(self, shop):
+            generations.append(shop.status.observed_generation)
+            if shop.spec.size == 1:
+                shop.status.note = "bucket-123"
+                theirs = await shops.client.patch(
+                    await shops.client.get(Shop, shop.key), MergePatch({"spec": {"size": 2}})
+                )
+                set_condition(theirs.status.conditions, "Theirs", True, reason="Fine")
+                await shops.client.patch_status(theirs)
+
+    await shops.open(Overtaken)
+    status = (await shops.get()).status
+    assert (status.note, sorted(each.type for each in status.conditions)) == (
+        "bucket-123",
+        ["Ready", "Theirs"],
+    )
+    assert (generations[:2], status.observed_generation) == ([None, 1], 2)
+
+
+@pytest.mark.parametrize("missing", ["observedGeneration", "note"])
+async def test_an_older_crd_may_lack_the_librarys_fields_but_not_the_reconcilers(missing):
+    crd = crd_from_model(Shop)
+    status = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]
+    del status[missing], status["conditions"]["items"]["properties"]["observedGeneration"]
+
+    class Noting(Saving):
+        async def reconcile(self, shop):
+            shop.status.note = "seen"
+
+    async with in_memory_cluster(kinds=[crd]) as cluster:
+        await (shops := Shops(cluster, "default")).open(Noting, lambda builder: builder.every(seconds(10)))
+        if missing == "note":
+            assert "status.note" in (await shops.condition()).message
+        else:
+            cluster.calls.clear()
+            await cluster.advance(seconds(100))
+            assert (await shops.says(), cluster.writes) == (("True", "Reconciled"), [])
+
+
+class Stepping(Saving):
+    @step("Stocked")
+    async def stock(self, shop):
+        if shop.spec.text == "empty":
+            raise NotReady("NoStock", "the shelves are empty")
+        return Result(requeue_after=seconds(60))
+
+    @step("Open", after=["Stocked"])
+    async def open(self, shop): ...
+
+    @step("Lit")
+    async def light(self, shop):
+        if shop.spec.text == "dark":
+            raise Error("no power")
+        return Result(requeue_after=seconds(20))
+
+
+async def conditions(shops):
+    return {each.type: (each.status, each.reason) for each in (await shops.get()).status.conditions}
+
+
+@both
+async def test_each_step_has_a_condition_and_all_go_out_in_one_write(cluster, shops):
+    fine = ("True", "Reconciled")
+    await shops.open(Stepping)
+    assert (await conditions(shops), len(cluster.writes)) == (
+        dict.fromkeys(["Stocked", "Open", "Lit", "Ready"], fine),
+        1,
+    )
+    assert shops.manager.snapshot().controllers[0].scheduled[0].time <= seconds(20)
+    await shops.edit(text="empty")
+    waiting = ("False", "NoStock")
+    assert await conditions(shops) == {
+        "Stocked": waiting,
+        "Open": ("Unknown", "WaitingForStep"),
+        "Lit": fine,
+        "Ready": waiting,
+    }
+    assert (len(cluster.writes), errors(shops.manager)) == (2, 0)
+    assert shops.manager.snapshot().controllers[0].scheduled[0].time <= seconds(20)
+    await shops.edit(text="dark")
+    assert ((await shops.condition()).message, await shops.says("Open")) == ("no power", fine)
+
+
+@pytest.mark.parametrize("calls_super", [True, False])
+async def test_a_subclass_adds_a_step_and_replaces_another(shops, calls_super):
+    order = []
+
+    class Own(Stepping):
+        @step("Insured", after=["Open"])
+        async def insure(self, shop):
+            order.append("insure")
+            set_condition(shop.status.conditions, "Insured", False, reason="Lapsed")
+
+        async def stock(self, shop):
+            order.append("stock")
+
+        async def reconcile(self, shop):
+            order.append("reconcile")
+            return await super().reconcile(shop) if calls_super else None
+
+    await shops.open(Own)
+    assert (order, await shops.says()) == (["reconcile", "stock", "insure"], ("False", "Lapsed"))
+
+
+async def test_steps_that_a_timeout_cuts_off_do_not_stay_true(cluster, shops):
+    class Hanging(Stepping):
+        async def open(self, shop):
+            await asyncio.sleep(shop.spec.size)
+
+    await shops.open(Hanging, reconcile_timeout=seconds(10))
+    await shops.client.patch(await shops.get(), MergePatch({"spec": {"size": 99}}))
+    await cluster.advance(seconds(11))
+    assert [status for status, _ in (await conditions(shops)).values()] == [
+        "True",
+        "Unknown",
+        "Unknown",
+        "False",
+    ]
+
+
+async def test_steps_that_cannot_work_are_refused_when_they_are_wired(cluster, shops):
+    class Misspelt(Stepping):
+        @step("Insured", after=["Opne"])
+        async def insure(self, shop): ...
+
+    class Twice(Stepping):
+        @step("Lit")
+        async def again(self, shop): ...
+
+    manager = await cluster.start(lambda manager: None)
+    for reconciler, complaint in [
+        (Misspelt, "Opne, which is no earlier step"),
+        (Twice, "second step"),
+        (Saving, "needs a reconcile"),
+    ]:
+        with pytest.raises(TypeError, match=complaint):
+            manager.controller(Shop).complete(reconciler(manager.client))
+
+
+@both
+async def test_a_paused_object_is_left_alone_and_says_so_whatever_the_predicates(shops):
+    calls = []
+
+    class Pausable(Saving):
+        finalizer = "a.io/close"
+
+        async def reconcile(self, shop):
+            calls.append("reconcile")
+
+        async def finalize(self, shop):
+            calls.append("finalize")
+
+    await shops.open(Pausable, lambda builder: builder.filter(generation_changed))
+    await shops.edit(annotations=PAUSED)
+    assert await shops.says("Paused") == ("True", "ReconcilePaused")
+    await shops.edit(size=2)
+    assert (calls, (await shops.condition()).observed_generation) == (["reconcile"], 1)
+    await shops.edit(annotations={})
+    assert (await shops.condition("Paused"), (await shops.condition()).observed_generation) == (None, 2)
+    await shops.edit(annotations=PAUSED)
+    await shops.delete()
+    assert "finalize" not in calls
+    await shops.edit(annotations={})
+    assert await shops.client.find(Shop, shops.key) is None
+
+
+@both
+@pytest.mark.parametrize("hidden_by", ["predicate", "cache"])
+async def test_an_object_that_lost_its_label_is_still_finalized(cluster, shops, hidden_by):
+    finalized = []
+
+    class Releasing(ObjectReconciler[Shop]):
+        finalizer = "a.io/close"
+
+        async def reconcile(self, shop): ...
+
+        async def finalize(self, shop):
+            finalized.append(shop.metadata.name)
+
+    def setup(manager):
+        if hidden_by == "cache":
+            manager.cache.configure(Shop, labels="managed")
+        predicates = [matches_labels("managed")] if hidden_by == "predicate" else []
+        manager.controller(Shop, predicates=predicates).complete(Releasing(manager.client))
+
+    await cluster.start(setup, namespaces=[shops.namespace])
+    await cluster.settle()
+    shop = await shops.client.create(Shop(metadata=shops.named(labels={"managed": "yes"})))
+    await cluster.settle()
+    await shops.client.patch(shop, MergePatch({"metadata": {"labels": None}}))
+    await cluster.settle()
+    await shops.client.delete(shop)
+    await cluster.settle()
+    assert (finalized, await shops.client.find(Shop, shop.key)) == (["shop"], None)
