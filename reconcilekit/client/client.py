@@ -46,6 +46,12 @@ class Client(Reader):
         client._namespace = namespace or self._namespace
         return client
 
+    def uncached(self) -> "Client":
+        """A view of this client whose reads all go to the server."""
+        client = Client(self._session)
+        client._options, client._namespace, client._managers = self._options, self._namespace, self._managers
+        return client
+
     async def create(self, obj: R, /, **options: Unpack[WriteOptions]) -> R:
         """Create an object. Raises `AlreadyExistsError`."""
         return await (await self._target(obj, options)).create(obj)

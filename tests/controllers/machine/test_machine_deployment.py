@@ -276,3 +276,17 @@ async def test_a_rollout_that_a_missing_template_cuts_short_keeps_its_available_
     assert await counts(world) == [3, 1]
     await world.edit(MachineDeployment, "d", {"replicas": 2})
     assert [says(one, "Available") for one in await world.all(Machine)] == ["True/Available"] * 2
+
+
+@pytest.mark.parametrize("rollout", [rolling(1, 0), rolling(0, 1)])
+async def test_a_rollout_ends_with_one_machine_chosen_for_deletion_and_another_unready(world, rollout):
+    await running(world, 3, rollout=rollout)
+    old = names(await world.all(Machine))
+    await world.edit(Machine, old[0], annotations={PREFIX + "delete-machine": ""})
+    await world.set_node(old[2], Ready="False")
+    await world.edit(MachineDeployment, "d", new_image())
+    for _ in range(6):
+        await world.provision_all()
+        await world.wait(60)
+        assert [says(one, "Available") for one in await world.all(Machine)].count("True/Available") >= 2
+    assert not {*old} & {*names(await world.all(Machine))}

@@ -1,9 +1,12 @@
+import asyncio
+from datetime import timedelta
+
 import pytest
 
-from reconcilekit import ConfigError, ObjectKey
-from reconcilekit.api.core.v1 import Pod
+from reconcilekit import ConfigError, MergePatch, ObjectKey
+from reconcilekit.api.core.v1 import Node, Pod
 from reconcilekit.client import HttpTransport, TransportError
-from reconcilekit.controllers.machine import remote
+from reconcilekit.controllers.machine import MachineReconciler, remote
 from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDeployment
 from reconcilekit.controllers.machine.remote import fake
 from tests.controllers.machine.objects import (
@@ -14,7 +17,7 @@ from tests.controllers.machine.objects import (
     pod,
     templates,
 )
-from tests.controllers.machine.world import LineTracker, names
+from tests.controllers.machine.world import LineTracker, names, says
 
 KEY = ObjectKey(namespace="default", name="c")
 
@@ -181,11 +184,38 @@ async def test_the_limit_on_requests_ends_no_watch(world):
     assert [call for call in world.workload.calls if call.resource == "nodes"] == []
 
 
-async def test_a_cluster_that_falls_silent_holds_others_up_for_one_timeout_at_most(world):
-    await world.start_with_cluster()
-    await world.create(*cluster_objects("dead"), deployment(12, "stuck", cluster="dead"))
-    world.line("dead").state = "silent"
-    await world.edit(MachineDeployment, "stuck", {"replicas": 0})
-    await world.create(deployment())
-    await world.wait(11)
+async def test_clusters_that_fall_silent_hold_no_other_up_and_lose_no_reconcile(world):
+    await world.start_with_cluster(workers=5)
+    dead = {"dead-1": 6, "dead-2": 3}
+    for name, replicas in dead.items():
+        await world.create(*cluster_objects(name), deployment(replicas, name, cluster=name))
+        await world.wait(5)
+    for name in dead:
+        world.line(name).state = "silent"
+        await world.client.patch(
+            await world.get(MachineDeployment, name), MergePatch({"spec": {"replicas": 0}})
+        )
+    await asyncio.sleep(1)
+    await world.client.create(deployment())
+    await asyncio.sleep(1)
     assert (await world.get(MachineDeployment, "d")).status.available_replicas == 2
+    await world.wait(11)
+    waiting = [says(one, "Deleting") for one in await world.all(Machine) if one.spec.cluster_name != "c"]
+    assert waiting == ["True/DrainingNode"] * sum(dead.values())
+
+
+async def test_a_machine_is_drained_and_deleted_through_the_fake_tracker(world):
+    def setup(manager):
+        tracker = fake.FakeClusterCacheTracker(manager.client)
+        MachineReconciler(manager.client, tracker).setup_with_manager(manager)
+
+    await world.cluster.start(setup)
+    await world.create(*cluster_objects(), *machine_objects(spec={"providerID": "toy://m"}), pod("p"))
+    await world.status("ToyControlPlane", "c", externalManagedControlPlane=True)
+    await world.create(Node.from_dict({"metadata": {"name": "m"}, "spec": {"providerID": "toy://m"}}))
+    await world.delete(Machine, "m")
+    for evicted in await world.client.list(Pod):
+        assert evicted.metadata.deletion_timestamp
+        await world.client.delete(evicted, grace_period=timedelta(0))
+    await world.wait(60)
+    assert (await world.get(Machine, "m"), await world.client.list(Node)) == (None, [])

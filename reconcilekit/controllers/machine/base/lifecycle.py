@@ -94,6 +94,13 @@ class Lifecycle(BaseReconciler, Generic[T]):
 
     async def reconcile(self, request: Request, /) -> Result:
         """Reconcile the object of `request.key`."""
+        try:
+            return await self._reconcile(request)
+        finally:
+            if (successor := self._cluster_turns.end(request.key)) and self._controller:
+                self._controller.enqueue(successor)
+
+    async def _reconcile(self, request: Request) -> Result:
         obj: T | None = await self.client.find(self._kind, request.key)
         if obj is None or not self._is_mine(obj):
             self._pacer.note(request.key, 0)
@@ -102,6 +109,8 @@ class Lifecycle(BaseReconciler, Generic[T]):
         scope = Scope(obj, self.clock.now())
         # Only a deletion goes on without its Cluster. One that the cache has yet to show will wake us.
         if cluster is None and (not scope.is_deleting or await self._has_cluster(obj)):
+            return Result()
+        if cluster and self._controller and not self._cluster_turns.take(request.key, cluster.key):
             return Result()
         if self._finalizer and not scope.is_deleting:
             add_finalizer(obj, self._finalizer)

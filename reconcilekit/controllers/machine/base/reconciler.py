@@ -1,8 +1,9 @@
 """What every reconciler of the package can be told, and how it joins a Manager."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, ClassVar, TypedDict, Unpack
 
 from reconcilekit import (
     Client,
@@ -20,9 +21,12 @@ from reconcilekit.controllers.machine.base.applying import Applier
 from reconcilekit.controllers.machine.base.pacing import Pacer
 from reconcilekit.controllers.machine.base.permissions import PROVIDER_GROUPS, declare_permissions
 from reconcilekit.controllers.machine.base.timers import Timers
+from reconcilekit.controllers.machine.base.turns import Turns
 from reconcilekit.controllers.machine.providers.reader import ProviderObjects
 from reconcilekit.controllers.wiring import PackagedController
 from reconcilekit.runtime import Builder
+
+_SHARES = 5
 
 
 class Settings(TypedDict, total=False):
@@ -35,7 +39,7 @@ class Settings(TypedDict, total=False):
     timers: Timers
     """By default `Timers()`."""
     workers: int
-    """10 by default."""
+    """10 by default. Those that reach into workload clusters have 50, of which one cluster gets at most a fifth."""
     recorder: EventRecorder
     """By default one of the Manager's."""
     clock: Clock
@@ -45,12 +49,15 @@ class Settings(TypedDict, total=False):
 class BaseReconciler(PackagedController):
     """Takes the keywords of `Settings`."""
 
+    _reaches_workloads: ClassVar[bool] = False
+
     def __init__(self, client: Client, **settings: Unpack[Settings]) -> None:
         if unknown := settings.keys() - Settings.__optional_keys__:
             raise TypeError(f"{type(self).__name__} got an unexpected keyword argument {min(unknown)!r}")
+        shares = _SHARES if self._reaches_workloads else 1
         super().__init__(
             client,
-            workers=settings.get("workers", 10),
+            workers=settings.get("workers", 10 * shares),
             recorder=settings.get("recorder"),
             clock=settings.get("clock"),
         )
@@ -58,7 +65,7 @@ class BaseReconciler(PackagedController):
         self.timers = settings.get("timers") or Timers()
         self._provider_groups = settings.get("provider_groups", PROVIDER_GROUPS)
         self._providers = ProviderObjects(self.client)
-        self._pacer = Pacer()
+        self._pacer, self._cluster_turns = Pacer(), Turns(math.ceil(self.workers / shares))
         self._appliers: dict[str, Applier] = {}
 
     def _register(self, manager: Manager) -> Controller:

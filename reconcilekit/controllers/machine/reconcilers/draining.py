@@ -81,6 +81,9 @@ class NodeDrain:
     async def survey(
         cls, management: Reader, workload: Client, node: Node, machine: Machine, cluster: Cluster
     ) -> "NodeDrain":
+        workload = (
+            workload.uncached()
+        )  # A tracker may cache Pods, and a late cache would show the Node empty.
         try:
             rules = await management.list(MachineDrainRule, namespace=machine.metadata.namespace)
         except KindNotServedError:

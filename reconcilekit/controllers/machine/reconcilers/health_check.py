@@ -59,6 +59,7 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
     """
 
     _kind, name = MachineHealthCheck, "machinehealthcheck-controller"
+    _reaches_workloads = True
 
     def __init__(self, client: Client, tracker: WorkloadClusters, **settings: Unpack[Settings]) -> None:
         super().__init__(client, **settings)

@@ -63,6 +63,7 @@ class MachineReconciler(Lifecycle[Machine]):
     """
 
     _kind, name, _finalizer = Machine, MACHINE_CONTROLLER_NAME, keys.MACHINE_FINALIZER
+    _reaches_workloads = True
 
     def __init__(self, client: Client, tracker: WorkloadClusters, **settings: Unpack[Settings]) -> None:
         super().__init__(client, **settings)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Unpack
 from weakref import WeakValueDictionary
 
@@ -52,7 +53,7 @@ from reconcilekit.controllers.machine.rules.conditions import (
     report,
 )
 from reconcilekit.controllers.machine.rules.contract import Provided
-from reconcilekit.controllers.machine.rules.machine_choice import Situation, within_promise
+from reconcilekit.controllers.machine.rules.machine_choice import Situation, deletion_rank, within_promise
 from reconcilekit.controllers.machine.rules.machine_intents import (
     identity_labels,
     machine_intent,
@@ -88,6 +89,13 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
     async def machine_to_machine_sets(self, obj: Machine) -> list[Request]:
         """The MachineSets that select a Machine without a controller."""
         return await self._selecting(obj)
+
+    def deletion_rank(self, machine_set: MachineSet, machine: Machine, /) -> Any:
+        """A sort key: of surplus Machines, the lowest go first. By default the unhealthy, and then by `deletion.order`.
+
+        The annotation `cluster.x-k8s.io/delete-machine` and a deployment's `maxUnavailable` come before it.
+        """
+        return deletion_rank(machine, machine_set.spec.deletion.order)
 
     def _builder(self, manager: Manager) -> Builder[Any]:
         async def of_machine(machine: Machine) -> Sequence[ObjectKey | Request]:
@@ -195,7 +203,7 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
                 fewest_available = deployments.limits_of(deployment).fewest_available
         return Situation(
             wanted=machine_set.spec.replicas or 0,
-            order=machine_set.spec.deletion.order,
+            order=partial(self.deletion_rank, machine_set),
             is_outdated=is_outdated,
             fewest_available=fewest_available,
             may_hold_back=is_outdated and not (deployment and deployment.spec.paused),

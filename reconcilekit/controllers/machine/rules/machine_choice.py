@@ -1,6 +1,7 @@
 """Which of a MachineSet's Machines go, and which first."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 
@@ -9,19 +10,33 @@ from reconcilekit.controllers.machine.api import Machine, keys
 from reconcilekit.controllers.machine.rules.conditions import Verdict, is_marked
 
 
-def surplus(machines: Sequence[Machine], wanted: int, order: str, *, spared: int) -> list[Machine]:
+def deletion_rank(machine: Machine, order: str) -> tuple[bool, float]:
+    """The unhealthy come first, and then it goes by `deletion.order`."""
+    created = _created(machine)
+    is_unhealthy = not machine.status.node_ref or any(
+        is_condition_false(machine.status.conditions, type_)
+        for type_ in ("NodeHealthy", "HealthCheckSucceeded")
+    )
+    return not is_unhealthy, {"Oldest": created, "Newest": -created}.get(order, 0)
+
+
+def surplus(
+    machines: Sequence[Machine],
+    wanted: int,
+    order: Callable[[Machine], Any],
+    *,
+    spared: int,
+    is_held_back: bool,
+) -> list[Machine]:
     """The Machines above the wanted count, deleting ones included. Up to `spared` available ones go last."""
 
     def rank(machine: Machine) -> tuple[object, ...]:
-        conditions, created = machine.status.conditions, _created(machine)
-        is_unhealthy = not machine.status.node_ref or any(
-            is_condition_false(conditions, type_) for type_ in ("NodeHealthy", "HealthCheckSucceeded")
-        )
         return (
             not machine.metadata.deletion_timestamp,
+            # An available one would be held back, and keep the place of one that can go.
+            is_held_back and is_available(machine),
             keys.DELETE_MACHINE not in machine.metadata.annotations,
-            not is_unhealthy,
-            {"Oldest": created, "Newest": -created}.get(order, 0),
+            order(machine),
             machine.metadata.name,
         )
 
@@ -84,7 +99,7 @@ class Situation:
     """What the decisions about a set's Machines depend on, beside the Machines."""
 
     wanted: int
-    order: str
+    order: Callable[[Machine], Any]
     is_outdated: bool
     most_in_flight: int | None
     fewest_available: int
@@ -101,7 +116,8 @@ class Situation:
     def surplus(self, machines: Sequence[Machine]) -> list[Machine]:
         # A rollout lowers an old set to be rid of an unavailable Machine, and counts on just that one going.
         spared = len(machines) if self.is_outdated else self.fewest_available
-        chosen = surplus(machines, self.wanted, self.order, spared=spared)
+        is_held_back = self.may_hold_back and self.fewest_available > 0
+        chosen = surplus(machines, self.wanted, self.order, spared=spared, is_held_back=is_held_back)
         return [machine for machine in chosen if not machine.metadata.deletion_timestamp]
 
     def remediable(self, machines: Sequence[Machine]) -> list[Machine]:
