@@ -38,6 +38,7 @@ nav:
       - reference/client.md
       - reference/cache.md
       - reference/runtime.md
+      - reference/toolkit.md
       - reference/webhook.md
       - reference/codegen.md
       - reference/testing.md

@@ -67,8 +67,11 @@ def parse_number(text: str) -> int | float | None:
 
 def read_file(path: Path) -> bytes:
     """No more of a file than it takes to tell that it is too large."""
+    content = bytearray()
     with path.open("rb") as file:
-        return file.read(MOST_BYTES + 1)
+        while len(content) <= MOST_BYTES and (chunk := file.read(2**16)):
+            content += chunk
+    return bytes(content)
 
 
 def check_size(content: bytes | bytearray, most_bytes: int = MOST_BYTES) -> None:

@@ -12,13 +12,14 @@ from typing import Any
 import griffe
 
 ROOT = Path(__file__).parents[1]
-_ONLY_HANDED_OUT = (
+ONLY_HANDED_OUT = (
     ".builder.Builder",
     "runtime.controller.Controller",
     "runtime.controller.controller.Controller",
     ".CachingClient",
     ".ClusterState",
     ".Enqueuer",
+    ".Finding",
     ".Fleet",
     ".Options",
     ".Profile",
@@ -75,7 +76,7 @@ def _tighten(parent: Any) -> None:
             # griffe takes any `**` to accept a removed keyword, but an unpacked TypedDict does not.
             named = [one for one in member.parameters if not str(one.annotation).startswith("Unpack[")]
             member.parameters = griffe.Parameters(*named)
-            if member.name == "__init__" and parent.path.endswith(_ONLY_HANDED_OUT):
+            if member.name == "__init__" and parent.path.endswith(ONLY_HANDED_OUT):
                 member.public = False
         else:
             _tighten(member)

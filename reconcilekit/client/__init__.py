@@ -32,6 +32,7 @@ from reconcilekit.client.errors import (
     UnauthorizedError,
     UnsupportedMediaTypeError,
 )
+from reconcilekit.client.field_managers import FieldManagers
 from reconcilekit.client.patches import JsonPatch, MergePatch, Patch, StrategicMergePatch
 from reconcilekit.client.reader import Change, Reader
 from reconcilekit.client.retry import retry_on_conflict
@@ -59,6 +60,7 @@ __all__ = [
     "Connection",
     "ConnectionLostError",
     "ExpiredError",
+    "FieldManagers",
     "ForbiddenError",
     "GatewayTimeoutError",
     "GoneError",

@@ -45,9 +45,11 @@ class FieldManagers:
 
     @classmethod
     def of(cls, name: str | None, former: str | None = None) -> "FieldManagers":
+        """Without a `name`, that of the running program."""
         return cls(name or program_name(), former or name or UNNAMED_IN_FORMAT_1)
 
     def applier(self, controller: str | None = None) -> str:
+        """The field manager under which a controller applies; by default, the one that is running."""
         return f"{self.name}/{controller or CONTROLLER.get()}"[-_LONGEST_NAME:]
 
 

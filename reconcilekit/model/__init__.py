@@ -14,7 +14,7 @@ from reconcilekit.model.defaulting import with_schema_defaults
 from reconcilekit.model.duration import format_duration, parse_duration
 from reconcilekit.model.fields import Rule, field
 from reconcilekit.model.identity import GroupVersionKind, ObjectKey
-from reconcilekit.model.kinds import Kind, metadata_only
+from reconcilekit.model.kinds import Kind, KindView, metadata_only
 from reconcilekit.model.location import FieldError
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.model.meta import (
@@ -44,7 +44,7 @@ from reconcilekit.model.resource import (
     definition_of,
     resource,
 )
-from reconcilekit.model.selectors import Fields, FieldSelector, Labels, Selector
+from reconcilekit.model.selectors import Fields, FieldSelector, FieldTerm, Labels, Requirement, Selector
 from reconcilekit.model.unstructured import PartialObjectMetadata, Unstructured
 
 __all__ = [
@@ -53,10 +53,12 @@ __all__ = [
     "Condition",
     "FieldError",
     "FieldSelector",
+    "FieldTerm",
     "Fields",
     "GroupVersionKind",
     "Json",
     "Kind",
+    "KindView",
     "LabelSelector",
     "LabelSelectorRequirement",
     "Labels",
@@ -68,6 +70,7 @@ __all__ = [
     "OwnerReference",
     "PartialObjectMetadata",
     "Quantity",
+    "Requirement",
     "Resource",
     "ResourceDefinition",
     "Rule",

@@ -22,7 +22,7 @@ def parse_duration(text: str, /) -> timedelta:
     """Read a duration such as `90s`, `1h30m` or `-1.5h`, to the microsecond. Raises `ValueError`."""
     if not _DURATION.fullmatch(text):
         raise ValueError(f"{text[:40]!r} is not a duration; write one like 300ms, 90s or 1h30m")
-    nanoseconds = sum(Fraction(number) * _NANOSECONDS[unit] for number, unit in _TERM.findall(text))
+    nanoseconds = sum(Fraction(term[1]) * _NANOSECONDS[term[2]] for term in _TERM.finditer(text))
     if nanoseconds >= 2**63:
         raise ValueError(f"{text[:40]!r} is longer than the longest duration, about 292 years")
     length = timedelta(microseconds=nanoseconds // 1000)

@@ -23,6 +23,7 @@ class KindView(Generic[R]):
 
     @property
     def metadata_only(self) -> bool:
+        """Whether only the metadata is read."""
         return issubclass(self.cls, PartialObjectMetadata)
 
     def adopt(self, data: Json) -> R:

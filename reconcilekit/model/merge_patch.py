@@ -3,15 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-__all__ = [
-    "apply_merge_patch",
-    "changed_paths",
-    "containers_in",
-    "merge_patch_between",
-    "replaces_a_list",
-    "same_json",
-]
-
 Json = dict[str, Any]
 """A JSON object, as it is on the wire."""
 

@@ -52,7 +52,10 @@ class Quantity:
         binary = (self if self._value else other)._text.endswith("i")
         factors = _BINARY if binary and value % 1024 == 0 else _DECIMAL
         suffix = next(s for s in reversed(factors) if value % factors[s] == 0) if value else ""
-        return Quantity(f"{value / _FACTORS[suffix]}{suffix}")
+        # Not parsed again, since a result may have more digits than a text is allowed.
+        result = Quantity(0)
+        result._text, result._value = f"{value / _FACTORS[suffix]}{suffix}", value
+        return result
 
     def __eq__(self, other: object) -> bool:
         return self._value == other._value if isinstance(other, Quantity) else NotImplemented
@@ -67,7 +70,10 @@ class Quantity:
         return bool(self._value)
 
     def __float__(self) -> float:
-        return float(self._value)
+        try:
+            return float(self._value)
+        except OverflowError:
+            return math.inf if self._value > 0 else -math.inf
 
     def __str__(self) -> str:
         return self._text

@@ -6,8 +6,6 @@ from reconcilekit.model.base import Model
 from reconcilekit.model.location import FieldError, Location, Root, root_of
 from reconcilekit.model.merge_patch import Json, containers_in, same_json
 
-__all__ = ["refresh"]
-
 # What tells the items of a list apart, most telling first.
 _ITEM_IDENTITIES = ("uid", "name", "key", "type")
 

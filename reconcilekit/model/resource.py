@@ -14,8 +14,6 @@ from reconcilekit.model.location import Root
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.model.meta import ObjectMeta
 
-__all__ = ["Column", "Resource", "ResourceDefinition", "ScalePaths", "definition_of", "resource"]
-
 R = TypeVar("R", bound="Resource")
 
 

@@ -8,8 +8,6 @@ import attrs
 
 from reconcilekit.model.meta import LabelSelector
 
-__all__ = ["FieldSelector", "FieldTerm", "Fields", "Labels", "Requirement", "Selector"]
-
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
@@ -53,6 +51,7 @@ class Requirement:
                 )
 
     def matches(self, labels: Mapping[str, str]) -> bool:
+        """Whether these labels pass this test."""
         value = labels.get(self.key)
         match self.operator:
             case "In":
@@ -109,7 +108,7 @@ class Selector:
             term = _TERM.match(text, position)
             if not term:
                 raise ValueError(
-                    f"label selector {text!r} cannot be read from character {position + 1}; "
+                    f"label selector {text[:200]!r} cannot be read from character {position + 1}; "
                     "write one like 'app=web,tier in (a,b),!legacy'"
                 )
             if operator := term["set"] or term["sign"]:
@@ -150,6 +149,7 @@ class FieldTerm:
             raise ValueError(f"{self.path!r} is not the name of a field; write one like spec.nodeName")
 
     def matches(self, wire: Mapping[str, Any]) -> bool:
+        """Whether an object's wire form passes this test."""
         found: Any = wire
         for step in self.path.split("."):
             found = found.get(step) if isinstance(found, Mapping) else None
@@ -183,7 +183,7 @@ class FieldSelector:
             term = _FIELD_TERM.match(fields, position)
             if not term:
                 raise ValueError(
-                    f"field selector {fields!r} cannot be read from character {position + 1}; "
+                    f"field selector {fields[:200]!r} cannot be read from character {position + 1}; "
                     "write one like 'spec.nodeName=a,status.phase!=Failed'"
                 )
             value = re.sub(r"\\(.)", r"\1", term["value"])

@@ -1,5 +1,6 @@
 """What runs reconcilers: the work queue, controllers and their wiring, and the Manager around them."""
 
+from reconcilekit.metrics import Metrics
 from reconcilekit.reconcile.context import ReconcileInfo, current_reconcile
 from reconcilekit.reconcile.outcome import NotReady, Request, Result, TerminalError
 from reconcilekit.reconcile.threads import from_thread, in_thread
@@ -81,6 +82,7 @@ __all__ = [
     "Manager",
     "MaxOf",
     "MaxWait",
+    "Metrics",
     "NotReady",
     "ObjectReconciler",
     "Operator",

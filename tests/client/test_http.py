@@ -4,6 +4,7 @@ import gzip
 import json
 import logging
 import socket
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from reconcilekit.client.transport import ApiRequest
 from reconcilekit.client.transport.http import HttpTransport
 from tests.client import connecting
 from tests.client.connecting import GET, SECRET, WATCH, connect, drain, everything_in, post, until
+from tests.support.operator import eventually
 from tests.support.relay import Relay
 
 mock = connecting.mock
@@ -164,20 +166,44 @@ async def test_a_slow_reader_is_not_mistaken_for_a_silent_server(mock):
         assert await anext(stream.chunks) == b"event\n"
 
 
-async def test_a_watch_that_outlasts_its_timeout_seconds_is_given_up(mock, monkeypatch):
-    monkeypatch.setattr("reconcilekit.client.transport.http._WATCH_OVERTIME", -0.9)
+@asynccontextmanager
+async def racing_clock(once=lambda: True):
+    """From when `once()` holds, the loop's clock gains seconds in each hundredth of one. The sockets are real."""
+    loop, gained = asyncio.get_running_loop(), 0.0
+    real_time = loop.time
+
+    async def race():
+        nonlocal gained
+        await eventually(once)
+        while True:
+            gained += 2
+            await asyncio.sleep(0.01)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "time", lambda: real_time() + gained)
+        racing = asyncio.create_task(race())
+        try:
+            yield
+        finally:
+            racing.cancel()
+
+
+async def test_a_watch_that_outlasts_its_timeout_seconds_is_given_up(mock):
     mock.answer(then="hang")
-    async with connect(mock, watch_idle_timeout=timedelta(hours=1)) as transport:
+    watch = attrs.evolve(WATCH, query={"timeoutSeconds": "60"})
+    async with (
+        connect(mock, watch_idle_timeout=timedelta(days=9)) as transport,
+        transport.stream(watch) as stream,
+    ):
         with pytest.raises(SilentConnectionError):
-            async with transport.stream(attrs.evolve(WATCH, query={"timeoutSeconds": "1"})) as stream:
+            async with racing_clock():
                 await drain(stream)
 
 
 @pytest.mark.parametrize("status", [None, 200])
-async def test_no_request_waits_for_ever_for_headers_or_for_a_body(mock, monkeypatch, status):
-    monkeypatch.setattr("reconcilekit.client.transport.http._REQUEST_SILENCE", 0.3)
+async def test_no_request_waits_for_ever_for_headers_or_for_a_body(mock, status):
     mock.answer(status=status, then="hang")
-    async with connect(mock) as transport:
+    async with connect(mock) as transport, racing_clock(once=lambda: mock.requests):
         with pytest.raises(SilentConnectionError, match=transport.host):
             await transport.request(GET)
 
@@ -191,10 +217,9 @@ async def test_a_callers_own_timeout_also_drops_the_idle_connections(mock):
         assert (await asyncio.wait_for(transport.request(GET), 30)).status == 200
 
 
-async def test_a_handshake_that_never_ends_is_a_connect_error(mock, monkeypatch):
-    monkeypatch.setattr("reconcilekit.client.transport.pool._HANDSHAKE_TIMEOUT", 0.1)
+async def test_a_handshake_that_never_ends_is_a_connect_error(mock):
     mock.hang(handshake=False)
-    async with connect(mock) as transport:
+    async with connect(mock) as transport, racing_clock():
         with pytest.raises(ConnectError, match="handshake"):
             await transport.request(GET)
 

@@ -1,9 +1,9 @@
-from contextlib import suppress
+import re
 from datetime import timedelta
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from reconcilekit import GroupVersionKind, LabelSelector, Quantity, Selector
@@ -104,12 +104,51 @@ def test_any_text_is_one_value_in_a_field_selector(value):
     assert not selector.matches({"spec": {"nodeName": value + "x"}})
 
 
-@given(st.text(alphabet="ab1.!=<>(),\\ inotshm-"))
-def test_parsers_raise_nothing_but_value_errors(text):
-    for parse in (Selector.of, FieldSelector.of):
-        with suppress(ValueError):
-            parsed = parse(text)
-            assert parse(str(parsed)) == parsed
+def texts_of(*words):
+    """Any text, and more often what nearly parses."""
+    return st.text() | st.lists(st.sampled_from(words) | st.characters(), max_size=12).map("".join)
+
+
+NUMBERS = ("0", "1", "25", "9" * 30, "9" * 70, ".", "+", "-", " ")
+
+
+@settings(max_examples=300)
+@given(
+    texts_of("a", "b.c/d", "1", "=", "==", "!=", "!", "<", ">", "(", ")", ",", " ", " in ", " notin ", "\\")
+)
+@pytest.mark.parametrize("parse", [Selector.of, FieldSelector.of])
+def test_any_text_is_a_selector_that_reads_back_or_a_value_error(parse, text):
+    try:
+        parsed = parse(text)
+    except ValueError as error:
+        assert re.search("label|field", str(error))  # noqa: PT017
+    else:
+        assert parse(str(parsed)) == parsed
+
+
+@settings(max_examples=300)
+@given(texts_of(*NUMBERS, "e", "E", "e999", "e-999", "n", "m", "k", "Mi", "Ei"))
+@example("1e999")
+@example("9" * 64 + "Ei")
+def test_any_text_is_a_quantity_that_adds_up_or_a_value_error(text):
+    try:
+        quantity = Quantity(text)
+    except ValueError as error:
+        assert "not a quantity" in str(error)  # noqa: PT017
+    else:
+        assert (quantity + Quantity("1m")).value == quantity.value + Fraction(1, 1000)
+        assert (float(quantity) > 0) == (quantity.value > 0)
+
+
+@settings(max_examples=300)
+@given(texts_of(*NUMBERS, "ns", "us", "ms", "s", "m", "h", "1h", "2562047h"))
+def test_any_text_is_a_duration_that_reads_back_or_a_value_error(text):
+    try:
+        duration = parse_duration(text)
+    except ValueError as error:
+        assert "duration" in str(error)  # noqa: PT017
+    else:
+        assert parse_duration(format_duration(duration)) == duration
 
 
 def test_a_kind_is_named_by_its_api_version():

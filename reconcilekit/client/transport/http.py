@@ -28,7 +28,7 @@ from reconcilekit.client.errors import (
 )
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
 from reconcilekit.client.transport.api_client import make_api_client
-from reconcilekit.client.transport.pool import CONNECT_TIMEOUT, pool_for, send_once, why_lost
+from reconcilekit.client.transport.pool import TIMEOUTS, pool_for, send_once, why_lost
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient
@@ -155,7 +155,7 @@ class _Link:
                 "Accept-Encoding": "gzip" if endpoint.compression else "identity",
             },
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT),
+            timeout=TIMEOUTS,
             middlewares=(send_once,),
             max_field_size=_LONGEST_HEADER,
             max_headers=_MOST_HEADERS,

@@ -11,8 +11,8 @@ from aiohttp.connector import Connection
 from reconcilekit.client.connection.endpoint import Endpoint
 from reconcilekit.client.errors import ConnectError, ConnectionLostError
 
-CONNECT_TIMEOUT = 30.0
-_HANDSHAKE_TIMEOUT = 10.0
+# `sock_connect` covers the TCP and TLS handshakes with one address; `connect` covers DNS and all addresses.
+TIMEOUTS = aiohttp.ClientTimeout(total=None, connect=30, sock_connect=10)
 # Below the idle limits of the API server (90 s) and of common load balancers (60 s).
 _IDLE_LIFETIME = 30.0
 # A vanished peer is noticed after 45 s, as with client-go's HTTP/2 pings. Not every system has every option.
@@ -60,12 +60,6 @@ class Pool(aiohttp.TCPConnector):
                 self._last_use[transport] = connection
             return connection
         raise ConnectError(message)
-
-    async def _wrap_create_connection(self, *args: Any, **kwargs: Any) -> Any:
-        # aiohttp has no option for this, but hands these arguments on to the event loop.
-        if kwargs.get("ssl"):
-            kwargs["ssl_handshake_timeout"] = _HANDSHAKE_TIMEOUT
-        return await super()._wrap_create_connection(*args, **kwargs)
 
     def sweep(self, *, idle: bool = False) -> None:
         """Cut the connections that are closing, which would wait for a dead peer's TLS farewell."""
@@ -126,7 +120,7 @@ def _why_unreachable(endpoint: Endpoint, error: Exception) -> str:
         refused = isinstance(error.os_error, ConnectionRefusedError)
         cause = "connection refused" if refused else str(error.os_error) or "the connection was closed"
     elif isinstance(error, TimeoutError):
-        cause = f"no connection within {CONNECT_TIMEOUT:g} s"
+        cause = "the connection or its TLS handshake timed out"
     else:
         cause = why_lost(error)
     route = ""
