@@ -1,6 +1,7 @@
 """Rewrites what the engine cannot parse, or gets wrong, as calls of our own functions."""
 
 import re
+from collections.abc import Iterator
 
 _TOKEN = re.compile(
     r"""
@@ -33,3 +34,27 @@ def for_the_engine(source: str) -> str:
         return closers.pop() if text == "]" and closers else text
 
     return _TOKEN.sub(rewrite, source)
+
+
+def selections(source: str) -> Iterator[list[str]]:
+    """Each name that an expression mentions, with the fields that it selects from it in a row."""
+    for chain in re.findall(r"(?<![\w.?])\w+(?:\.\??\w+\b(?!\s*\())*", _without_literals(source)):
+        yield re.findall(r"\w+", chain)
+
+
+def nested_loops(source: str) -> Iterator[tuple[list[str], list[str]]]:
+    """What each loop ranges over, and what a loop inside it does, as `selections` gives them."""
+    around: list[list[str] | None] = []
+    for token in re.finditer(
+        r"((?<![\w.)\]])[\w.]+)\.(?:all|exists|exists_one|map|filter)\(|[()]", _without_literals(source)
+    ):
+        if token[0] == ")":
+            del around[-1:]
+            continue
+        inner = token[1].split(".") if token[1] else None
+        yield from ((outer, inner) for outer in around if outer and inner)
+        around.append(inner)
+
+
+def _without_literals(source: str) -> str:
+    return _TOKEN.sub(lambda token: "''" if token["literal"] else token[0], source)

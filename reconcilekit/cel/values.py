@@ -27,7 +27,7 @@ def typed(value: Any, schema: Mapping[str, Any]) -> Any:
             spelling: typed(child, properties.get(name, {}))
             for name, child in value.items()
             if child is not None
-            for spelling in _spellings(name)
+            for spelling in spellings(name)
         }
     if isinstance(value, str):
         match schema.get("format"):
@@ -41,7 +41,7 @@ def typed(value: Any, schema: Mapping[str, Any]) -> Any:
     return float(value) if schema.get("type") == "number" and value is not None else value
 
 
-def _spellings(name: str) -> tuple[str, ...]:
+def spellings(name: str) -> tuple[str, ...]:
     if _RESERVED.fullmatch(name):
         return name, f"__{name}__"
     return (name if name.isalnum() else re.sub(r"__|[-./]", lambda found: _ESCAPES[found[0]], name),)

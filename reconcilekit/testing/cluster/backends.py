@@ -17,7 +17,7 @@ from reconcilekit.tasks import resolved
 from reconcilekit.testing.calls import call_of, name_in
 from reconcilekit.testing.control_plane.plane import ControlPlane
 from reconcilekit.testing.crds import CRDSource, collect_crds
-from reconcilekit.testing.memory.builtin import CRDS
+from reconcilekit.testing.memory.builtin.kinds import CRDS
 from reconcilekit.testing.memory.schema import encode
 from reconcilekit.testing.memory.server import MemoryServer
 from reconcilekit.testing.memory.webhooks import AdmissionWebhook, Send, Service

@@ -9,7 +9,7 @@ import msgspec
 
 from reconcilekit.model import Json
 from reconcilekit.testing.exploration.state import BOOKKEEPING
-from reconcilekit.testing.memory.builtin import CRDS
+from reconcilekit.testing.memory.builtin.kinds import CRDS
 from reconcilekit.testing.memory.schema import encode
 from reconcilekit.testing.memory.server import MemoryServer
 

@@ -8,7 +8,7 @@ import msgspec
 from reconcilekit.clock import Clock
 from reconcilekit.model import Labels, ObjectKey, Selector
 from reconcilekit.model.kinds import Kind, R, view_of
-from reconcilekit.testing.memory.builtin import LEASES
+from reconcilekit.testing.memory.builtin.kinds import LEASES
 from reconcilekit.testing.memory.kinds import ServedKind
 from reconcilekit.testing.memory.server import MemoryServer
 

@@ -1,9 +1,10 @@
-"""The two jobs of kube-controller-manager that operators lean on: garbage collection and emptying namespaces."""
+"""What deletions need of kube-controller-manager: collecting garbage, emptying namespaces and releasing claims."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable
 
 from reconcilekit.model import Json
+from reconcilekit.testing.memory.builtin.preparation import CLAIM_PROTECTION
 from reconcilekit.testing.memory.store import Change, Stored
 from reconcilekit.testing.memory.writes import Writer
 
@@ -40,6 +41,8 @@ class Collector:
                 self._await_dependents(stored)
             elif stored.kind.resource == "namespaces":
                 self._empty_namespace(stored)
+            elif CLAIM_PROTECTION in finalizers and not self._is_in_use(stored):
+                self._release(stored, CLAIM_PROTECTION)
 
     def approve(self, stored: Stored) -> None:
         self._approved.add(stored.uid)
@@ -64,6 +67,8 @@ class Collector:
             self._wake_if_deleting(self._by_uid.get(owner["uid"]))
         if change.type == "DELETED":
             del self._by_uid[stored.uid]
+            for name in _claims_of(stored) if stored.kind.resource == "pods" else ():
+                self._wake_if_deleting(self._store.get("persistentvolumeclaims", stored.namespace, name))
             self._pending.extend(self._dependents[stored.uid])
             self._wake_if_deleting(self._store.get("namespaces", "", stored.namespace))
             return
@@ -113,6 +118,10 @@ class Collector:
         rest = [name for name in stored.metadata["finalizers"] if name != finalizer]
         self._writer.replace(stored, stored.with_metadata(finalizers=rest))
 
+    def _is_in_use(self, claim: Stored) -> bool:
+        pods = self._store.of("pods", claim.namespace)
+        return any("nodeName" in pod.obj["spec"] and claim.name in _claims_of(pod) for pod in pods)
+
     def _empty_namespace(self, namespace: Stored) -> None:
         for stored in list(self._store.everything(namespace.name)):
             if not stored.deleting:
@@ -122,6 +131,11 @@ class Collector:
             rest = [name for name in finalizers if name != "kubernetes"]
             emptied = {**namespace.obj, "spec": {"finalizers": rest} if rest else {}}
             self._writer.replace(namespace, Stored(namespace.kind, emptied, namespace.owners))
+
+
+def _claims_of(pod: Stored) -> list[str]:
+    sources = (volume.get("persistentVolumeClaim") for volume in pod.obj["spec"].get("volumes", ()))
+    return [source["claimName"] for source in sources if source]
 
 
 def _owners(stored: Stored) -> list[Json]:

@@ -15,18 +15,18 @@ INTEGER: Schema = {"type": "integer"}
 BOOLEAN: Schema = {"type": "boolean"}
 STRING_MAP: Schema = {"type": "object", "additionalProperties": STRING}
 FREE_FORM: Schema = {"x-kubernetes-preserve-unknown-fields": True}
-# Stands for the schema of a built-in kind that is stored as sent.
+# Stands for the schema of a CRD itself, which is stored as sent.
 UNKNOWN: Schema = {"x-kubernetes-preserve-unknown-fields": True, "unknown": True}
 
 
-def record(**properties: Schema) -> Schema:
+def record(**properties: Schema) -> Json:
     return {"type": "object", "properties": properties}
 
 
 _OWNER = record(
     apiVersion=STRING, kind=STRING, name=STRING, uid=STRING, controller=BOOLEAN, blockOwnerDeletion=BOOLEAN
 )
-METADATA = record(
+METADATA = {"title": "ObjectMeta"} | record(
     name=STRING,
     generateName=STRING,
     namespace=STRING,

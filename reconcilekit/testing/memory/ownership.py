@@ -1,17 +1,17 @@
 """`managedFields`: which manager owns which fields, after an ordinary write and after an apply."""
 
+import copy
 from collections.abc import Iterable, Set
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import attrs
 
 from reconcilekit.client.errors import ConflictError, StatusCause
 from reconcilekit.model import Json
 from reconcilekit.testing.memory import fields
-from reconcilekit.testing.memory.builtin import LEASES
+from reconcilekit.testing.memory.builtin.go_types import as_go_has_it
 from reconcilekit.testing.memory.fields import Path
 from reconcilekit.testing.memory.kinds import ServedKind
-from reconcilekit.testing.memory.merge_keys import merge_schema
 
 FIRST_OWNER = "before-first-apply"
 _NEVER_OWNED = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "selfLink")
@@ -75,7 +75,8 @@ def after_update(kind: ServedKind, owners: Owners, writer: Owner, old: Json | No
     """The writer takes over every field that it changed, from whoever had it."""
     if old is not None and not owners:
         return ()  # Tracking resumes only with the next apply.
-    changed, removed = fields.compare(_ownable(old or _blank(kind)), _ownable(new), merge_schema(kind))
+    blank = _blank(kind)
+    changed, removed = fields.compare(_ownable(blank | (old or {})), _ownable(blank | new), kind.schema)
     result = {owner.identity: owner for owner in _without(owners, changed | removed)}
     if changed:
         held = result.get(writer.identity, writer).paths
@@ -91,15 +92,15 @@ def apply(
         earlier = attrs.evolve(applier, manager=FIRST_OWNER, operation="Update")
         other_part = "spec" if applier.subresource else "status" if kind.has_status else None
         owners = after_update(kind, (), earlier, None, {k: v for k, v in live.items() if k != other_part})
-    live = live or _blank(kind)
+    live = live or copy.deepcopy(_blank(kind))
     previous = next((owner for owner in owners if owner.identity == applier.identity), None)
     others = [owner for owner in owners if owner is not previous]
-    stated = frozenset(fields.stated(_ownable(config), merge_schema(kind))) - {(), ("f:metadata",)}
-    merged = fields.merge(live, config, merge_schema(kind))
+    stated = frozenset(fields.stated(_ownable(config), kind.schema)) - {(), ("f:metadata",)}
+    merged = fields.merge(live, config, kind.schema)
     if previous is not None:
         kept = stated.union(*(owner.paths for owner in others), [("f:metadata",)])
-        merged = fields.prune(merged, merge_schema(kind), previous.paths, kept)
-    changed, removed = fields.compare(_ownable(live), _ownable(merged), merge_schema(kind))
+        merged = fields.prune(merged, kind.schema, previous.paths, kept)
+    changed, removed = fields.compare(_ownable(live), _ownable(merged), kind.schema)
     if not force:
         _refuse_conflicts(others, changed)
     time = applier.time if merged != live else previous.time if previous else None
@@ -137,8 +138,10 @@ def _refuse_conflicts(others: list[Owner], changed: Set[Path]) -> None:
         raise ConflictError(f"Apply failed with {count}: {listed}", causes=causes)
 
 
+@lru_cache(maxsize=256)
 def _blank(kind: ServedKind) -> Json:
-    return {"metadata": {}, "spec": {}} if kind.resource == LEASES else {"metadata": {}}
+    blank: Json = {"metadata": {}}
+    return blank if kind.custom else as_go_has_it(blank, kind.schema, defaults=False)
 
 
 def _ownable(obj: Json) -> Json:

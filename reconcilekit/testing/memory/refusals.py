@@ -41,6 +41,15 @@ def forbidden(field: str, why: str) -> StatusCause:
     return StatusCause(reason="FieldValueForbidden", field=field, message=f"Forbidden: {why}")
 
 
+def unsupported(field: str, choices: Iterable[object]) -> StatusCause:
+    message = f"Unsupported value: supported values: {', '.join(map(repr, choices))}"
+    return StatusCause(reason="FieldValueNotSupported", field=field, message=message)
+
+
+def duplicate(field: str, value: object) -> StatusCause:
+    return StatusCause(reason="FieldValueDuplicate", field=field, message=f"Duplicate value: {value}")
+
+
 def invalid(subject: str, name: str, causes: Iterable[StatusCause]) -> InvalidError:
     causes = tuple(causes)
     listed = ", ".join(f"{cause.field}: {cause.message}" for cause in causes)

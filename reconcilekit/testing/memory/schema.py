@@ -14,7 +14,7 @@ from reconcilekit.go_patterns import go_pattern
 from reconcilekit.model import with_schema_defaults
 from reconcilekit.testing.memory.formats import has_format
 from reconcilekit.testing.memory.kinds import FREE_FORM, METADATA, STRING, UNKNOWN, Schema
-from reconcilekit.testing.memory.refusals import bad_value, missing
+from reconcilekit.testing.memory.refusals import bad_value, duplicate, missing, unsupported
 
 _EMBEDDED = {"apiVersion": STRING, "kind": STRING, "metadata": METADATA}
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -85,8 +85,7 @@ def violations(value: Any, schema: Schema, path: str = "", old: Any = _NO_VALUE)
         yield StatusCause(reason="FieldValueTypeInvalid", field=path, message=f"must be of type {wanted}")
         return
     if "enum" in schema and value not in schema["enum"]:
-        message = f"Unsupported value: supported values: {', '.join(map(repr, schema['enum']))}"
-        yield StatusCause(reason="FieldValueNotSupported", field=path, message=message)
+        yield unsupported(path, schema["enum"])
     if isinstance(value, str):
         yield from _string_violations(value, schema, path)
     elif isinstance(value, dict):
@@ -150,8 +149,7 @@ def _list_violations(value: list[Any], schema: Schema, path: str) -> Iterator[St
         for index, item in enumerate(value):
             identity = list_identity(item, schema)
             if identity in seen:
-                message = f"Duplicate value: {identity.decode()}"
-                yield StatusCause(reason="FieldValueDuplicate", field=f"{path}[{index}]", message=message)
+                yield duplicate(f"{path}[{index}]", identity.decode())
             seen.add(identity)
 
 

@@ -10,7 +10,9 @@ from reconcilekit.client.errors import ApiError, NotFoundError
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
 from reconcilekit.clock import Clock
 from reconcilekit.model import Json
-from reconcilekit.testing.memory.builtin import BUILT_IN_KINDS, CRDS, crd_problems, crd_status, prepare
+from reconcilekit.testing.memory.builtin.crd_checks import crd_problems
+from reconcilekit.testing.memory.builtin.kinds import BUILT_IN_KINDS, CRDS
+from reconcilekit.testing.memory.builtin.preparation import crd_status, prepare
 from reconcilekit.testing.memory.collector import Collector
 from reconcilekit.testing.memory.kinds import ServedKind, kinds_of_crd, value_at
 from reconcilekit.testing.memory.reads import Pager, Selection, Watches
@@ -47,7 +49,7 @@ class MemoryServer:
         kind = self._kinds["", "v1", "namespaces"]
         for namespace in _NAMESPACES:
             obj = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
-            prepare(kind, obj, None)
+            prepare(kind, obj, None, lambda resource: ())
             uid = self.writer.new_uid(kind, "", namespace)
             self.store.put(
                 Stored(kind, obj).with_metadata(uid=uid, creationTimestamp=self.writer.timestamp())
@@ -59,7 +61,7 @@ class MemoryServer:
         """Serve a CRD. Its schema is not copied, which for a large one would take most of a test."""
         kind = self._kinds["apiextensions.k8s.io", "v1", "customresourcedefinitions"]
         name = value_at(dict(crd), "metadata.name")
-        if causes := list(crd_problems(dict(crd))):
+        if causes := crd_problems(crd):
             raise invalid(kind.kind, name, causes)
         previous = self.store.get(CRDS, "", name)
         stored = Stored(kind, {**crd, "status": crd_status(dict(crd))}).with_metadata(
@@ -133,7 +135,7 @@ class MemoryServer:
                 for stored in waiting:
                     asked.add(stored.uid)
                     with suppress(ApiError):
-                        await self.writer.admit_deletion(self._deletion_of(stored), stored)
+                        await self.writer.admit_deletion(self._deletion_of(stored), stored, {})
                         collector.approve(stored)
         finally:
             self._is_reviewing_garbage = False

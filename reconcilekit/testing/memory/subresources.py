@@ -53,7 +53,7 @@ async def rescale(writer: Writer, target: Target, current: Stored, scale: Json) 
         raise BadRequestError("spec.replicas of a Scale must be an integer")
     path = (target.kind.scale or {})["specReplicasPath"]
     if replicas < 0 and not target.kind.custom:
-        raise invalid(target.kind.kind, current.name, [bad_value(path, "must not be negative")])
+        raise invalid(target.kind.kind, current.name, [bad_value("spec.replicas", "must not be negative")])
     names, owners = path.lstrip(".").split("."), current.owners
     if any(owner.manager == FIRST_OWNER for owner in owners):
         # The real server splits that entry in two at each scaling, even one that changes nothing.

@@ -6,20 +6,23 @@ from typing import Any
 
 from reconcilekit.client.errors import BadRequestError, StatusCause
 from reconcilekit.model import Json
-from reconcilekit.testing.memory import builtin
+from reconcilekit.testing.memory import names
+from reconcilekit.testing.memory.builtin.checks import problems
+from reconcilekit.testing.memory.builtin.crd_checks import crd_problems
+from reconcilekit.testing.memory.builtin.go_types import as_go_has_it
+from reconcilekit.testing.memory.builtin.immutability import forbidden_changes
+from reconcilekit.testing.memory.builtin.kinds import CRDS
 from reconcilekit.testing.memory.kinds import METADATA, ServedKind, value_at
 from reconcilekit.testing.memory.refusals import bad_value, forbidden, invalid, missing
 from reconcilekit.testing.memory.rules import broken_rules
-from reconcilekit.testing.memory.schema import conform, violations
+from reconcilekit.testing.memory.schema import conform, pruned, violations
 
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
-_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_QUALIFIED_NAME = re.compile(rf"((?=[^/]{{1,253}}/){_SUBDOMAIN}/)?{_WORD}")
-_LABEL_VALUE = re.compile(rf"({_WORD})?")
-_SUBDOMAIN_NAME = re.compile(rf"(?=.{{1,253}}$){_SUBDOMAIN}"), "a lowercase RFC 1123 subdomain"
-_LABEL_NAME = re.compile(rf"(?=.{{1,63}}$){_LABEL}"), "a lowercase RFC 1123 label"
-_PATH_SEGMENT_NAME = re.compile(r"(?!\.\.?$)[^/%]+"), "free of '/' and '%'"
+_NAME_FORMS = {
+    "events": names.PATH_SEGMENT,
+    "namespaces": names.LABEL,
+    "services": names.LETTER_FIRST_LABEL,
+    "statefulsets.apps": names.LABEL,
+}
 _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 _MAX_ANNOTATION_BYTES = 256 << 10
 
@@ -28,7 +31,7 @@ def decode(kind: ServedKind, body: Any, unknown: list[str]) -> Json:
     """A private, pruned and defaulted copy of what a client sent. Undeclared fields are noted in `unknown`."""
     if not isinstance(body, dict):
         raise BadRequestError(f"the body of a {kind.kind} must be a JSON object")
-    obj: Json = conform(body, kind.schema, unknown)
+    obj: Json = (conform if kind.custom else pruned)(body, kind.schema, unknown)
     if not kind.custom:
         obj = {"apiVersion": kind.api_version, "kind": kind.kind, **obj}
     if obj.get("apiVersion") != kind.api_version or obj.get("kind") != kind.kind:
@@ -37,15 +40,14 @@ def decode(kind: ServedKind, body: Any, unknown: list[str]) -> Json:
     obj.setdefault("metadata", {})
     # What the server decodes into Go types cannot be read at all if a type is wrong.
     typed = violations(obj["metadata"], METADATA, "metadata") if kind.custom else violations(obj, kind.schema)
-    if cause := next(typed, None):
+    if cause := next((each for each in typed if each.reason != "FieldValueDuplicate"), None):
         raise BadRequestError(f"cannot decode the {kind.kind}: {cause.field} {cause.message}")
     obj["metadata"] = {
         name: value
         for name, value in obj["metadata"].items()
         if value or name == "deletionGracePeriodSeconds"
     }
-    builtin.normalise(kind, obj)
-    return obj
+    return obj if kind.custom else dict(as_go_has_it(obj, kind.schema))
 
 
 def validate(kind: ServedKind, obj: Json, old: Json | None) -> None:
@@ -60,8 +62,11 @@ def validate(kind: ServedKind, obj: Json, old: Json | None) -> None:
         causes += violations(_body(obj), kind.body_schema, old=old and _body(old))
         causes += _replica_problems(kind, obj)
         causes += broken_rules(_body(obj), old and _body(old), kind.body_schema, causes)
+    elif kind.resource == CRDS:
+        causes += crd_problems(obj)
     else:
-        causes += builtin.problems(kind, obj, old)
+        causes += problems(kind, obj)
+        causes += forbidden_changes(obj, old) if old else ()
     if causes:
         subject = f"{kind.kind}.{kind.group}" if kind.group else kind.kind
         raise invalid(subject, metadata.get("name", ""), causes)
@@ -69,8 +74,8 @@ def validate(kind: ServedKind, obj: Json, old: Json | None) -> None:
 
 def _body(obj: Json) -> Json:
     # A CRD's schema sees the names, and nothing else in the metadata.
-    names = {key: value for key, value in obj["metadata"].items() if key in ("name", "generateName")}
-    return {**obj, "metadata": {"name": "", **names}}
+    seen = {key: value for key, value in obj["metadata"].items() if key in ("name", "generateName")}
+    return {**obj, "metadata": {"name": "", **seen}}
 
 
 def _replica_problems(kind: ServedKind, obj: Json) -> Iterator[StatusCause]:
@@ -82,30 +87,21 @@ def _replica_problems(kind: ServedKind, obj: Json) -> Iterator[StatusCause]:
 
 
 def _name_problems(kind: ServedKind, metadata: Json) -> Iterator[StatusCause]:
-    pattern, description = _SUBDOMAIN_NAME
-    if kind.resource in ("namespaces", "services"):
-        pattern, description = _LABEL_NAME
-    elif kind.group == "rbac.authorization.k8s.io" or kind.resource == "events":
-        pattern, description = _PATH_SEGMENT_NAME
+    is_rbac = kind.group == "rbac.authorization.k8s.io"
+    form = _NAME_FORMS.get(kind.resource, names.PATH_SEGMENT if is_rbac else names.SUBDOMAIN)
     if "name" not in metadata:
         yield missing("metadata.name", "name or generateName is required")
-    elif not pattern.fullmatch(metadata["name"]):
-        yield bad_value("metadata.name", f'"{metadata["name"]}": must be {description}')
-    prefix = metadata.get("generateName")
-    if prefix and not pattern.fullmatch(re.sub("-$", "a", prefix)):
-        yield bad_value("metadata.generateName", f'"{prefix}": must be {description}')
+    else:
+        yield from form.problems(metadata["name"], "metadata.name")
+    if prefix := metadata.get("generateName"):
+        yield from form.problems(re.sub("-$", "a", prefix), "metadata.generateName")
 
 
 def _metadata_problems(kind: ServedKind, metadata: Json) -> Iterator[StatusCause]:
-    for key, value in metadata.get("labels", {}).items():
-        if not _QUALIFIED_NAME.fullmatch(key):
-            yield bad_value("metadata.labels", f'"{key}": not a qualified name of at most 63 characters')
-        if not _LABEL_VALUE.fullmatch(value):
-            yield bad_value("metadata.labels", f'"{value}": not a label value of at most 63 characters')
+    yield from names.label_problems(metadata.get("labels", {}), "metadata.labels")
     annotations = metadata.get("annotations", {})
     for key in annotations:
-        if not _QUALIFIED_NAME.fullmatch(key.lower()):
-            yield bad_value("metadata.annotations", f'"{key}": not a qualified name of at most 63 characters')
+        yield from names.QUALIFIED.problems(key.lower(), "metadata.annotations")
     if sum(len(key) + len(value.encode()) for key, value in annotations.items()) > _MAX_ANNOTATION_BYTES:
         yield StatusCause(reason="FieldValueTooLong", field="metadata.annotations", message="over 256 KiB")
     yield from _finalizer_problems(kind, metadata.get("finalizers", []))
@@ -120,8 +116,7 @@ def _metadata_problems(kind: ServedKind, metadata: Json) -> Iterator[StatusCause
 
 def _finalizer_problems(kind: ServedKind, finalizers: list[str]) -> Iterator[StatusCause]:
     for index, name in enumerate(finalizers):
-        if not _QUALIFIED_NAME.fullmatch(name):
-            yield bad_value("metadata.finalizers", f'"{name}": not a qualified name')
+        yield from names.QUALIFIED.problems(name, "metadata.finalizers")
         if not kind.group and "/" not in name and name not in _STANDARD_FINALIZERS:
             yield bad_value(f"metadata.finalizers[{index}]", f'"{name}": needs a domain, as in example.com/x')
     if "orphan" in finalizers and "foregroundDeletion" in finalizers:

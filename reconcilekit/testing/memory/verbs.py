@@ -26,7 +26,7 @@ from reconcilekit.testing.memory.refusals import (
     missing,
     not_found,
 )
-from reconcilekit.testing.memory.schema import conform, encode, violations
+from reconcilekit.testing.memory.schema import conform, encode, pruned, violations
 from reconcilekit.testing.memory.store import Stored
 from reconcilekit.testing.memory.validation import decode
 from reconcilekit.testing.memory.writes import OvertakenError, Target, Writer, place
@@ -138,7 +138,12 @@ class Exchange:
             self._configuration(),
             force=query.get("force") == "true",
         )
-        obj = self._decode(merged)
+        try:
+            obj = self._decode(merged)
+        except BadRequestError as error:
+            if self._kind.custom:
+                raise
+            raise ApiError(f"failed to convert the merged object: {error.message}", code=500) from None
         if self._kind.custom:
             _restore_nulls({name: value for name, value in merged.items() if name != "metadata"}, obj)
         if current is not None:
@@ -155,7 +160,7 @@ class Exchange:
         if metadata.pop("managedFields", None):
             raise BadRequestError("metadata.managedFields must be nil")
         unknown: list[str] = []
-        causes = violations(conform(config, kind.schema, unknown), kind.schema)
+        causes = violations((conform if kind.custom else pruned)(config, kind.schema, unknown), kind.schema)
         unmergeable = [f".{path}: field not declared in schema" for path in unknown]
         unmergeable += [
             f".{c.field}: {c.message}"
@@ -171,7 +176,7 @@ class Exchange:
     async def _delete(self) -> Reply:
         options, dry_run = self._delete_options()
         await self._writer.admit_deletion(
-            attrs.evolve(self._target, dry_run=dry_run), stored := self._stored()
+            attrs.evolve(self._target, dry_run=dry_run), stored := self._stored(), options
         )
         stored, is_gone = self._writer.delete(self._writer.still_stored(stored), options, dry_run=dry_run)
         if not is_gone or self._kind.resource in _RETURN_THE_DELETED_OBJECT:
@@ -191,7 +196,7 @@ class Exchange:
         store = self._writer.store
         items, version = Selection(self._target, self._request.query).from_store(store), store.version
         for stored in items:
-            await self._writer.admit_deletion(attrs.evolve(self._target, dry_run=dry_run), stored)
+            await self._writer.admit_deletion(attrs.evolve(self._target, dry_run=dry_run), stored, options)
             if current := store.get(self._kind.resource, stored.namespace, stored.name):
                 self._writer.delete(current, options, dry_run=dry_run)
         return await self._list_reply(items, {"resourceVersion": str(version)})

@@ -18,13 +18,16 @@ from reconcilekit.client.errors import (
 )
 from reconcilekit.clock import Clock
 from reconcilekit.model import Json
-from reconcilekit.testing.memory import builtin, ownership
+from reconcilekit.testing.memory import ownership
+from reconcilekit.testing.memory.builtin.go_types import as_go_has_it
+from reconcilekit.testing.memory.builtin.kinds import CRDS
+from reconcilekit.testing.memory.builtin.preparation import is_stored_without_defaults, prepare
 from reconcilekit.testing.memory.kinds import ServedKind, value_at
 from reconcilekit.testing.memory.matching import Attempt
 from reconcilekit.testing.memory.ownership import Owner, Owners
 from reconcilekit.testing.memory.refusals import NotModelledError, bad_value, conflict, invalid
 from reconcilekit.testing.memory.schema import conform, encode
-from reconcilekit.testing.memory.store import Store, Stored
+from reconcilekit.testing.memory.store import Change, Store, Stored
 from reconcilekit.testing.memory.validation import validate
 from reconcilekit.testing.memory.webhooks import Webhooks
 
@@ -80,6 +83,9 @@ class Writer:
         self._clock = clock
         self._salt = salt
         self._draws: Counter[tuple[str, ...]] = Counter()
+        self._deletions: Counter[tuple[str, str, str]] = Counter()
+        self._defaulted_on_read: set[str] = set()
+        store.listeners.append(self._count_deletions)
 
     def timestamp(self, after: int = 0) -> str:
         return f"{(self._clock.now() + timedelta(seconds=after)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
@@ -112,23 +118,26 @@ class Writer:
             metadata["name"] = self._generate_name(target, metadata["generateName"])
         if kind.has_generation:
             metadata["generation"] = 1
-        builtin.prepare(kind, obj, None)
+        name = self._draw("dry run").hex() if target.dry_run else metadata.get("name", "")
+        metadata["uid"] = self.new_uid(kind, target.namespace, name)
+        lacks_defaults = is_stored_without_defaults(kind, obj)
+        prepare(kind, obj, None, self._objects)
         validate(kind, obj, None)
         if metadata.get("resourceVersion", "0") != "0" and not (target.dry_run or target.name):
             raise ApiError("resourceVersion should not be set on objects to be created", code=500)
         metadata["creationTimestamp"] = self.timestamp()
-        if self.webhooks.reviews(attempt := target.attempt("CREATE", obj, None)):
-            metadata["uid"] = self.new_uid(kind, target.namespace, metadata["name"])
-            await self.webhooks.validate(attempt, target.warnings)
+        await self.webhooks.validate(target.attempt("CREATE", obj, None), target.warnings)
         stored = await self._for_storage(Stored(kind, _with_default_status(kind, obj), owners))
         if existing := self.store.get(kind.resource, target.namespace, metadata["name"]):
             if target.name:
                 raise OvertakenError
             prefix = "object is being deleted: " if existing.deleting and not target.dry_run else ""
             raise AlreadyExistsError(f'{prefix}{kind.resource} "{existing.name}" already exists')
-        if "uid" not in metadata:
-            stored = stored.with_metadata(uid=self.new_uid(kind, target.namespace, metadata["name"]))
-        return stored if target.dry_run else self.store.put(stored)
+        if not target.dry_run:
+            stored = self.store.put(stored)
+            if lacks_defaults:
+                self._defaulted_on_read.add(stored.metadata["resourceVersion"])
+        return stored
 
     async def update(
         self, target: Target, current: Stored, obj: Json, owners: Owners | None = None
@@ -142,13 +151,19 @@ class Writer:
         if owners is None:
             before = current.owners if target.subresource else ownership.parse(sent_owners, current.owners)
             # A writer comes to own the metadata that it sent, even where that is then dropped.
-            claimed = {**obj, "metadata": sent["metadata"]}
+            claimed = {**obj, "metadata": _sent_metadata(target, old, sent)}
             owners = ownership.after_update(kind, before, self.as_owner(target, "Update"), old, claimed)
         mutated = await self.webhooks.mutate(target.attempt("UPDATE", sent, old), target.warnings)
         if mutated is not sent:
             place(target, mutated["metadata"])
             obj = _writable_part(target, old, mutated)
-        if kind.has_generation and _desired_state(kind, obj) != _desired_state(kind, old):
+        if not target.subresource:
+            prepare(kind, obj, old, self._objects)
+        if (
+            kind.has_generation
+            and target.subresource != "status"
+            and _desired_state(kind, obj) != _desired_state(kind, old)
+        ):
             obj["metadata"]["generation"] += 1
         validate(kind, obj, old)
         await self.webhooks.validate(target.attempt("UPDATE", obj, old), target.warnings)
@@ -158,9 +173,11 @@ class Writer:
             if not target.dry_run:
                 self.store.remove(current)
             return new
-        if encode(new.obj) == encode(
-            current.obj | {"apiVersion": new.kind.api_version}
-        ) and ownership.same_but_for_times(owners, current.owners):
+        if (
+            encode(new.obj) == encode(current.obj | {"apiVersion": new.kind.api_version})
+            and ownership.same_but_for_times(owners, current.owners)
+            and current.metadata["resourceVersion"] not in self._defaulted_on_read
+        ):
             return current
         return new if target.dry_run else self.store.put(new)
 
@@ -177,7 +194,8 @@ class Writer:
             raise OvertakenError
         return stored
 
-    async def admit_deletion(self, target: Target, current: Stored) -> None:
+    async def admit_deletion(self, target: Target, current: Stored, options: Json) -> None:
+        _check_preconditions(current, options)
         if self.webhooks.reviews(target.attempt("DELETE", None, current.obj)):
             attempt = target.attempt(
                 "DELETE", None, (await self.in_version(current, target.kind)).as_version(target.kind)
@@ -193,12 +211,8 @@ class Writer:
     def delete(self, current: Stored, options: Json, *, dry_run: bool = False) -> tuple[Stored, bool]:
         """Delete an object or begin to. Returns its last state, and whether it is gone."""
         kind = current.kind
-        for name, label in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
-            wanted, actual = value_at(options, f"preconditions.{name}"), current.metadata[name]
-            if wanted is not None and wanted != actual:
-                why = f"the {label} in the precondition ({wanted}) does not match the {label} in record ({actual})"
-                raise conflict(kind, current.name, why)
-        if kind.resource == builtin.CRDS and self.store.of(current.name):
+        _check_preconditions(current, options)
+        if kind.resource == CRDS and self.store.of(current.name):
             raise NotModelledError("the deletion of a CRD that still has objects")
         if kind.resource == "namespaces" and current.name in ("default", "kube-system", "kube-public"):
             raise ForbiddenError(
@@ -212,6 +226,9 @@ class Writer:
                 raise NotModelledError(
                     "a change of propagation policy in a dry run or with an optimistic lock"
                 )
+            if kind.resource == "pods":  # Even one that goes at once is first seen as terminating.
+                new = self._mark_as_deleting(new, 0)
+                current = current if dry_run or new.obj == current.obj else self.store.put(new)
             return new if dry_run else self.store.remove(current), True
         new = self._mark_as_deleting(new, grace)
         if new.obj == current.obj:
@@ -226,7 +243,16 @@ class Writer:
             self.store.put(new)
 
     def new_uid(self, kind: ServedKind, namespace: str, name: str) -> str:
-        return str(uuid.UUID(bytes=self._draw("uid", kind.resource, namespace, name)[:16], version=4))
+        """It depends only on how many objects have had that name, and not on attempts that failed."""
+        seed = repr((self._salt, key := (kind.resource, namespace, name), self._deletions[key]))
+        return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
+
+    def _count_deletions(self, change: Change) -> None:
+        if change.type == "DELETED":
+            self._deletions[change.new.kind.resource, change.new.namespace, change.new.name] += 1
+
+    def _objects(self, resource: str) -> list[Json]:
+        return [stored.obj for stored in self.store.of(resource)]
 
     def _mark_as_deleting(self, stored: Stored, grace: int) -> Stored:
         if stored.deleting and grace >= stored.metadata.get("deletionGracePeriodSeconds", 0):
@@ -258,14 +284,14 @@ class Writer:
 
     def _generate_name(self, target: Target, prefix: str) -> str:
         while True:
-            drawn = self._draw("name", target.kind.resource, target.namespace, prefix)
+            drawn = self._draw(target.kind.resource, target.namespace, prefix)
             name = prefix[:58] + "".join(_NAME_ALPHABET[byte % len(_NAME_ALPHABET)] for byte in drawn[:5])
             if self.store.get(target.kind.resource, target.namespace, name) is None:
                 self.generated_names.append(name)
                 return name
 
     def _draw(self, *purpose: str) -> bytes:
-        # Each purpose has its own sequence, so an object's UID and name do not depend on unrelated writes.
+        # Each purpose has its own sequence, so an object's name does not depend on unrelated writes.
         self._draws[purpose] += 1
         return hashlib.sha256(repr((self._salt, purpose, self._draws[purpose])).encode()).digest()
 
@@ -297,12 +323,23 @@ def _check_version(target: Target, current: Stored, version: str | None) -> None
         raise conflict(target.kind, current.name, why)
 
 
+def _check_preconditions(current: Stored, options: Json) -> None:
+    for name, label in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
+        wanted, actual = value_at(options, f"preconditions.{name}"), current.metadata[name]
+        if wanted is not None and wanted != actual:
+            why = (
+                f"the {label} in the precondition ({wanted}) does not match the {label} in record ({actual})"
+            )
+            raise conflict(current.kind, current.name, why)
+
+
 def _writable_part(target: Target, old: Json, sent: Json) -> Json:
     """The old object, with that part of the sent one which this URL may change."""
     kind = target.kind
     if target.subresource == "status":
         # Of a custom resource only the status counts. Built-in kinds take the metadata too.
-        obj = _with_field({**old, "metadata": (old if kind.custom else sent)["metadata"]}, "status", sent)
+        taken = old["metadata"] if kind.custom else _sent_metadata(target, old, sent)
+        obj = _with_field({**old, "metadata": taken}, "status", sent)
     else:
         obj = _with_field(sent, "status", old) if kind.has_status else sent
     metadata = obj["metadata"] = dict(obj["metadata"])
@@ -312,9 +349,14 @@ def _writable_part(target: Target, old: Json, sent: Json) -> Json:
             metadata.setdefault(name, value)
         elif name in ("generation", "creationTimestamp", "deletionTimestamp", "resourceVersion"):
             metadata[name] = value
-    if not target.subresource:
-        builtin.prepare(kind, obj, old)
     return obj
+
+
+def _sent_metadata(target: Target, old: Json, sent: Json) -> Json:
+    metadata: Json = sent["metadata"]
+    if (target.kind.resource, target.subresource) == ("deployments.apps", "status"):
+        return _with_field(metadata, "labels", old["metadata"])
+    return metadata
 
 
 def _with_field(obj: Json, name: str, source: Json) -> Json:
@@ -324,7 +366,9 @@ def _with_field(obj: Json, name: str, source: Json) -> Json:
 
 def _with_default_status(kind: ServedKind, obj: Json) -> Json:
     # The real server defaults whatever it reads from storage, so a dropped status comes back as its default.
-    schema = kind.body_schema.get("properties", {}).get("status", {})
+    schema = kind.schema["properties"].get("status", {})
+    if "status" not in obj and not kind.custom and kind.has_status:
+        return {**obj, "status": as_go_has_it({}, schema)}
     if "status" in obj or "default" not in schema:
         return obj
     return {**obj, "status": conform(schema["default"], schema, [])}

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import sys
 from collections import Counter
 from contextlib import AsyncExitStack
@@ -10,10 +9,14 @@ from contextlib import AsyncExitStack
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
+from reconcilekit import FieldError, GroupVersionKind
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.clock import SystemClock
+from reconcilekit.testing import TestCluster
+from reconcilekit.testing.cluster.backends import MemoryBackend
 from reconcilekit.testing.memory.refusals import NotModelledError
-from reconcilekit.testing.memory.server import MemoryServer
+from reconcilekit.webhook import WebhookServer
+from tests.testing.memory import built_in_bodies
 
 GROUP = "differential.example.com"
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
@@ -44,9 +47,9 @@ STATUS_SCHEMA = {"type": "object", "properties": {"replicas": NUMBER, "phase": T
 SCALE = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
 
 
-def crd(kind, subresources):
+def crd(kind, subresources, spec=SPEC_SCHEMA):
     plural = f"{kind.lower()}s"
-    schema = {"type": "object", "properties": {"spec": SPEC_SCHEMA, "status": STATUS_SCHEMA}}
+    schema = {"type": "object", "properties": {"spec": spec, "status": STATUS_SCHEMA}}
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
     version |= {"subresources": subresources, "selectableFields": [{"jsonPath": ".spec.colour"}]}
     return {
@@ -62,9 +65,42 @@ def crd(kind, subresources):
     }
 
 
-CRDS = [crd("Gadget", {"status": {}, "scale": SCALE}), crd("Note", {})]
-API_VERSIONS = {"Gadget": f"{GROUP}/v1", "Note": f"{GROUP}/v1", "ConfigMap": "v1"}
-API_VERSIONS["Lease"] = "coordination.k8s.io/v1"
+RULES = [
+    {"rule": "!has(self.tags) || size(self.tags) <= self.replicas + 1", "fieldPath": ".tags"},
+    {
+        "rule": "!has(oldSelf.colour) || has(self.colour) && self.colour == oldSelf.colour",
+        "reason": "FieldValueForbidden",
+    },
+    {"rule": "!has(self.pair) || self.pair.?a.orValue('') != 'c'"},
+]
+CRDS = [
+    crd("Gadget", {"status": {}, "scale": SCALE}),
+    crd("Note", {}),
+    crd("Law", {"status": {}}, SPEC_SCHEMA | {"x-kubernetes-validations": RULES}),
+    crd("Hook", {"status": {}}),
+]
+CUSTOM = [each["spec"]["names"]["kind"] for each in CRDS]
+API_VERSIONS = dict.fromkeys(CUSTOM, f"{GROUP}/v1") | built_in_bodies.API_VERSIONS
+API_VERSIONS |= {"ConfigMap": "v1", "Lease": "coordination.k8s.io/v1"}
+
+
+def webhooks(manager):
+    def paint(obj, old):
+        if "spec" in obj.to_dict() and "colour" not in obj["spec"]:
+            obj["spec"]["colour"] = "red"
+            obj.metadata.labels["a"] = "a"
+
+    def never_fewer(obj, old):
+        now, before = (each.to_dict().get("spec", {}).get("replicas", 0) for each in (obj, old or obj))
+        if now < before:
+            raise ValueError("there may not be fewer")
+
+    def keep_annotated(obj):
+        return [FieldError("metadata.annotations", "it has b")] if "b" in obj.metadata.annotations else None
+
+    kind, server = GroupVersionKind(GROUP, "v1", "Hook"), WebhookServer.of(manager)
+    server.default(kind, paint)
+    server.validate(kind, never_fewer, on_delete=keep_annotated)
 
 
 def mostly(usual, *rare):
@@ -94,8 +130,8 @@ custom_bodies = some_of(
     status=some_of(replicas=st.integers(0, 2), phase=letters),
 )
 BODIES = {
-    "Gadget": custom_bodies,
-    "Note": custom_bodies,
+    **dict.fromkeys(CUSTOM, custom_bodies),
+    **built_in_bodies.BODIES,
     "ConfigMap": st.builds(
         lambda body, odd: body | odd,
         some_of(data=text_maps),
@@ -147,6 +183,8 @@ JSON_PATCH_STEPS = [
     {"op": "add", "path": "/spec/ports", "value": [{"port": 1}]},
     {"op": "add", "path": "/data/a", "value": "c"},
 ]
+SCALABLE = ("Gadget", "Deployment", "StatefulSet")
+WITH_STATUS = (*SCALABLE, "Law", "Hook")
 WATCHED = [{}, {"labelSelector": "a=a"}]
 
 
@@ -187,36 +225,65 @@ class Side:
         for field in ("creationTimestamp", "deletionTimestamp"):
             metadata[field] = field in metadata
         if "generateName" in metadata:
-            metadata["name"] = re.sub("[a-z0-9]{5}$", "*", metadata["name"])
+            metadata, obj = json.loads(json.dumps([metadata, obj]).replace(metadata["name"], "generated"))
+        if obj["kind"] == "PartialObjectMetadata":
+            # A known difference: the real server leaves a DaemonSet's own annotation out of such a reply.
+            notes = metadata.get("annotations", {})
+            metadata["annotations"] = {key: notes[key] for key in notes if "daemonset" not in key}
         entries = [{**entry, "time": None} for entry in metadata.get("managedFields", ())]
         metadata["managedFields"] = sorted(entries, key=lambda entry: json.dumps(entry, sort_keys=True))
-        return {**obj, "metadata": metadata}
+        return without_chance({**obj, "metadata": metadata})
 
 
-def machine_for(run, real_transport, new_namespace, played: Counter):
+def without_chance(value, name=""):
+    """Without what a server allocates, and without the nulls that Go writes for some empty fields."""
+    if isinstance(value, dict):
+        kept = {key: each for key, each in value.items() if each is not None or key == "note"}
+        return {key: without_chance(each, key) for key, each in kept.items()}
+    if isinstance(value, list):
+        return [without_chance(each, name) for each in value]
+    is_allocated = name.endswith(("odePort", "controller-uid")) or str(value).startswith("10.0.")
+    return "allocated" if is_allocated else value
+
+
+def unlike(real, memory, path=""):
+    """A line for each place in which two answers differ."""
+    if isinstance(real, list | tuple) and isinstance(memory, list | tuple):
+        real, memory = dict(enumerate(real)), dict(enumerate(memory))
+    if isinstance(real, dict) and isinstance(memory, dict):
+        return "".join(unlike(real.get(key), memory.get(key), f"{path}.{key}") for key in real | memory)
+    return "" if real == memory else f"{path}: {real!r} in the real server, {memory!r} in memory\n"
+
+
+def machine_for(kind, run, real_transport, new_namespace, played: Counter):
     """A state machine on `run`, which runs a coroutine. `played` counts requests by method and status."""
 
     class BothServers(RuleBasedStateMachine):
         last_request = None
 
-        @initialize(kind=st.sampled_from(["Gadget", "Gadget", "Note", "ConfigMap", "Lease"]))
-        def begin(self, kind):
+        @initialize()
+        def begin(self):
             self.kind, self.namespace = kind, new_namespace()
-            prefix = "/api" if kind == "ConfigMap" else "/apis"
+            self.smallest = built_in_bodies.SMALLEST.get(kind, {})
+            prefix = "/api" if API_VERSIONS[kind] == "v1" else "/apis"
             self.path = f"{prefix}/{API_VERSIONS[kind]}/namespaces/{self.namespace}/{kind.lower()}s"
-            memory = MemoryServer(SystemClock(), garbage_collection=False)
-            for each in CRDS:
-                memory.add_crd(each)
+            self.streams = AsyncExitStack()
+            memory = MemoryBackend(SystemClock(), garbage_collection=False)
+            memory.install(CRDS)
+            run(self.serve_webhooks(memory))
             body = json.dumps({"metadata": {"name": self.namespace}}).encode()
             run(memory.request(ApiRequest(method="POST", path="/api/v1/namespaces", body=body)))
             self.sides = [Side(real_transport), Side(memory)]
-            self.streams = AsyncExitStack()
             self.watches = [[run(self.watch(side, query)) for side in self.sides] for query in WATCHED]
+
+        async def serve_webhooks(self, memory):
+            cluster = TestCluster(memory, SystemClock())
+            self.streams.push_async_callback(cluster.stop)
+            await cluster.start(webhooks)
 
         async def watch(self, side, query):
             # From a write of its own, since the real server's cache may lag behind a list's version.
-            body = self.whole("start", {}, {})
-            await side.send("DELETE", f"{self.path}/start", {}, {}, None, "start")
+            body = self.whole(f"start-{len(query)}", {}, self.smallest)
             _, start = await side.send(
                 "POST", self.path, {}, {"content-type": "application/json"}, body, "start"
             )
@@ -244,18 +311,21 @@ def machine_for(run, real_transport, new_namespace, played: Counter):
                 outcomes.append({"code": response.status, "warnings": warnings, **side.comparable(reply)})
                 replies.append(reply)
             memory, real = outcomes
+            if real != memory:  # hypothesis hides a failure that it cannot repeat.
+                print(method, path, body, unlike(real, memory))
             assert real == memory, (
-                f"{method} {path} {query} {body}\n{real}\n{memory}\n{replies[1].get('message')}"
+                f"{method} {path} {query} {content_type} {body}\n{unlike(real, memory)}\n"
+                f"{[reply.get('message') for reply in replies]}"
             )
             played[method, real["code"]] += 1
             if real["code"] == 404 and name == "a":  # Most of what can differ needs an object.
-                self.play("POST", name, self.whole(name, {}, {}))
+                self.play("POST", name, self.whole(name, {}, self.smallest))
 
         def draw_body(self, data):
             return data.draw(metadatas), data.draw(BODIES[self.kind])
 
         def draw_tail(self, data):
-            return data.draw(st.sampled_from(["", "", "/status"])) if self.kind == "Gadget" else ""
+            return data.draw(st.sampled_from(["", "", "/status"])) if self.kind in WITH_STATUS else ""
 
         @rule(data=st.data(), name=names, manager=managers, query=dry_runs, strict=mostly([False], True))
         def create(self, data, name, manager, query, strict):
@@ -264,7 +334,9 @@ def machine_for(run, real_transport, new_namespace, played: Counter):
 
         @rule(prefix=mostly(["made-"], "", "Bad_"), version=mostly([None], "5"))
         def create_with_a_generated_name(self, prefix, version):
-            body = self.whole("", {"generateName": prefix}, {}, resourceVersion=version)
+            if self.kind == "Service" and not prefix:
+                return  # The real server looks for an address for it until the request times out.
+            body = self.whole("", {"generateName": prefix}, self.smallest, resourceVersion=version)
             # A dry run, since two random names would be listed in different orders.
             self.play("POST", "made", body, {} if version else {"dryRun": "All"})
 
@@ -308,7 +380,7 @@ def machine_for(run, real_transport, new_namespace, played: Counter):
             method=st.sampled_from(["GET", "PUT", "PATCH"]),
         )
         def scale(self, name, replicas, version, method):
-            if self.kind == "Gadget":
+            if self.kind in SCALABLE:
                 body = self.whole(name, {}, {"spec": {"replicas": replicas}}, resourceVersion=version)
                 body = None if method == "GET" else {**body, "apiVersion": "autoscaling/v1", "kind": "Scale"}
                 content_type = "merge-patch+json" if method == "PATCH" else "json"
@@ -341,8 +413,10 @@ def machine_for(run, real_transport, new_namespace, played: Counter):
 
         @rule(selector=selectors, limit=st.sampled_from(["0", "1", "2"]))
         def list_in_pages(self, selector, limit):
+            if self.kind in built_in_bodies.SMALLEST and "colour" in str(selector):
+                return
             real, memory = (run(self.pages(side, {**selector, "limit": limit})) for side in self.sides)
-            assert real == memory
+            assert real == memory, unlike(real, memory)
             played["LIST", real[0][0]] += 1
 
         async def pages(self, side, query):
@@ -372,13 +446,13 @@ def machine_for(run, real_transport, new_namespace, played: Counter):
                 return
             try:
                 if sys.exception() is None:
-                    self.play("POST", "end", self.whole("end", {"labels": {"a": "a"}}, {}))
+                    self.play("POST", "end", self.whole("end", {"labels": {"a": "a"}}, self.smallest))
                     for pair in self.watches:
                         real, memory = (
                             run(self.events_until_the_end(*each))
                             for each in zip(self.sides, pair, strict=True)
                         )
-                        assert real == memory
+                        assert real == memory, unlike(real, memory)
                         played["EVENT", 200] += len(real)
             finally:
                 run(self.streams.aclose())
