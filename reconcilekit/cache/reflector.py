@@ -111,6 +111,7 @@ class Reflector:
         """The number of the last list that was completed."""
         self.last_contact: float | None = None
         self.last_error: Exception | None = None
+        self.interrupted = False
         self._publish, self._on_load, self._on_error = publish, on_load, on_error
         self._random = random
         self._backoff = Backoff(random)
@@ -221,6 +222,7 @@ class Reflector:
                     else nullcontext(),
                 ):
                     self._heard()
+                    self.interrupted = False
                     async for event in events:
                         eventful = True
                         with turn:
@@ -257,7 +259,7 @@ class Reflector:
             async with asyncio.timeout(seconds) as self._watch_timeout:
                 yield
         finally:
-            self._watch_timeout = None
+            self._watch_timeout, self.interrupted = None, True
 
     def _take(self, event: RawEvent) -> None:
         self._heard()

@@ -40,6 +40,8 @@ class InformerState:
     since_last_contact: timedelta | None = None
     backlog: int = 0
     """Events that subscribers have yet to handle."""
+    interrupted: bool = False
+    """Whether it has loaded and has no watch open, so that it may be missing changes."""
     last_error: str | None = None
     awaits_crd: bool = False
     """Whether the kind is optional, and the server does not have it."""
@@ -200,6 +202,7 @@ class SharedInformer:
                 if one.last_contact is None
                 else timedelta(seconds=now - one.last_contact),
                 backlog=sum(subscription.backlog for subscription in self._subscriptions),
+                interrupted=one.interrupted and not is_not_served(one.last_error),
                 last_error=_text(one.last_error),
             )
             for namespace, one in self.reflectors.items()

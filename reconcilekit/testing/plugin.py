@@ -70,6 +70,7 @@ async def cluster(
     for mark in request.node.iter_markers("cluster"):
         options = mark.kwargs | options
     if _cluster_plane is None:
+        options.pop("teardown_timeout", None)
         context = testing.in_memory_cluster(**options)
     elif options.pop("garbage_collection", False) and not request.config.getini(_CONTROLLER_MANAGER):
         pytest.fail(

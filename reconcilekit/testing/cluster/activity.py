@@ -13,6 +13,8 @@ class Activity:
 
     busy: list[str] = attrs.Factory(list)
     retries: list[tuple[str, float]] = attrs.Factory(list)
+    interrupted: list[str] = attrs.Factory(list)
+    """The caches that are between two watches. A real server refuses a watch while its own cache loads."""
     has_leader: bool = False
 
 
@@ -27,6 +29,11 @@ def activity_of(managers: Iterable[Manager]) -> Activity:
         if not is_standby and not (snapshot.leading and all(each.working for each in snapshot.controllers)):
             errors = (state.last_error for state in snapshot.informers if not state.synced)
             activity.busy.append(f"a Manager is starting ({next(filter(None, errors), 'its caches load')})")
+        activity.interrupted += [
+            f"the watch of {state.gvk.kind} is down ({state.last_error or 'it ended'})"
+            for state in manager.cache.states()
+            if state.interrupted
+        ]
         if any(state.backlog for state in snapshot.informers):
             activity.busy.append("events wait for a handler")
         for controller in snapshot.controllers:

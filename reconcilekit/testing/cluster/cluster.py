@@ -13,17 +13,33 @@ import attrs
 from reconcilekit.client import Client
 from reconcilekit.client.transport import Transport
 from reconcilekit.clock import Clock, SystemClock
+from reconcilekit.logs import get_logger
+from reconcilekit.model import ObjectKey, Resource
 from reconcilekit.runtime import Manager, Operator
 from reconcilekit.runtime.program.operator import Setup
 from reconcilekit.testing.calls import Call
 from reconcilekit.testing.cluster.activity import Activity, activity_of
-from reconcilekit.testing.cluster.backends import Backend, MemoryBackend, RealBackend
+from reconcilekit.testing.cluster.backends import Backend, MemoryBackend
+from reconcilekit.testing.cluster.rbac import AuthorizingTransport
+from reconcilekit.testing.cluster.real_backend import RealBackend
 from reconcilekit.testing.cluster.recording import Interceptor, RecordingTransport
+from reconcilekit.testing.cluster.workloads import (
+    FAILED,
+    FINISHED,
+    ROLLED_OUT,
+    Statuses,
+    Workloads,
+    look_up,
+    report,
+)
 from reconcilekit.testing.control_plane.plane import ControlPlane
 from reconcilekit.testing.crds import CRDSource
 from reconcilekit.testing.timing import VirtualClock, run_until_blocked, virtual_time
 
+log = get_logger(__name__)
+
 _RETRY_HORIZON = 1.0
+_MOST_ROLLOUTS = 100
 _TICK, _SHORTEST_POLL, _LONGEST_POLL = 1e-6, 0.001, 0.1
 _BURST_BASE, _BURST_PER_OBJECT, _BURST_CEILING = 1000, 50, 500_000
 
@@ -74,27 +90,39 @@ class TestCluster:
         self._backend.install(kinds)
 
     async def start(
-        self, operator: Operator | Setup, /, *, flags: Sequence[str] | Namespace = (), **manager_options: Any
+        self,
+        operator: Operator | Setup,
+        /,
+        *,
+        flags: Sequence[str] | Namespace = (),
+        rbac: bool = False,
+        **manager_options: Any,
     ) -> Manager:
         """Run an `Operator`, or a bare `setup(manager)`, until the test ends. Several can run at once.
 
         `flags` are the words of its command line. `manager_options` go to `Manager`, and override the flags.
+        With `rbac`, it may do only what `reconcilekit manifests` would permit, and anything else fails the test.
         """
         self._starts += 1
         options: dict[str, Any] = {"clock": self.clock, "random": self._random()} | manager_options
         program = operator if isinstance(operator, Operator) else Operator(operator)
+        guarded = AuthorizingTransport(self.transport, self._backend, self._fail)
+        connection = guarded if rbac else self.transport
         if isinstance(flags, Namespace):
-            manager = program.manager_factory(self.transport, flags=flags, **options)
+            manager = program.manager_factory(connection, flags=flags, **options)
         elif flags or program is operator:
-            manager = program.new_manager(flags, connection=self.transport, **options)
+            manager = program.new_manager(flags, connection=connection, **options)
         else:
-            manager = Manager(self.transport, **options)
+            manager = Manager(connection, **options)
         await program.set_up(manager)
+        if rbac:
+            guarded.granted = manager.describe().permissions(own_namespace="default")
         if manager.describe().webhook_server:
             self._backend.install_webhooks(manager)
         task = asyncio.create_task(manager.run())
         task.add_done_callback(self._manager_ended)
-        self._operators.append(_Operator(manager, task, operator, {"flags": flags, **manager_options}))
+        again = {"flags": flags, "rbac": rbac, **manager_options}
+        self._operators.append(_Operator(manager, task, operator, again))
         # Until then its client cannot read, and its webhooks would refuse the test's writes.
         usable = asyncio.create_task(manager.started.wait())
         try:
@@ -135,6 +163,29 @@ class TestCluster:
         await (run_until_blocked() if self._is_virtual else self.settle())
         self._raise_failure()
 
+    async def roll_out(self, workloads: Workloads | None = None, /) -> None:
+        """Play the cluster, in which a workload becomes ready. It settles before and after.
+
+        It takes an object, a kind for all its objects, or nothing for all Deployments, ReplicaSets, StatefulSets,
+        DaemonSets, Pods, PersistentVolumeClaims and load balancers. For several, it goes on until the operator
+        makes or changes no more. A Pod that is terminating ends.
+        """
+        await self.settle()
+        for _ in range(_MOST_ROLLOUTS):
+            if not await self._report(workloads, ROLLED_OUT) or isinstance(workloads, Resource):
+                return
+        raise NeverQuietError(f"the operator still changes its workloads after {_MOST_ROLLOUTS} rollouts")
+
+    async def fail(self, workloads: Workloads, /) -> None:
+        """As `roll_out`, but no replica of the workload becomes ready, or the Job or Pod fails."""
+        await self.settle()
+        await self._report(workloads, FAILED)
+
+    async def finish(self, workloads: Workloads, /) -> None:
+        """As `roll_out`, for a Job or a Pod that runs to its end and succeeds."""
+        await self.settle()
+        await self._report(workloads, FINISHED)
+
     @contextmanager
     def intercept(self, interceptor: Interceptor, /) -> Iterator[None]:
         """Within the block, call a function, plain or async, with each `Call` before it is sent.
@@ -146,6 +197,12 @@ class TestCluster:
             yield
         finally:
             self._recording.interceptors.remove(interceptor)
+
+    async def _report(self, workloads: Workloads | None, statuses: Statuses) -> bool:
+        objects = await look_up(self.client, workloads, statuses)
+        if wrote := any([await report(self.client, obj, statuses, self.clock.now()) for obj in objects]):
+            await self.settle()
+        return wrote
 
     async def _settle(self, timeout: float, horizon: float) -> None:
         loop = asyncio.get_running_loop()
@@ -167,8 +224,10 @@ class TestCluster:
         await run_until_blocked()
         self._raise_failure()
         activity = activity_of(operator.manager for operator in self._operators)
-        if not self._is_virtual and (not is_current or calls != len(self.calls) or self._recording.in_flight):
-            activity.busy.append("requests or events are under way")
+        if not self._is_virtual:
+            if not is_current or calls != len(self.calls) or self._recording.in_flight:
+                activity.busy.append("requests or events are under way")
+            activity.busy += activity.interrupted
         return activity
 
     async def _stop_hot_loops(self, call: Call) -> None:
@@ -240,15 +299,59 @@ async def in_memory_cluster(
             await cluster._close()
 
 
+class _RealCluster(TestCluster):
+    def __init__(self, backend: RealBackend) -> None:
+        self._real = backend
+        super().__init__(backend, SystemClock())
+
+    def _user_side(self, backend: Backend) -> Transport:
+        return self._real.for_the_test
+
+    async def _let_operators_clean_up(self, timeout: timedelta) -> None:
+        """Delete what the test made while its operators still run, so that they free what they made outside."""
+        deadline = asyncio.get_running_loop().time() + timeout.total_seconds()
+        for paths in self._real.in_order_of_deletion() if self._operators and timeout else ():
+            held = await self._real.delete(paths)
+            while held and await self._may_yet_finalize({key for _, key in held}, deadline):
+                held = await self._real.still_there(held)
+            for path, _ in await self._real.still_there(held):
+                log.warning(
+                    "no operator released this object in time, so its finalizers are removed", path=path
+                )
+
+    async def _may_yet_finalize(self, keys: set[ObjectKey], deadline: float) -> bool:
+        loop = asyncio.get_running_loop()
+        try:
+            await self._settle(deadline - loop.time(), _RETRY_HORIZON)
+        except NeverQuietError:
+            return False
+        states = (each for operator in self._operators for each in operator.manager.snapshot().controllers)
+        waiting = (one for each in states for one in each.scheduled + each.backing_off)
+        delays = [one.time.total_seconds() for one in waiting if one.key in keys and not one.last_error]
+        if not delays or loop.time() + min(delays) > deadline:
+            return False
+        await asyncio.sleep(min(_LONGEST_POLL, *delays))
+        return True
+
+
 @asynccontextmanager
 async def real_cluster(
-    control_plane: ControlPlane, /, *, kinds: Sequence[CRDSource] = ()
+    control_plane: ControlPlane,
+    /,
+    *,
+    kinds: Sequence[CRDSource] = (),
+    teardown_timeout: timedelta = timedelta(seconds=30),
 ) -> AsyncIterator[TestCluster]:
-    """The same on a real control plane, in real time. Objects that were created through it are removed after."""
+    """The same on a real control plane, in real time.
+
+    At the end, what was created through it is deleted, and running operators have `teardown_timeout` to finalize
+    that. Then they are stopped, and what remains is removed whatever finalizers it has.
+    """
     async with AsyncExitStack() as stack:
         backend = RealBackend(control_plane)
         stack.push_async_callback(backend.aclose)
-        cluster = TestCluster(backend, SystemClock())
+        cluster = _RealCluster(backend)
         stack.push_async_callback(cluster._close)
+        stack.push_async_callback(cluster._let_operators_clean_up, teardown_timeout)
         cluster.install(*kinds)
         yield cluster

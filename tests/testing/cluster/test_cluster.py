@@ -17,9 +17,11 @@ from reconcilekit import (
     LeaderElection,
     Manager,
     ObjectMeta,
+    ObjectReconciler,
     Operator,
     Result,
     StrategicMergePatch,
+    TooManyRequestsError,
     in_thread,
 )
 from reconcilekit.api.core.v1 import ConfigMap, Namespace
@@ -32,6 +34,7 @@ from reconcilekit.testing import (
     real_cluster,
     virtual_time,
 )
+from tests.support.operator import eventually
 from tests.testing.samples import Poster, named, poster, print_posters, reconciling_with
 
 pytestmark = pytest.mark.cluster(kinds=[Poster])
@@ -87,6 +90,57 @@ async def test_the_real_cluster_is_left_as_it_was_found(control_plane, client):
         held = await cluster.client.create(ConfigMap(metadata=named("held", finalizers=["example.com/hold"])))
     assert await client.find(ConfigMap, held.key) is None
     assert await client.find(Namespace, "short-lived") is None
+
+
+async def test_the_operator_finalizes_the_tests_objects_while_what_they_refer_to_exists(control_plane):
+    servers, polls = set(), []
+
+    class Provider(ObjectReconciler[Poster]):
+        finalizer = "example.com/server"
+
+        async def reconcile(self, obj):
+            servers.add(obj.metadata.name)
+
+        async def finalize(self, obj):
+            polls.append(await self.client.get(ConfigMap, "credentials", namespace="default"))
+            if len(polls) < 3:
+                return Result(requeue_after=timedelta(seconds=0.1))
+            return servers.discard(obj.metadata.name)
+
+    async with real_cluster(control_plane, kinds=[Poster]) as cluster:
+        await cluster.start(lambda manager: manager.controller(Poster).complete(Provider(manager.client)))
+        await cluster.client.create(ConfigMap(metadata=named("credentials")))
+        await cluster.client.create(poster())
+        await cluster.settle()
+        assert servers == {"sale"}
+    assert servers == set()
+
+
+async def test_a_finalizer_that_never_ends_is_named_and_removed(control_plane, client, caplog):
+    async with real_cluster(
+        control_plane, kinds=[Poster], teardown_timeout=timedelta(seconds=0.3)
+    ) as cluster:
+        await cluster.start(reconciling_with(lambda manager, request: asyncio.Event().wait()))
+        held = await cluster.client.create(Poster(metadata=named("held", finalizers=["example.com/hold"])))
+    assert "posters/held" in caplog.text
+    assert await client.find(Poster, held.key) is None
+
+
+@pytest.mark.cluster("real")
+async def test_settle_waits_for_a_watch_that_the_server_refused_at_first(cluster):
+    refused = []
+
+    def still_loading(call):
+        if (call.verb, call.resource, refused) == ("watch", "posters.kit.example.com", []):
+            refused.append(call)
+            raise TooManyRequestsError("storage is (re)initializing")
+
+    with cluster.intercept(still_loading):
+        await cluster.start(print_posters)
+        await eventually(lambda: refused)
+        obj = await cluster.client.create(poster())
+        await cluster.settle()
+    assert await cluster.client.find(ConfigMap, obj.key)
 
 
 async def test_settling_takes_no_time_and_advancing_takes_exactly_its_duration(cluster):
