@@ -18,6 +18,7 @@ from tests.controllers.machine.objects import (
     pod,
 )
 from tests.controllers.machine.world import deleting, message, names
+from tests.testing.memory.built_in_bodies import SET
 
 PRE_DRAIN = "pre-drain.delete.hook.machine.cluster.x-k8s.io/a"
 PRE_TERMINATE = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/a"
@@ -158,7 +159,7 @@ async def test_pods_are_skipped_awaited_or_evicted_in_order(world):
             {"drain": drain, "pods": [{"selector": {"matchLabels": {"app": app}}}], **more},
         )
 
-    daemons = await world.workload.client.create(make(DaemonSet, "ds", {"selector": {}, "template": {}}))
+    daemons = await world.workload.client.create(make(DaemonSet, "ds", SET["spec"]))
     orphaned = owner(daemons) | {"name": "gone"}
     in_default = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "elsewhere"}}}
     await world.create(

@@ -30,6 +30,7 @@ from tests.controllers.maintenance.world import (
     relabel,
     run,
 )
+from tests.testing.memory.built_in_bodies import SET
 
 
 def draining(spies, enter):
@@ -101,7 +102,7 @@ async def test_pods_are_counted_once_by_workload_before_they_are_drained(cluster
             "namespace": "default",
             "ownerReferences": [owned_by(*owner)] if owner else [],
         }
-        return kind.from_dict({"metadata": metadata, "spec": spec})
+        return kind.from_dict({"metadata": metadata, "spec": SET["spec"] | spec})
 
     daemons = await cluster.client.create(workload(DaemonSet, "d"))
     await cluster.client.patch_status(daemons, MergePatch({"status": {"numberReady": 5}}))

@@ -26,7 +26,7 @@ async def test_the_wiring_alone_permits_an_ordinary_operator(cluster):
     election = LeaderElection(name="posters", namespace="default")
     await cluster.start(Operator(print_posters), rbac=True, leader_election=election)
     obj = await cluster.client.create(poster())
-    await cluster.advance(election.retry_period / 4)
+    await cluster.settle()
     assert await cluster.client.find(ConfigMap, obj.key)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from reconcilekit import MergePatch, ObjectKey
+from reconcilekit import MergePatch, ObjectKey, readiness
 from reconcilekit.api.apps.v1 import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from reconcilekit.api.batch.v1 import Job
 from reconcilekit.api.core.v1 import ConfigMap, PersistentVolumeClaim, Pod, Service
@@ -27,11 +27,13 @@ async def test_a_workload_fails_and_then_rolls_out_at_its_latest_generation(clus
     obj = await cluster.client.create(new(kind, SET))
     await cluster.fail(obj)
     assert await ready_and_observed() == (0, 1)
+    assert not readiness(await cluster.client.get(kind, obj.key))
     await cluster.client.patch(
         await cluster.client.get(kind, obj.key), MergePatch({"spec": {"minReadySeconds": 1}})
     )
     await cluster.roll_out(obj)
     assert await ready_and_observed() == (1, 2)
+    assert readiness(await cluster.client.get(kind, obj.key))
 
 
 async def test_a_job_ends_once(cluster):

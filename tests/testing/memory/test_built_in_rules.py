@@ -25,7 +25,8 @@ from reconcilekit.api.policy.v1 import PodDisruptionBudget
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.codegen import crd_from_model
 from reconcilekit.testing import ControlPlane, NotModelledError, in_memory_cluster, real_cluster
-from tests.testing.samples import Poster, PosterSpec, named, poster
+from tests.testing.memory import differential
+from tests.testing.samples import Poster, named
 
 on_both = pytest.mark.cluster("memory", "real")
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
@@ -156,11 +157,17 @@ async def test_apply_merges_the_containers_of_a_deployment_by_name(cluster):
     assert (result.spec.replicas, result.metadata.generation) == (4, 4)
 
 
-@pytest.mark.cluster("memory", "real", kinds=[Poster])
+@pytest.mark.cluster("memory", "real", kinds=[differential.crd("Note", {})])
 async def test_an_apply_that_empties_a_map_is_refused_as_the_real_server_refuses_it(cluster):
-    await cluster.client.apply(poster(text="a"))
+    def note(**spec):
+        metadata = {"name": "a", "namespace": "default"}
+        return Unstructured.from_dict(
+            {"apiVersion": f"{differential.GROUP}/v1", "kind": "Note", "metadata": metadata, "spec": spec}
+        )
+
+    await cluster.client.apply(note(replicas=2))
     with pytest.raises(InvalidError):
-        await cluster.client.apply(Poster(metadata=named("sale"), spec=PosterSpec()))
+        await cluster.client.apply(note())
 
 
 @on_both

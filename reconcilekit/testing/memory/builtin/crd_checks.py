@@ -8,30 +8,19 @@ from typing import Any
 
 import msgspec
 
-from reconcilekit.cel.functions import go_pattern
 from reconcilekit.cel.syntax import nested_loops, selections
 from reconcilekit.cel.values import spellings
 from reconcilekit.client.errors import StatusCause
+from reconcilekit.codegen.validity import schema_problems
 from reconcilekit.model import Json
 from reconcilekit.testing.memory import names
 from reconcilekit.testing.memory.kinds import Schema, kinds_of_crd, value_at
 from reconcilekit.testing.memory.refusals import NotModelledError, bad_value, forbidden, missing, unsupported
 from reconcilekit.testing.memory.rules import broken_rules
-from reconcilekit.testing.memory.schema import pruned, violations
 
 Causes = Iterator[StatusCause]
 
-_TYPES = ["array", "boolean", "integer", "number", "object", "string"]
 _COLUMN_TYPES = ["boolean", "date", "integer", "number", "string"]
-_UNSUPPORTED = (
-    "$ref",
-    "additionalItems",
-    "definitions",
-    "dependencies",
-    "id",
-    "patternProperties",
-    "uniqueItems",
-)
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 
 
@@ -86,29 +75,36 @@ def _problems(crd: Json) -> Causes:
         yield from _root_problems(schema, f"{path}.schema.openAPIV3Schema")
 
 
-def _root_problems(schema: Schema, path: str) -> Causes:
+def _root_problems(schema: Json, path: str) -> Causes:
     if schema.get("type", "object") != "object":
         yield bad_value(f"{path}.type", "must be object at the root")
     if set(value_at(schema, "properties.metadata.properties") or ()) - {"name", "generateName"}:
         yield forbidden(
             f"{path}.properties[metadata]", "must not specify anything other than name and generateName"
         )
-    yield from _schema_problems(
-        {**schema, "x-kubernetes-embedded-resource": True}, path, has_predecessor=True
-    )
+    if problems := [bad_value(path, problem) for problem in schema_problems(schema)]:
+        yield from problems
+    else:
+        yield from _rule_problems(
+            {**schema, "x-kubernetes-embedded-resource": True}, path, has_predecessor=True
+        )
 
 
-def _schema_problems(schema: Schema, path: str, *, has_predecessor: bool) -> Causes:
+def _rule_problems(schema: Schema, path: str, *, has_predecessor: bool) -> Causes:
     properties, additional = schema.get("properties") or {}, schema.get("additionalProperties")
-    own = list(_shape_problems(schema, path))
     if isinstance(items := schema.get("items"), dict):
-        is_keyed = has_predecessor and schema.get("x-kubernetes-list-type") == "map"
-        own += _schema_problems(items, f"{path}.items", has_predecessor=is_keyed)
+        list_type = schema.get("x-kubernetes-list-type")
+        yield from _rule_problems(
+            items, f"{path}.items", has_predecessor=has_predecessor and list_type == "map"
+        )
+        if (list_type, items.get("type")) == ("set", "object") and items.get(
+            "x-kubernetes-map-type"
+        ) != "atomic":
+            yield bad_value(f"{path}.items.x-kubernetes-map-type", "must be atomic as item of a set")
     if isinstance(additional, dict):
-        own += _schema_problems(additional, f"{path}.additionalProperties", has_predecessor=has_predecessor)
+        yield from _rule_problems(additional, f"{path}.additionalProperties", has_predecessor=has_predecessor)
     for name, child in properties.items():
-        own += _schema_problems(child, f"{path}.properties[{name}]", has_predecessor=has_predecessor)
-    yield from own
+        yield from _rule_problems(child, f"{path}.properties[{name}]", has_predecessor=has_predecessor)
     for index, rule in enumerate(schema.get("x-kubernetes-validations") or ()):
         here = f"{path}.x-kubernetes-validations[{index}].rule"
         for variable, *fields in selections(rule["rule"]):
@@ -118,67 +114,10 @@ def _schema_problems(schema: Schema, path: str, *, has_predecessor: bool) -> Cau
                 yield bad_value(here, f"compilation failed: undefined field '{name}'")
         if any(all(_is_unbounded(schema, each) for each in pair) for pair in nested_loops(rule["rule"])):
             yield forbidden(here, "estimated rule cost exceeds budget; give the lists in it a maxItems")
-    if schema.get("default") is not None and not own:
+    if (default := schema.get("default")) is not None:
         with suppress(NotModelledError):  # It is raised again when an object is given this default.
-            yield from _default_problems(schema, f"{path}.default")
-
-
-def _shape_problems(schema: Schema, path: str) -> Causes:
-    kind = schema.get("type")
-    is_open = schema.get("x-kubernetes-int-or-string") or schema.get("x-kubernetes-preserve-unknown-fields")
-    if not kind and not is_open:
-        yield missing(f"{path}.type", "must not be empty")
-    elif kind and kind not in _TYPES:
-        yield unsupported(f"{path}.type", _TYPES)
-    yield from (
-        forbidden(f"{path}.{word}", "it is not supported") for word in _UNSUPPORTED if schema.get(word)
-    )
-    if schema.get("properties") and schema.get("additionalProperties", True) is not True:
-        yield forbidden(
-            f"{path}.additionalProperties", "additionalProperties and properties are mutual exclusive"
-        )
-    try:
-        go_pattern(schema.get("pattern", ""))
-    except ValueError as error:
-        yield bad_value(f"{path}.pattern", str(error))
-    if kind == "array" and not isinstance(schema.get("items"), dict):
-        yield missing(f"{path}.items", "must be one schema")
-    elif kind == "array":
-        yield from _list_problems(schema, path)
-
-
-def _list_problems(schema: Schema, path: str) -> Causes:
-    items, list_type = schema["items"], schema.get("x-kubernetes-list-type")
-    keys = schema.get("x-kubernetes-list-map-keys") or ()
-    if (list_type == "map") != bool(keys):
-        yield missing(f"{path}.x-kubernetes-list-map-keys", "a list has keys exactly if its type is map")
-    if (
-        list_type == "set"
-        and items.get("type") == "object"
-        and items.get("x-kubernetes-map-type") != "atomic"
-    ):
-        yield bad_value(f"{path}.items.x-kubernetes-map-type", "must be atomic as item of a set")
-    for key in keys:
-        field = items.get("properties", {}).get(key)
-        if field is None or field.get("type") in ("array", "object"):
-            yield bad_value(
-                f"{path}.x-kubernetes-list-map-keys", f"{key} must be a scalar property of the items"
-            )
-        elif key not in items.get("required", ()) and "default" not in field:
-            yield missing(
-                f"{path}.items.properties[{key}].default", "a key must have a default or be required"
-            )
-
-
-def _default_problems(schema: Schema, path: str) -> Causes:
-    unknown: list[str] = []
-    default = pruned(schema["default"], schema, unknown)
-    if unknown:
-        yield bad_value(path, f"must not have unknown fields, such as {unknown[0]}")
-    causes = list(violations(default, schema, path))
-    yield from causes or (
-        bad_value(path, each.message) for each in broken_rules(default, default, schema, [])
-    )
+            broken = broken_rules(default, default, schema, [])
+            yield from (bad_value(f"{path}.default", each.message) for each in broken)
 
 
 def _is_unbounded(schema: Schema, selection: list[str]) -> bool:

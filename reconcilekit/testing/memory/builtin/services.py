@@ -49,8 +49,8 @@ def allocate(service: Json, old: Json | None, objects: Objects) -> None:
         spec["ports"] = ports
     if old is not None:
         _carry_over(spec, old["spec"])
-    metadata = service["metadata"]
-    others = [each["spec"] for each in objects("services") if each["metadata"]["uid"] != metadata["uid"]]
+    metadata, own = service["metadata"], (old or service)["metadata"]["uid"]
+    others = [each["spec"] for each in objects("services") if each["metadata"]["uid"] != own]
     name = metadata.get("name", "")
     # By its name alone, so that a run in which it is made twice ends like any other.
     start = zlib.crc32(f"{metadata['namespace']}/{name}".encode())
