@@ -148,10 +148,23 @@ def _parser() -> argparse.ArgumentParser:
         "but no cluster or outside system is asked. Declare what cannot be derived with\n"
         f"manager.permit(). {_FLAGS}",
         "shop.operator:operator --image registry.example.com/shop:1 | kubectl apply -f -",
+        "shop.operator:operator --image registry.example.com/shop:1 --format helm -o chart",
         "shop.operator:operator --image shop:1 -- --namespace team-a --shards 8",
     )
     one.add_argument("target", metavar="MODULE:operator", help=_OPERATOR)
-    one.add_argument("--image", required=True, help="an image whose entry point runs the operator")
+    one.add_argument("--image", help="an image whose entry point runs the operator, as a numeric USER")
+    one.add_argument(
+        "--format",
+        choices=["yaml", "helm", "kustomize", "grafana", "prometheus"],
+        default="yaml",
+        help="helm and kustomize write the folder named by --output; "
+        "grafana and prometheus write only the dashboard or the alert rules; default: %(default)s",
+    )
+    one.add_argument(
+        "--monitoring",
+        action="store_true",
+        help="add a ServiceMonitor, a PrometheusRule and the dashboard's ConfigMap",
+    )
     one.add_argument("--name", help="of everything made; default: the Operator's name")
     one.add_argument("--namespace", help="an existing one to deploy to; default: a new NAME-system")
     one.add_argument("--replicas", type=int, default=2, metavar="N", help="default: %(default)s")

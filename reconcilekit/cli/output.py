@@ -1,7 +1,7 @@
 """Writes a command's result."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from reconcilekit.cli.errors import CommandError
@@ -19,3 +19,20 @@ def write(text: str, file: Path | None) -> None:
     else:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(text.encode())
+
+
+def write_folder(files: Mapping[str, str], folder: Path, heading: str) -> None:
+    """Replaces the files that an earlier run wrote, and leaves the user's own beside them."""
+
+    def is_own_output(old: bytes) -> bool:
+        return heading.encode() in old[: 2 * len(heading)]
+
+    for name in files:
+        check_replaceable(folder / name, is_own_output)
+    # Only where these files go, as the folders of a subchart or an overlay are not ours.
+    for parent in {(folder / name).parent for name in files}:
+        for file in parent.glob("*.yaml"):
+            if file.relative_to(folder).as_posix() not in files and is_own_output(file.read_bytes()):
+                file.unlink()
+    for name, text in files.items():
+        write(f"{heading}\n{text}", folder / name)

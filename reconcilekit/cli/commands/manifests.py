@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -11,12 +12,14 @@ from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.kinds import check_conversion, crds_of, own_kinds, used_kinds
 from reconcilekit.cli.loading import load_operator, webhooks_of, without_a_cluster
 from reconcilekit.cli.manifests.dry_run import check_no_stub, dry_run
+from reconcilekit.cli.manifests.helm import RELEASE_NAMESPACE, by_file, chart
+from reconcilekit.cli.manifests.monitoring import DASHBOARD_NOTE, alert_rules, dashboard, monitoring_documents
 from reconcilekit.cli.manifests.rbac import rbac
 from reconcilekit.cli.manifests.webhook_service import WebhookService
-from reconcilekit.cli.manifests.workload import Installation, deployment
-from reconcilekit.cli.output import check_replaceable, write
+from reconcilekit.cli.manifests.workload import Installation, deployment, metrics_service
+from reconcilekit.cli.output import check_replaceable, write, write_folder
 from reconcilekit.kube_yaml import dump_all
-from reconcilekit.model import definition_of
+from reconcilekit.model import Json, definition_of
 from reconcilekit.runtime import Operator
 
 _HEADING = "# Made by `reconcilekit manifests`."
@@ -24,15 +27,57 @@ _HEADING = "# Made by `reconcilekit manifests`."
 
 @without_a_cluster()
 def run(options: argparse.Namespace) -> None:
-    if options.replicas < 0 or not re.fullmatch(r"\S+", options.image):
-        raise CommandError("--replicas cannot be negative, and --image cannot be empty or hold a space")
-    check_replaceable(options.output, lambda old: _HEADING.encode() in old)
+    _check_options(options)
     operator, module = load_operator(options.target)
     name = _label("--name", options.name or operator.name, longest=55)  # Room for the suffix -webhook.
     namespace = _label("--namespace", options.namespace or f"{name}-system", longest=63)
-    text = dump_all(_documents(operator, module, Installation(name, namespace), options))
-    check_no_stub(text)
-    write(f"{_HEADING}\n{text}", options.output)
+    where = Installation(name, RELEASE_NAMESPACE if options.format == "helm" else namespace)
+    if options.format == "grafana":
+        check_replaceable(options.output, lambda old: DASHBOARD_NOTE.encode() in old)
+        write(dashboard(where), options.output)
+        return
+    if options.format == "prometheus":
+        _write_file([alert_rules(where)], options.output)
+        return
+    documents = list(_documents(operator, module, where, options))
+    check_no_stub(repr(documents))
+    monitoring = monitoring_documents(where)
+    if options.format == "helm":
+        files = chart(where, documents, monitoring, is_monitored=options.monitoring)
+        write_folder(files, options.output, _HEADING)
+    elif options.format == "kustomize":
+        write_folder(
+            _kustomization(documents, monitoring if options.monitoring else []), options.output, _HEADING
+        )
+    else:
+        _write_file(documents + (monitoring if options.monitoring else []), options.output)
+
+
+def _check_options(options: argparse.Namespace) -> None:
+    if options.image is None and options.format not in ("grafana", "prometheus"):
+        raise CommandError("name the operator's image with --image")
+    if options.replicas < 0 or not re.fullmatch(r"\S+", "-" if options.image is None else options.image):
+        raise CommandError("--replicas cannot be negative, and --image cannot be empty or hold a space")
+    if options.format in ("helm", "kustomize") and (not options.output or options.output.is_file()):
+        raise CommandError(f"--format {options.format} writes a folder; name one with --output")
+    if options.format == "helm" and options.namespace:
+        raise CommandError("a chart installs in any namespace; give --namespace to `helm install` instead")
+
+
+def _write_file(documents: list[Json], file: Path | None) -> None:
+    check_replaceable(file, lambda old: _HEADING.encode() in old)
+    write(f"{_HEADING}\n{dump_all(documents)}", file)
+
+
+def _kustomization(documents: list[Json], monitoring: list[Json]) -> dict[str, str]:
+    groups = {**dict(by_file(documents)), "monitoring": monitoring}
+    files = {f"{name}.yaml": dump_all(group) for name, group in groups.items() if group}
+    index = {
+        "apiVersion": "kustomize.config.k8s.io/v1beta1",
+        "kind": "Kustomization",
+        "resources": list(files),
+    }
+    return files | {"kustomization.yaml": dump_all([index])}
 
 
 def _documents(
@@ -52,12 +97,14 @@ def _documents(
         service.add_conversion(crd)
         check_conversion(crd)
     for name in sorted(webhooks.conversions.keys() - {crd["metadata"]["name"] for crd in crds}):
-        _note(f"point the conversion of {name} at /convert of the Service {where.namespace}/{service.name}")
+        _note(f"point the conversion of {name} at /convert of the Service {service.name}")
 
-    if not options.namespace:
+    if not options.namespace and options.format != "helm":
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": where.namespace}}
     yield from crds
     yield from rbac(where, manager.describe().permissions(own_namespace=where.namespace))
+    if manager.metrics_address:
+        yield metrics_service(where)
     yield deployment(where, manager, image=options.image, arguments=arguments, replicas=options.replicas)
     if webhooks:
         yield from service.documents()

@@ -8,7 +8,7 @@ import attrs
 
 from reconcilekit.cli.errors import CommandError
 from reconcilekit.cli.loading import webhooks_of
-from reconcilekit.model.merge_patch import Json
+from reconcilekit.model import Json
 from reconcilekit.runtime import Manager
 from reconcilekit.webhook import WebhookServer
 from reconcilekit.webhook.server import CERTIFICATES
@@ -27,6 +27,10 @@ class Installation:
     def webhook_name(self) -> str:
         """Of the Service, and of the Secret that holds its certificate."""
         return f"{self.name}-webhook"
+
+    @property
+    def metrics_name(self) -> str:
+        return f"{self.name}-metrics"
 
     def document(self, api_version: str, kind: str, *, name: str = "", namespace: str | None = None) -> Json:
         namespace = self.namespace if namespace is None else namespace
@@ -71,12 +75,8 @@ def deployment(
     selector = {"matchLabels": where.labels}
     pod = {
         "serviceAccountName": where.name,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": 65532,
-            "runAsGroup": 65532,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        # The user is the image's, as OpenShift refuses a Pod that names its own.
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "terminationGracePeriodSeconds": _seconds_to_stop(manager),
         "topologySpreadConstraints": [{**spread, "labelSelector": selector}],
         "containers": [container],
@@ -85,6 +85,13 @@ def deployment(
     template = {"metadata": {"labels": where.labels}, "spec": pod}
     spec = {"replicas": replicas, "selector": selector, "template": template}
     return where.document("apps/v1", "Deployment") | {"spec": spec}
+
+
+def metrics_service(where: Installation) -> Json:
+    ports = [{"name": "metrics", "port": 8080, "targetPort": "metrics"}]
+    return where.document("v1", "Service", name=where.metrics_name) | {
+        "spec": {"selector": where.labels, "ports": ports}
+    }
 
 
 def _seconds_to_stop(manager: Manager) -> int:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def find_binary(name: str, folder: Path | None) -> Path:
         return _executable(folder / name, "the binaries argument")
     if (_KUBEBUILDER_FOLDER / name).is_file():
         return _KUBEBUILDER_FOLDER / name
-    return _cached_installation() / "bin" / name
+    return installed(f"kubernetes-{KUBERNETES_VERSION}", _PACKAGES) / "bin" / name
 
 
 def _executable(path: Path, chosen_by: str) -> Path:
@@ -40,9 +41,10 @@ def _executable(path: Path, chosen_by: str) -> Path:
     return path.absolute()
 
 
-def _cached_installation() -> Path:
+def installed(folder: str, packages: Sequence[str]) -> Path:
+    """The folder of the user's cache that has these packages of conda-forge."""
     cache = platformdirs.user_cache_path("reconcilekit")
-    prefix = cache / f"kubernetes-{KUBERNETES_VERSION}"
+    prefix = cache / folder
     # Written last, so that an interrupted installation is never taken for a whole one.
     complete = prefix / ".complete"
     if complete.exists():
@@ -51,11 +53,11 @@ def _cached_installation() -> Path:
         cache.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(cache / "install.lock"):
             if not complete.exists():
-                print(f"Installing Kubernetes {KUBERNETES_VERSION} and etcd in {prefix}", file=sys.stderr)
+                print(f"Installing {', '.join(packages)} in {prefix}", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)
                 # In a thread, because the caller's own may be running an event loop.
                 with ThreadPoolExecutor(1) as thread:
-                    thread.submit(asyncio.run, _install(prefix, cache / "downloads")).result()
+                    thread.submit(asyncio.run, _install(packages, prefix, cache / "downloads")).result()
                 shutil.rmtree(cache / "downloads", ignore_errors=True)
                 complete.touch()
     except Exception as error:  # py-rattler's errors have no base class of their own
@@ -67,12 +69,12 @@ def _cached_installation() -> Path:
     return prefix
 
 
-async def _install(prefix: Path, downloads: Path) -> None:
+async def _install(packages: Sequence[str], prefix: Path, downloads: Path) -> None:
     import rattler  # a large extension module that only the first run needs
 
     records = await rattler.solve(
         ["conda-forge"],
-        _PACKAGES,
+        packages,
         gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=True),
         virtual_packages=rattler.VirtualPackage.detect(),
     )

@@ -168,6 +168,7 @@ def test_only_its_own_crds_are_written_and_its_flags_reach_setup_and_the_pod(com
         ("ServiceAccount", home := f"{project}-system"),
         *((kind, None) for kind in ("ClusterRole", "ClusterRoleBinding")),
         *((kind, namespace) for namespace in ("kube-system", home) for kind in ("Role", "RoleBinding")),
+        ("Service", home),
         ("Deployment", home),
     ]
     assert [version["name"] for version in documents[1]["spec"]["versions"]] == ["v1", "v2"]
