@@ -19,9 +19,9 @@ plugins:
 nav:
   - Home: index.md
   - tutorial.md
-  - Writing an operator: [models.md, crds.md, client.md, cache.md, reconcilers.md, watches.md, webhooks.md]
+  - Writing an operator: [models.md, crds.md, client.md, cache.md, reconcilers.md, children.md, references.md, watches.md, webhooks.md]
   - Testing: [testing.md, fault-exploration.md, control-plane.md]
-  - Running: [command.md, shipping.md, connecting.md, production.md, sharding.md, embedding.md, limits.md, performance.md]
+  - Running: [command.md, shipping.md, connecting.md, production.md, troubleshooting.md, sharding.md, embedding.md, limits.md, performance.md]
   - Controller packages:
       - controllers/disruption.md
       - controllers/nodeclass.md

@@ -24,8 +24,6 @@ class Widget(Resource):
 
 class WidgetReconciler(ObjectReconciler[Widget]):
     async def reconcile(self, widget: Widget) -> None:
-        if widget.metadata.deletion_timestamp:
-            return  # The garbage collector may be removing the ConfigMap; do not bring it back.
         async with self.client.create_or_patch(ConfigMap, widget.key, owner=widget) as config:
             config.data = {"message": widget.spec.message, "size": str(widget.spec.size)}
         widget.status.observed_generation = widget.metadata.generation
