@@ -32,7 +32,7 @@ nav:
       - controllers/machine.md
       - controllers/machine-providers.md
       - controllers/machine-topology.md
-  - The project: [coming-from.md, compatibility.md, architecture.md]
+  - The project: [coming-from.md, compatibility.md, CHANGELOG.md, architecture.md, CONTRIBUTING.md]
   - Reference:
       - reference/model.md
       - reference/client.md

@@ -1,4 +1,4 @@
-"""A real PostgreSQL server on loopback, installed once from conda-forge."""
+"""A real PostgreSQL server on loopback, installed from conda-forge."""
 
 import asyncio
 import os
@@ -10,42 +10,27 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
-import platformdirs
 import rattler
 
 PASSWORD = "for-this-test"
 
 
-def installed():
-    cache = platformdirs.user_cache_path("reconcilekit", ensure_exists=True)
-    prefix = cache / "postgresql-17"
-
-    async def install():
-        records = await rattler.solve(
-            ["conda-forge"], ["postgresql 17.*"], virtual_packages=rattler.VirtualPackage.detect()
-        )
-        await rattler.install(records, prefix, show_progress=False)
-
-    with filelock.FileLock(cache / "postgresql.lock"):
-        if not (prefix / ".complete").exists():
-            asyncio.run(install())
-            (prefix / ".complete").touch()
-    return prefix
+async def install(prefix):
+    """Not once for all runs: its paths are compiled in, and its user may not be able to read our home."""
+    packages = await rattler.solve(
+        ["conda-forge"], ["postgresql 17.*"], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(packages, prefix, show_progress=False)
 
 
 @contextmanager
 def postgres_server():
     """Gives libpq's variables for its superuser, once it is ready."""
-    prefix = installed()
     with tempfile.TemporaryDirectory() as name, socket.socket() as probe:
         folder, options = Path(name), {"cwd": name}
         (folder / "password").write_text(PASSWORD)
-        if os.geteuid() == 0:
-            # It refuses to run as root, and nobody else can reach into root's home.
-            prefix = shutil.copytree(
-                prefix, folder / "programs", symlinks=True, ignore=shutil.ignore_patterns("include", "doc")
-            )
+        asyncio.run(install(prefix := folder / "programs"))
+        if os.geteuid() == 0:  # It refuses to run as root.
             shutil.chown(folder, "nobody")
             options["user"] = "nobody"
         probe.bind(("127.0.0.1", 0))

@@ -54,7 +54,7 @@ class Operator:
 
     setup: Setup = attrs.field(validator=attrs.validators.is_callable())
     """Registers everything with the Manager that it is given. It may be async."""
-    _name: str | None = attrs.field(default=None, kw_only=True)
+    _name: str | None = attrs.field(default=None, kw_only=True, alias="name")
     groups: tuple[str, ...] = attrs.field(default=(), converter=_as_groups, kw_only=True)
     """The API groups whose CRDs are this operator's to define."""
     parser: argparse.ArgumentParser | None = attrs.field(default=None, kw_only=True)
