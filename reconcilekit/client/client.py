@@ -37,7 +37,7 @@ class Client(Reader):
     @property
     def dry_run(self) -> bool:
         """Whether this is a view whose writes store nothing."""
-        return self._options.get("dry_run", False)
+        return bool(self._session.dry_run) or self._options.get("dry_run", False)
 
     def with_options(self, *, namespace: str | None = None, **options: Unpack[WriteOptions]) -> Self:
         """A view of this client with other defaults for its writes, or fixed to one namespace."""
@@ -221,7 +221,7 @@ class Client(Reader):
         # A misspelt dry_run must not become a real write.
         if unknown := options.keys() - WriteOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        return self._options | options
+        return self._options | options | ({"dry_run": True} if self._session.dry_run else {})
 
     async def _target(self, obj: Resource, options: WriteOptions, subresource: str = "") -> Target:
         resource = await self._session.discovery.resource(obj.gvk)
@@ -240,7 +240,7 @@ class Client(Reader):
             session=self._session,
             resource=resource,
             key=key,
-            options=self._merged(options) if options else self._options,
+            options=self._merged(options) if options or self._session.dry_run else self._options,
             program=self._managers.name,
             subresource=subresource,
         )

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 
 from reconcilekit.client.connection.config import Config
 from reconcilekit.client.discovery import Discovery
+from reconcilekit.client.dry_run_log import DryRunLog
 from reconcilekit.client.errors import ApiError, ConnectionLostError, TransportError, error_from_reply
 from reconcilekit.client.own_writes import OwnWrites
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
@@ -44,6 +45,8 @@ class Session:
         """Raises to stop a write, at the last moment before each attempt."""
         self.write_observers: list[Callable[[Write], None]] = []
         self.own_writes = OwnWrites()
+        self.dry_run: DryRunLog | None = None
+        """If set, every write is a dry run, whatever its options say."""
         self.edits_without_effect: LRUCache[int, bool] = LRUCache(maxsize=100_000)
         """Digests of the writes that changed nothing, as when the server undid them with its defaults."""
         self._retries = retries

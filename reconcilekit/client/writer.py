@@ -9,6 +9,7 @@ import attrs
 
 from reconcilekit.client.collection import accept_header
 from reconcilekit.client.discovery import ApiResource
+from reconcilekit.client.dry_run_log import DryRunLog
 from reconcilekit.client.errors import ConflictError, ForbiddenError, NotFoundError
 from reconcilekit.client.nesting import decode, encode
 from reconcilekit.client.patches import (
@@ -224,7 +225,23 @@ class Target:
         finally:
             is_stored = method != "DELETE" and not self.options.get("dry_run")
             self.session.own_writes.end(place, method, body, reply if is_stored else None)
+        if self.session.dry_run and not self.resource.plural.endswith("reviews"):
+            await self._log_dry_run(self.session.dry_run, method, body, reply)
         return cast(Json, reply)
+
+    async def _log_dry_run(self, dry_run: DryRunLog, method: str, body: Json, reply: Json) -> None:
+        name = self.key.name or f"{(body.get('metadata') or {}).get('generateName', '')}*"
+        key = ObjectKey(namespace=self.key.namespace, name=name)
+        what = f"{self.resource.gvk.kind} {key} {self.subresource}".strip()
+        if method in ("POST", "DELETE"):
+            dry_run.note("create" if method == "POST" else "delete", what)
+            return
+        try:
+            dry_run.note("change", what, await self.read(), reply)
+        except NotFoundError:
+            dry_run.note("create", what)
+        except ForbiddenError:
+            dry_run.note("change", what)
 
     def _whole(self, obj: Resource, verb: str) -> AsSent:
         if isinstance(obj, PartialObjectMetadata):

@@ -22,5 +22,6 @@ class Services:
     metrics: Metrics = attrs.Factory(lambda: Metrics(CollectorRegistry()))
     field_managers: FieldManagers = attrs.Factory(lambda: FieldManagers.of(None))
     cache_sync_timeout: timedelta = SYNC_TIMEOUT
+    dry_run: bool = False
     check_leadership: Callable[[], None] = lambda: None
     """Raises if a write now could meet another replica's."""

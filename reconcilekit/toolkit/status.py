@@ -124,6 +124,8 @@ class StatusWriter:
         conditions, now = copy.status.conditions, self._clock.now()
         changed = [remove_condition(conditions, type_) for type_ in report.withdrawn]
         for verdict in report.verdicts:
+            if verdict.stated and verdict.stated in _conditions(wire):
+                continue
             old = getattr(find_condition(conditions, verdict.type), "message", None) or ""
             if _RECONCILE_ID.sub("", old) == _RECONCILE_ID.sub("", verdict.message):
                 verdict = attrs.evolve(verdict, message=old)  # The log has the earlier run too.

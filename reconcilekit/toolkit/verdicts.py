@@ -28,6 +28,8 @@ class Verdict:
     message: str = ""
     result: Result | None = attrs.field(default=None, kw_only=True)
     error: Exception | None = attrs.field(default=None, kw_only=True)
+    stated: dict[str, Any] | None = attrs.field(default=None, kw_only=True, repr=False)
+    """The condition as the reconciler itself set it, if it did."""
 
     @classmethod
     def of_error(cls, type: str, error: Exception) -> Self:
@@ -52,7 +54,7 @@ class Verdict:
             self.status,
             reason=self.reason,
             message=self.message,
-            observed_generation=observed_generation,
+            observed_generation=self.stated.get("observedGeneration") if self.stated else observed_generation,
             now=now,
         )
 
@@ -96,4 +98,5 @@ def as_stated(verdict: Verdict, condition: Json | None) -> Verdict:
         status=condition.get("status", "Unknown"),
         reason=condition.get("reason") or verdict.reason,
         message=condition.get("message", ""),
+        stated=condition,
     )

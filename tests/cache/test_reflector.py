@@ -121,6 +121,26 @@ async def test_pauses_double_up_to_thirty_seconds_and_start_afresh_after_a_calm(
     assert 200.8 <= pauses[10] <= 201.6
 
 
+async def test_routine_ends_of_history_do_not_lengthen_the_pause():
+    server = Scripted([listing(version) for version in range(5, 12)], [[5, line("ERROR", status(410))]] * 6)
+    async with following(server, for_seconds=60):
+        assert [5.8 <= pause <= 6.6 for pause in gaps(server.times)[1:12:2]] == [True] * 6
+
+
+async def test_a_watch_waits_as_long_as_the_server_asks():
+    server = Scripted([listing(5)], [[line("ERROR", status(429, details={"retryAfterSeconds": 20}))]])
+    async with following(server, for_seconds=21):
+        assert gaps(server.times)[1] == 20
+
+
+async def test_a_watch_that_resumes_in_the_servers_future_brings_a_list():
+    server = Scripted(
+        [listing(50, item("lost", 50)), listing(7), listing(7)], [[5, ConnectionLostError()], [FOR_EVER]]
+    )
+    async with following(server, for_seconds=10) as (_, told):
+        assert told == ["list lost", "missed delete lost"]
+
+
 async def test_a_watch_is_given_up_shortly_after_its_own_timeout():
     server = Scripted([listing(5)], [[FOR_EVER]])
     async with following(server, for_seconds=640):

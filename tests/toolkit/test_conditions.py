@@ -73,7 +73,7 @@ async def test_the_reconcilers_own_word_stands(cluster, shops, how):
 
         async def reconcile(self, shop):
             shop = await self.client.get(Shop, shop.key) if how == "another copy" else shop
-            set_condition(shop.status.conditions, "Ready", False, reason="RollingOut", observed_generation=1)
+            set_condition(shop.status.conditions, "Ready", False, reason="RollingOut")
             if not self.saves_status:
                 await self.client.patch_status(shop)
 

@@ -5,7 +5,8 @@ from contextlib import aclosing, asynccontextmanager
 from typing import TYPE_CHECKING, Protocol, Self
 
 from reconcilekit.cache import Cache, CachingClient
-from reconcilekit.client import Client, Connection, Reader
+from reconcilekit.client import Client, ConfigError, Connection, Reader
+from reconcilekit.client.dry_run_log import DryRunLog
 from reconcilekit.client.session import Session
 from reconcilekit.reconcile.context import note_write
 from reconcilekit.runtime.services import Services
@@ -31,6 +32,7 @@ class Cluster:
         services = manager if isinstance(manager, Services) else manager.services
         self._session = Session(connection, services.metrics)
         self._session.before_write = services.check_leadership
+        self._session.dry_run = DryRunLog() if services.dry_run else None
         self._session.write_observers.append(note_write)
         self.api_reader = Reader(self._session)
         """Reads from the server, past the cache."""
@@ -53,6 +55,8 @@ class Cluster:
 
         It serves for logs, and with `websocket` for exec and port-forward.
         """
+        if self._session.dry_run:
+            raise ConfigError("a dry run hands out no ApiClient, since its writes would be real")
         if self._session.http is None:
             raise TypeError("an ApiClient needs a cluster that was given as a Config, and not as a transport")
         return await self._session.http.api_client(websocket=websocket)

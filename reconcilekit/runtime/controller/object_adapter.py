@@ -29,7 +29,6 @@ from reconcilekit.reconcile.outcome import (
 )
 from reconcilekit.runtime.controller.external import ExternalReconciler
 from reconcilekit.runtime.controller.reconciler import SCOPE, ObjectReconciler, Scope
-from reconcilekit.runtime.events.recorder import dry_run_events
 from reconcilekit.runtime.sources.predicates import Predicate
 from reconcilekit.toolkit import Verdict, conclude, run_steps, summarize
 from reconcilekit.toolkit.references import References
@@ -132,9 +131,6 @@ class ObjectAdapter(Generic[R]):
             self._forget(key)
             return None
         SCOPE.set(scope := Scope(key, self._owned, self._references))
-        if client.dry_run:
-            with dry_run_events():
-                return await self._run(obj)
         result = await self._run(obj)
         self._references.keep_only(key, scope.needed)
         return result

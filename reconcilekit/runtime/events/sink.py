@@ -36,6 +36,9 @@ class EventSink:
         return len(self._occurrences) + len(self._writes)
 
     def offer(self, occurrence: Occurrence, *, core_api: bool) -> None:
+        if self._client.dry_run:
+            log.debug("a dry run stores no Event", reason=occurrence.reason)
+            return
         if len(self._occurrences) >= _BUFFER:
             log.debug("dropped an Event, since too many wait to be written", reason=occurrence.reason)
             return

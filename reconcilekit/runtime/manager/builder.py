@@ -9,11 +9,13 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 from reconcilekit.cache import Cache
 from reconcilekit.model import Resource
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
+from reconcilekit.reconcile.outcome import Request, Result
 from reconcilekit.runtime.controller.controller import Controller, RawSource, raw_source
 from reconcilekit.runtime.controller.object_adapter import ObjectAdapter
 from reconcilekit.runtime.controller.outcomes import Polling
 from reconcilekit.runtime.controller.reconciler import ObjectReconciler, ReconcileFunction, Reconciler
 from reconcilekit.runtime.controller.stranded import StrandedSource
+from reconcilekit.runtime.events.recorder import dry_run_events
 from reconcilekit.runtime.manager.permissions import controller_access
 from reconcilekit.runtime.manager.registry import Registry
 from reconcilekit.runtime.queue.ratelimit import RateLimiter
@@ -175,6 +177,9 @@ class Builder(Generic[R]):
         elif self._needed:
             raise TypeError(f"needs() is for an ObjectReconciler; controller {name} can use watches()")
 
+        if getattr(getattr(reconciler, "client", None), "dry_run", False) is True:
+            reconcile = partial(_without_events, reconcile)
+
         controller = Controller(
             name,
             reconcile,
@@ -220,6 +225,11 @@ class Builder(Generic[R]):
                 )
             )
         return sources + self._raw_sources
+
+
+async def _without_events(reconcile: ReconcileFunction, request: Request) -> Result | None:
+    with dry_run_events():
+        return await reconcile(request)
 
 
 def _checked_interval(interval: timedelta) -> timedelta:

@@ -16,6 +16,7 @@ from reconcilekit.cache.informer import SYNC_TIMEOUT
 from reconcilekit.client import Connection
 from reconcilekit.client.field_managers import FieldManagers
 from reconcilekit.clock import Clock, SystemClock
+from reconcilekit.logs import get_logger
 from reconcilekit.metrics import Metrics
 from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.kinds import Kind, R, view_of
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
 
     from reconcilekit.runtime.leader.leadership import Leadership
 
+log = get_logger(__name__)
+
 T = TypeVar("T")
 
 # Each is a Lease that is written every retry period.
@@ -63,6 +66,8 @@ class Manager:
 
     Its servers are off unless given an address such as `":8080"`. `debug_route` adds `/debug/controllers` to the
     metrics server.
+
+    With `dry_run`, its clients store nothing and log what they would have changed, and it takes no Lease.
     """
 
     def __init__(
@@ -78,6 +83,7 @@ class Manager:
         metrics_bind_address: str | None = None,
         health_probe_bind_address: str | None = None,
         debug_route: bool = False,
+        dry_run: bool = False,
         workers: int = 1,
         workers_by_kind: Mapping[str, int] | None = None,
         reconcile_timeout: timedelta | None = None,
@@ -88,6 +94,8 @@ class Manager:
         random: Random | None = None,
         flags: argparse.Namespace | None = None,
     ) -> None:
+        if dry_run:
+            leader_election = shards = None
         field_managers = FieldManagers.of(name, former_name)
         self.name = field_managers.name
         self.clock: Clock = clock or SystemClock()
@@ -108,6 +116,7 @@ class Manager:
             metrics=Metrics(self.registry),
             field_managers=field_managers,
             cache_sync_timeout=cache_sync_timeout,
+            dry_run=dry_run,
             check_leadership=self._check_leadership,
         )
         """What it shares with its clusters, controllers and webhooks."""
@@ -356,6 +365,8 @@ class Manager:
 
     async def _start(self) -> None:
         lifecycle, endpoints = self._lifecycle, self._endpoints
+        if self.services.dry_run:
+            log.info("this is a dry run: nothing is stored, and no Lease is taken")
         if self._election:
             from reconcilekit.runtime.leader.leadership import Leadership
 

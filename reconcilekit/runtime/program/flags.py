@@ -44,6 +44,9 @@ def _add_common_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--namespace", action="append", metavar="NAME", help="watch only this namespace; may be repeated"
     )
+    group.add_argument(
+        "--dry-run", action="store_true", help="store nothing, and log what each write would change"
+    )
     duration(group, "--watch-idle-timeout", "reopen a watch that has been silent for this long")
 
     group = parser.add_argument_group("leader election")
@@ -100,6 +103,7 @@ def manager_arguments(
         shards=flags.shards,
         metrics_bind_address=flags.metrics_bind_address,
         health_probe_bind_address=flags.health_probe_bind_address,
+        dry_run=flags.dry_run or None,
         debug_route=flags.debug_route or None,
     )
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
@@ -162,6 +162,23 @@ class ControlPlane:
         revision = etcd.request("POST", "/v3/kv/put", {"key": "AA=="})["header"]["revision"]
         etcd.request("POST", "/v3/kv/compaction", {"revision": revision, "physical": True})
 
+    def back_up_etcd(self) -> None:
+        """Keep a copy of everything that is stored now, for `restore_etcd`. Both servers restart."""
+        self._with_etcd_stopped(self._servers.back_up_etcd)
+
+    def restore_etcd(self) -> None:
+        """Go back to the last backup, resource versions included, as after a disaster. Both servers restart."""
+        self._with_etcd_stopped(self._servers.restore_etcd)
+
+    def _with_etcd_stopped(self, change: Callable[[], None]) -> None:
+        self.stop_api_server()
+        self._etcd.stop()
+        try:
+            change()
+        finally:
+            self._etcd: Process = self._servers.start_etcd()
+            self.start_api_server()
+
     @property
     def _servers(self) -> Servers:
         if not self._running:
@@ -175,7 +192,7 @@ class ControlPlane:
             sandbox = Sandbox()
             cleanup.callback(sandbox.close)
             servers = Servers(sandbox, self._binaries, self._start_timeout)
-            servers.start_etcd()
+            self._etcd = servers.start_etcd()
             api_server = servers.start_api_server(self._api_server_flags)
             # Before the garbage collector starts, as it looks for new kinds only twice a minute.
             install_crds(servers.api, self._crds, self._start_timeout)

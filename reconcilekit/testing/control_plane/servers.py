@@ -3,6 +3,7 @@
 import base64
 import os
 import shlex
+import shutil
 import ssl
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ import yaml
 from reconcilekit.testing.control_plane.binaries import find_binary
 from reconcilekit.testing.control_plane.certificates import CertificateAuthority
 from reconcilekit.testing.control_plane.endpoint import Endpoint
+from reconcilekit.testing.control_plane.errors import ControlPlaneError
 from reconcilekit.testing.control_plane.processes import Process, Sandbox
 from reconcilekit.testing.control_plane.webhooks import Wiring
 
@@ -109,6 +111,16 @@ class Servers:
             "unsafe-no-fsync": "true",
         }
         return self._start("etcd", defaults, (), self.etcd, "/health")
+
+    def back_up_etcd(self) -> None:
+        shutil.rmtree(self._folder / "etcd-backup", ignore_errors=True)
+        shutil.copytree(self._folder / "etcd", self._folder / "etcd-backup")
+
+    def restore_etcd(self) -> None:
+        if not (self._folder / "etcd-backup").exists():
+            raise ControlPlaneError("There is no backup to restore. Call back_up_etcd() first.")
+        shutil.rmtree(self._folder / "etcd")
+        shutil.copytree(self._folder / "etcd-backup", self._folder / "etcd")
 
     def start_api_server(self, flags: Sequence[str]) -> Process:
         defaults = {

@@ -355,3 +355,16 @@ async def test_a_source_that_is_cancelled_from_within_stops_the_manager(cluster,
     manager.controller(name="x").source(keys()).complete(seen)
     with pytest.raises(RuntimeError, match="a source of controller x was cancelled"):
         await asyncio.wait_for(manager.run(), 10)
+
+
+async def test_other_tasks_get_a_turn_between_any_two_calls_of_a_mapper(cluster, seen):
+    turns, mapped_in = 0, []
+    for number in range(20):
+        await cluster.client.create(gadget(f"g{number}"))
+    await cluster.start(
+        lambda m: m.controller(name="x").watches(Gadget, lambda obj: mapped_in.append(turns)).complete(seen)
+    )
+    while len(mapped_in) < 20:
+        turns += 1
+        await asyncio.sleep(0)
+    assert len(set(mapped_in)) == 20
