@@ -14,7 +14,7 @@ from reconcilekit.model.merge_patch import Json
 from reconcilekit.reconcile.context import CURRENT
 from reconcilekit.reconcile.outcome import Result, failures_in, is_terminal, waits_in
 
-_ROUTINE_CONFLICTS = 5
+ROUTINE_CONFLICTS = 5
 
 
 @attrs.frozen
@@ -39,7 +39,7 @@ class Verdict:
             first = waits_in(error)[0]
             return cls(type, "False", first.reason, first.message, error=error)
         is_conflict = all(isinstance(each, ConflictError) for each in failures)
-        if is_conflict and (run.failures if run else 0) < _ROUTINE_CONFLICTS:
+        if is_conflict and (run.failures if run else 0) < ROUTINE_CONFLICTS:
             return cls(type, None, error=error)
         reason = "TerminalError" if is_terminal(error) else "ReconcileError"
         return cls(type, "False", reason, public_message(error), error=error)

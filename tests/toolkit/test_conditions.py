@@ -447,3 +447,27 @@ async def test_an_object_that_lost_its_label_is_still_finalized(cluster, shops, 
     await shops.client.delete(shop)
     await cluster.settle()
     assert (finalized, await shops.client.find(Shop, shop.key)) == (["shop"], None)
+
+
+async def test_a_mended_object_does_not_wait_out_its_back_off_after_a_conflict_with_another_controller(
+    cluster, shops
+):
+    class Slow(Reporting):
+        async def reconcile(self, shop):
+            if shop.spec.size == 1:
+                raise Error("too small")
+            await asyncio.sleep(0.1)
+            shop.status.note = "mended"
+            await self.client.patch_status(shop)
+
+    class Quick(Reporting):
+        condition = "Synced"
+
+        async def reconcile(self, shop):
+            await asyncio.sleep(0.05)
+
+    await shops.open(Slow)
+    shops.manager.controller(Shop, name="quick").complete(Quick(shops.manager.client))
+    await cluster.advance(seconds(3600))
+    await shops.edit(size=2)
+    assert await shops.says() == ("True", "Reconciled")

@@ -250,7 +250,7 @@ class Controller:
                 waiting = state.backing_off if trigger in ("retry", "requeue") else state.scheduled
                 waiting.append(key_state(key, trigger, entry.ready_at - now))
         for key, setback in self._outcomes.setbacks.items():
-            if setback.standing != "retrying":
+            if setback.standing in ("waiting", "failed"):
                 (state.waiting if setback.standing == "waiting" else state.failed).append(
                     key_state(key, "", now - setback.since)
                 )

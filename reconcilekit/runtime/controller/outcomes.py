@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import attrs
 
@@ -19,6 +19,7 @@ from reconcilekit.runtime.leader.settings import LeadershipLostError
 from reconcilekit.runtime.queue.workqueue import Work, WorkQueue
 from reconcilekit.runtime.services import Services
 from reconcilekit.runtime.sources.echoes import Standing
+from reconcilekit.toolkit.verdicts import ROUTINE_CONFLICTS
 
 log = get_logger(__name__)
 
@@ -36,11 +37,12 @@ _NEED_NO_TRACEBACK = (
 
 
 class Setback(NamedTuple):
-    standing: Literal["waiting", "retrying", "failed"]
+    standing: Standing
     since: float
     failures: int
     text: str
     public_text: str
+    conflicts: int
 
 
 class Polling(NamedTuple):
@@ -99,7 +101,15 @@ class Outcomes:
         is_plain = all(isinstance(each, _NEED_NO_TRACEBACK) for each in failures)
         traceback = None if is_plain else self._tracebacks.of(error)
         count, terminal = run.failures + 1, is_terminal(error)
-        self._note(work.key, "failed" if terminal else "retrying", count, text, public_message(error))
+        is_conflict, before = (
+            all(isinstance(each, ConflictError) for each in failures),
+            self.setbacks.get(work.key),
+        )
+        conflicts = 1 + (before.conflicts if before else 0) if is_conflict else 0
+        standing: Standing = (
+            "failed" if terminal else "overtaken" if 0 < conflicts <= ROUTINE_CONFLICTS else "retrying"
+        )
+        self._note(work.key, standing, count, text, public_message(error), conflicts)
         delay = self._delay(work.key, asked, took)
         if terminal:
             self._terminal_errors.inc()
@@ -111,22 +121,17 @@ class Outcomes:
             log.error("reconcile failed; waiting for a change", error=text, exc_info=traceback)
             return
         self._queue.add(work.key, after=delay, rate_limited=True, priority=work.priority, cause="retry")
-        if all(isinstance(each, ConflictError) for each in failures):
+        if is_conflict:
             log.info("reconcile met a conflict; retrying", error=text, failures=count)
         else:
             log.error("reconcile failed; retrying", error=text, failures=count, exc_info=traceback)
 
     def _note(
-        self,
-        key: ObjectKey,
-        standing: Literal["waiting", "retrying", "failed"],
-        failures: int,
-        text: str,
-        public: str,
+        self, key: ObjectKey, standing: Standing, failures: int, text: str, public: str, conflicts: int = 0
     ) -> bool:
         old = self.setbacks.get(key)
         since = old.since if old and old.standing == standing else self._queue._now()
-        self.setbacks[key] = Setback(standing, since, failures, text, public)
+        self.setbacks[key] = Setback(standing, since, failures, text, public, conflicts)
         return old is None or old.text != text
 
     def _requeue(self, work: Work[ObjectKey], result: Result | None, took: float) -> str:

@@ -15,8 +15,8 @@ from reconcilekit.model.merge_patch import Json
 from reconcilekit.reconcile.context import Trigger
 from reconcilekit.runtime.queue.workqueue import WorkQueue
 
-Standing: TypeAlias = Literal["waiting", "retrying", "failed"] | None
-"""How a key's last run ended, if not in success."""
+Standing: TypeAlias = Literal["waiting", "overtaken", "retrying", "failed"] | None
+"""How a key's last run ended, if not in success. One that another write overtook may well succeed after it."""
 
 
 class Change(NamedTuple):
@@ -68,7 +68,9 @@ class Echoes:
         if author and author.key == key and author.controller == self._controller:
             if author.is_bookkeeping or (standing is None and not self._wake_on_own_writes):
                 return is_certain
-            return standing in ("retrying", "failed") and (is_certain or _is_explained(change, receipt))
+            return standing in ("overtaken", "retrying", "failed") and (
+                is_certain or _is_explained(change, receipt)
+            )
         if standing != "retrying" or change.old is None or change.new.key != key:
             return False
         # A new spec from another controller is news, as one from a user is.
