@@ -69,6 +69,10 @@ def _parser() -> argparse.ArgumentParser:
     def output(one: argparse.ArgumentParser) -> None:
         one.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
 
+    def cluster(one: argparse.ArgumentParser) -> None:
+        one.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, then ~/.kube/config")
+        one.add_argument("--context", metavar="NAME", help="default: the kubeconfig's current context")
+
     def plane(one: argparse.ArgumentParser) -> None:
         one.add_argument(
             "--crd",
@@ -136,8 +140,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="read these CRDs or API groups (default: all) instead",
     )
-    one.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, then ~/.kube/config")
-    one.add_argument("--context", metavar="NAME", help="default: the kubeconfig's current context")
+    cluster(one)
     one.add_argument("--no-descriptions", action="store_true", help="leave out the docstrings")
     output(one)
 
@@ -176,6 +179,15 @@ def _parser() -> argparse.ArgumentParser:
         help="the CA of a webhook certificate that you put in the Secret NAME-webhook; default: use cert-manager",
     )
     output(one)
+
+    one = command(
+        "migrate",
+        "rewrite a cluster's objects in their CRD's storage version",
+        "It then trims the CRD's storedVersions, so that its older versions can be removed.",
+        "shops.example.com --context production",
+    )
+    one.add_argument("crds", nargs="+", metavar="CRD", help="the name of a CRD, such as shops.example.com")
+    cluster(one)
 
     one = command(
         "dev",

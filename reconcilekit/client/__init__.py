@@ -34,6 +34,7 @@ from reconcilekit.client.errors import (
 )
 from reconcilekit.client.field_managers import FieldManagers
 from reconcilekit.client.patches import JsonPatch, MergePatch, Patch, StrategicMergePatch
+from reconcilekit.client.pod_exec import ExecError, ExecResult
 from reconcilekit.client.reader import Change, Reader
 from reconcilekit.client.retry import retry_on_conflict
 from reconcilekit.client.session import Connection
@@ -59,6 +60,8 @@ __all__ = [
     "ConnectError",
     "Connection",
     "ConnectionLostError",
+    "ExecError",
+    "ExecResult",
     "ExpiredError",
     "FieldManagers",
     "ForbiddenError",

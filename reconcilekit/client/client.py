@@ -1,6 +1,7 @@
 """The client: every verb of the API, on models."""
 
 import copy
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, Self, Unpack
 
@@ -10,6 +11,7 @@ from reconcilekit.client.discovery import ApiResource
 from reconcilekit.client.errors import ConflictError, NotFoundError
 from reconcilekit.client.field_managers import FieldManagers
 from reconcilekit.client.patches import MergePatch, Patch
+from reconcilekit.client.pod_exec import ExecError, ExecResult, run_command
 from reconcilekit.client.reader import Reader
 from reconcilekit.client.session import Connection, Session
 from reconcilekit.client.subresource import Subresource
@@ -213,6 +215,30 @@ class Client(Reader):
             self._merged(options), grace_period=grace_period, preconditions={"uid": pod.metadata.uid}
         )
         await self.subresource(pod, "eviction").create(eviction, **options)
+
+    async def exec(
+        self,
+        pod: Resource,
+        command: Sequence[str],
+        /,
+        *,
+        container: str | None = None,
+        stdin: bytes | None = None,
+        check: bool = True,
+    ) -> ExecResult:
+        """Run a command in a container, with no shell, and wait until it ends.
+
+        With `check`, an exit code other than 0 raises `ExecError`. Cancelling does not stop the command.
+        """
+        if isinstance(command, str) or not command:
+            raise TypeError('command must be a list of words, such as ["sh", "-c", "uptime"]')
+        if self.dry_run:
+            raise TypeError("a command has no dry run, so a dry-run client cannot exec")
+        path = await self._subresource_path(pod, "exec")
+        result = await run_command(self._session, path, command, container=container, stdin=stdin)
+        if check and result.exit_code:
+            raise ExecError(f"the command in Pod {pod.key} ended with exit code {result.exit_code}", result)
+        return result
 
     async def _after_delete_all(self, collection: Collection, deleted: list[Json]) -> None:
         """For a client with a cache to bring up to date."""

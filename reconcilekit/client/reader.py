@@ -1,8 +1,10 @@
 """Reading from an API server."""
 
 import builtins
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from typing import Any, Generic, Literal, Self
 
 import attrs
@@ -105,6 +107,31 @@ class Reader:
         async with collection.watch(version) as events:
             yield _Changes(view, events)
 
+    async def logs(
+        self,
+        pod: Resource,
+        /,
+        *,
+        container: str | None = None,
+        tail_lines: int | None = None,
+        since: timedelta | None = None,
+        limit_bytes: int | None = None,
+        previous: bool = False,
+        timestamps: bool = False,
+    ) -> str:
+        """What a container has logged so far. With `previous`, what it logged before its last restart."""
+        options = {
+            "container": container,
+            "tailLines": tail_lines,
+            "sinceSeconds": None if since is None else math.ceil(since.total_seconds()),
+            "limitBytes": limit_bytes,
+            "previous": "true" if previous else None,
+            "timestamps": "true" if timestamps else None,
+        }
+        query = {name: str(value) for name, value in options.items() if value is not None}
+        request = ApiRequest(method="GET", path=await self._subresource_path(pod, "log"), query=query)
+        return (await self._session.request(request)).decode(errors="replace")
+
     async def discover(self, kind: Kind[Any], /) -> ApiResource:
         """How the server serves a kind. Raises `KindNotServedError` if it does not."""
         return await self._session.discovery.resource(view_of(kind).gvk)
@@ -113,6 +140,11 @@ class Reader:
         """The API server's version, such as `v1.34.1`. It is asked every time."""
         body = await self._session.request(ApiRequest(method="GET", path="/version"))
         return str(decode(body)["gitVersion"])
+
+    async def _subresource_path(self, obj: Resource, name: str) -> str:
+        resource = await self._session.discovery.resource(obj.gvk)
+        key = self._scoped(resource, obj.key)
+        return resource._path(key.namespace, key.name, name)
 
     async def _get(self, view: KindView[R], resource: ApiResource, key: ObjectKey) -> R:
         request = ApiRequest(

@@ -6,13 +6,16 @@ Its parts take a Client, and never a Manager.
 from reconcilekit.toolkit.children import Children
 from reconcilekit.toolkit.readiness import Readiness, readiness, require_ready
 from reconcilekit.toolkit.steps import conclude, run_steps, step
+from reconcilekit.toolkit.stored_versions import MigrationError, migrate_stored_versions
 from reconcilekit.toolkit.verdicts import Verdict, summarize
 
 __all__ = [
     "Children",
+    "MigrationError",
     "Readiness",
     "Verdict",
     "conclude",
+    "migrate_stored_versions",
     "readiness",
     "require_ready",
     "run_steps",

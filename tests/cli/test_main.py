@@ -43,7 +43,9 @@ AWKWARD = Path(__file__).parents[1] / "codegen/awkward.yaml"
 def test_a_mistake_gets_one_line_and_changes_nothing(command, words, complaint):
     (crd,) = read_crds(AWKWARD)
     for version in crd["spec"]["versions"]:
-        version["schema"] = {"openAPIV3Schema": {"properties": {"list": {"type": "array", "maxItems": "9"}}}}
+        version["schema"] = {
+            "openAPIV3Schema": {"type": "object", "properties": {"list": {"type": "array", "maxItems": "9"}}}
+        }
     Path("taken").mkdir()
     files = {"plain.py": "x = 1", "json.py": "", "quoted.json": json.dumps(crd), "taken/README.md": "mine"}
     for name, text in files.items():

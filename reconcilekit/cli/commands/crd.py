@@ -3,6 +3,7 @@
 import argparse
 import re
 import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from reconcilekit.cli.kinds import check_conversion, crds_of, groups_of, in_grou
 from reconcilekit.cli.loading import load_module, without_a_cluster
 from reconcilekit.cli.output import check_replaceable, write
 from reconcilekit.codegen import read_crds
+from reconcilekit.codegen.compatibility import harmful_changes
 from reconcilekit.codegen.versions import unconverted_difference
 from reconcilekit.kube_yaml import YamlError, dump_all, load_all
 from reconcilekit.model import Resource, definition_of
@@ -38,12 +40,28 @@ def run(options: argparse.Namespace) -> None:
         check_conversion(crd, "use `reconcilekit manifests`, or pass --conversion-service NAMESPACE/NAME")
     if not options.check:
         check_replaceable(options.output, _holds_only_crds)
+        for harm in _harms(crds, options.output):
+            print(f"warning: {harm}", file=sys.stderr)
         write(dump_all(crds), options.output)
     elif difference := _difference(crds, options.output):
         flags = [f"--group={group}" for group in options.group]
         flags += [f"--conversion-service={options.conversion_service}"] if options.conversion_service else []
         remedy = shlex.join(["reconcilekit", "crd", *options.modules, *flags, "-o", str(options.output)])
-        raise CommandError(f"{options.output} is out of date ({difference}); run: {remedy}")
+        harms = "".join(f"\nwarning: {harm}" for harm in _harms(crds, options.output))
+        raise CommandError(f"{options.output} is out of date ({difference}); run: {remedy}{harms}")
+
+
+def _harms(crds: list[Json], file: Path | None) -> list[str]:
+    """What the new CRDs would do to objects that are stored under those in the file."""
+    try:
+        saved = read_crds(file) if file else []
+    except (FileNotFoundError, ValueError):
+        return []
+    new = {crd["metadata"]["name"]: crd for crd in crds}
+    try:
+        return [harm for old in saved for harm in harmful_changes(old, new.get(old["metadata"]["name"]))]
+    except (AttributeError, KeyError, TypeError):
+        return [f"{file} has a malformed CRD, so the changes from it are not checked"]
 
 
 def _conversion_by(service: str) -> Json:

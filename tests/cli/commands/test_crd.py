@@ -101,3 +101,17 @@ def test_crds_replace_only_a_file_of_crds(command, mine):
     status, _, err = command(*words)
     assert (status, file.read_text()) == (1, text)
     assert "name another file" in err
+
+
+def test_a_change_that_would_harm_stored_objects_is_named_by_the_check_and_by_the_write(command):
+    model = (
+        'from reconcilekit import *\n@resource("harm.example.com/v1")\nclass Disk(Resource):\n    {}: int = 1'
+    )
+    words = ["crd", "disks", "-o", "crds.yaml"]
+    Path("disks.py").write_text(model.format("gib"))
+    assert command(*words) == (0, "", "")
+    Path("disks.py").write_text(model.format("size"))
+    warning = "warning: disks.harm.example.com v1: .gib is removed, so its stored values would be dropped\n"
+    status, _, err = command(*words, "--check")
+    assert (status, err.endswith(warning)) == (1, True)
+    assert command(*words) == (0, "", warning)
