@@ -18,7 +18,7 @@ import reconcilekit
 from tools.public_api import ONLY_HANDED_OUT, ROOT, breaking_changes, documented_modules, is_public
 
 EXTRAS = """aiobotocore aiosmtplib botocore cryptography filelock hypothesis jsonschema looptime platformdirs
-pytest rattler semver watchfiles"""
+opentelemetry pytest rattler semver watchfiles"""
 
 
 def without_extras(code):
@@ -76,6 +76,7 @@ def test_the_core_needs_no_extra_and_loads_nothing_that_it_may_not_need():
         ("import reconcilekit.testing.strategies", "testing"),
         ("import reconcilekit.controllers.maintenance", "maintenance"),
         ("import reconcilekit.controllers.machine", "machine"),
+        ("import reconcilekit; reconcilekit.run(print, args=['--traces'])", "otel"),
     ],
 )
 def test_a_feature_whose_extra_is_missing_names_it(code, extra):

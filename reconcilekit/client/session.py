@@ -3,8 +3,9 @@
 import asyncio
 import functools
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import TypeAlias
 
 from cachetools import LRUCache
@@ -24,6 +25,11 @@ Connection: TypeAlias = Config | Transport | None
 """Where a cluster is. None is `Config()`. A transport stays its caller's to close."""
 
 log = get_logger(__name__)
+
+SEND: ContextVar[Callable[[Transport, ApiRequest], Awaitable[ApiResponse]] | None] = ContextVar(
+    "send", default=None
+)
+"""If set, the current task's requests go through this, which traces them."""
 
 _PAUSE_AFTER_CUT = 1.0
 # Over HTTP/1.1 each request in flight is a connection. Watches are not counted.
@@ -97,7 +103,8 @@ class Session:
             if request.method != "GET":
                 self.before_write()
             try:
-                reply = await self.transport.request(request)
+                send = SEND.get()
+                reply = await (send(self.transport, request) if send else self.transport.request(request))
             except TransportError:
                 self._note(request, None)
                 raise

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 from random import Random, SystemRandom
+from typing import TYPE_CHECKING
 
 import attrs
 from prometheus_client import CollectorRegistry
@@ -11,6 +12,9 @@ from reconcilekit.cache.informer import SYNC_TIMEOUT
 from reconcilekit.client.field_managers import FieldManagers
 from reconcilekit.clock import Clock, SystemClock
 from reconcilekit.metrics import Metrics
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
 
 
 @attrs.frozen(kw_only=True)
@@ -23,5 +27,6 @@ class Services:
     field_managers: FieldManagers = attrs.Factory(lambda: FieldManagers.of(None))
     cache_sync_timeout: timedelta = SYNC_TIMEOUT
     dry_run: bool = False
+    tracer_provider: "TracerProvider | None" = None
     check_leadership: Callable[[], None] = lambda: None
     """Raises if a write now could meet another replica's."""

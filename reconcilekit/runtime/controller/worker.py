@@ -53,6 +53,10 @@ class Workers:
     ) -> None:
         self.running: dict[ObjectKey, Running] = {}
         self._outcomes, self._echoes = outcomes, echoes
+        if services.tracer_provider:
+            from reconcilekit.runtime.controller.tracing import traced
+
+            reconcile = traced(reconcile, services.tracer_provider)
         self._name, self._reconcile, self._queue = name, reconcile, queue
         self._timeout, self._random, self._shards = timeout, services.random, shards
         self._check_leadership, metrics = services.check_leadership, services.metrics

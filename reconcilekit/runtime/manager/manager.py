@@ -41,6 +41,7 @@ from reconcilekit.tasks import forever, in_background
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient
+    from opentelemetry.trace import TracerProvider
 
     from reconcilekit.runtime.leader.leadership import Leadership
 
@@ -68,6 +69,7 @@ class Manager:
     metrics server.
 
     With `dry_run`, its clients store nothing and log what they would have changed, and it takes no Lease.
+    With OpenTelemetry's `tracer_provider`, each reconcile is a trace.
     """
 
     def __init__(
@@ -84,6 +86,7 @@ class Manager:
         health_probe_bind_address: str | None = None,
         debug_route: bool = False,
         dry_run: bool = False,
+        tracer_provider: "TracerProvider | None" = None,
         workers: int = 1,
         workers_by_kind: Mapping[str, int] | None = None,
         reconcile_timeout: timedelta | None = None,
@@ -117,6 +120,7 @@ class Manager:
             field_managers=field_managers,
             cache_sync_timeout=cache_sync_timeout,
             dry_run=dry_run,
+            tracer_provider=tracer_provider,
             check_leadership=self._check_leadership,
         )
         """What it shares with its clusters, controllers and webhooks."""

@@ -70,6 +70,9 @@ def _add_common_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--health-probe-bind-address", metavar="HOST:PORT", help="serve /healthz and /readyz")
     group.add_argument("--debug-route", action="store_true", help="serve /debug/controllers beside /metrics")
     group.add_argument(
+        "--traces", action="store_true", help="export a trace of each reconcile, as OTEL_* says"
+    )
+    group.add_argument(
         "--log-level", type=str.lower, choices=["debug", "info", "warning", "error"], default="info"
     )
     group.add_argument("--log-format", choices=["text", "json"], default="text")
@@ -105,7 +108,16 @@ def manager_arguments(
         health_probe_bind_address=flags.health_probe_bind_address,
         dry_run=flags.dry_run or None,
         debug_route=flags.debug_route or None,
+        tracer_provider=_tracer_provider() if flags.traces else None,
     )
+
+
+def _tracer_provider() -> object:
+    try:
+        from reconcilekit.runtime.program.trace_export import global_provider
+    except ModuleNotFoundError as error:
+        raise ValueError(f"--traces: {error}") from None
+    return global_provider()
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import redirect_stderr
+from contextlib import ExitStack, redirect_stderr
 from functools import partial
 from io import StringIO
 from typing import Any, TypeAlias
@@ -80,7 +80,12 @@ class Operator:
         except ValueError as error:
             parser.error(str(error))
         configure_logging(flags.log_level, flags.log_format)
-        with asyncio.Runner(loop_factory=_new_loop) as runner:
+        with ExitStack() as stack:
+            if flags.traces:
+                from reconcilekit.runtime.program.trace_export import exporting
+
+                stack.enter_context(exporting(manager.name))
+            runner = stack.enter_context(asyncio.Runner(loop_factory=_new_loop))
             succeeded = runner.run(_main(self, manager))
         if not succeeded:
             sys.exit(1)
