@@ -4,7 +4,7 @@ The text of an arbitrary exception can hold anything, such as a command line wit
 and webhook refusals have many more readers than the operator's log, so they quote only what was written for them.
 """
 
-import structlog
+from reconcilekit.logs import RUN_FIELDS
 
 __all__ = ["Error", "public_message"]
 
@@ -32,5 +32,5 @@ def public_message(error: BaseException, /, *, log_id: str | None = None) -> str
         return "; ".join(dict.fromkeys(public_message(each, log_id=log_id) for each in error.exceptions))
     if isinstance(error, Error):
         return str(error) or type(error).__name__
-    log_id = log_id or structlog.contextvars.get_contextvars().get("reconcileID")
+    log_id = log_id or RUN_FIELDS.get()().get("reconcileID")
     return f"{type(error).__name__}; see the operator's log" + (f" for {log_id}" if log_id else "")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
@@ -55,12 +55,41 @@ class _LoopHistogram(Collector):
         yield family
 
 
+class Count:
+    def __init__(self) -> None:
+        self.value = 0
+
+    def inc(self) -> None:
+        self.value += 1
+
+
+class _LoopCounter(Collector):
+    """As `_LoopHistogram`, for the counters that every reconcile or request adds to."""
+
+    def __init__(self, name: str, meaning: str, labels: Sequence[str]) -> None:
+        self._name, self._meaning, self._labels = name, meaning, labels
+        self._series: dict[tuple[str, ...], Count] = {}
+
+    def labels(self, *values: object) -> Count:
+        return self._series.setdefault(tuple(map(str, values)), Count())
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        family = CounterMetricFamily(self._name, self._meaning, labels=self._labels)
+        for values, series in self._series.copy().items():
+            family.add_metric(values, series.value)
+        yield family
+
+
 class Metrics:
     """Every family that the library itself exports."""
 
     def __init__(self, registry: CollectorRegistry) -> None:
         def counter(name: str, meaning: str, labels: Sequence[str] = _CONTROLLER) -> Counter:
             return Counter(name, meaning, labels, registry=registry)
+
+        def busy_counter(name: str, meaning: str, labels: Sequence[str]) -> _LoopCounter:
+            registry.register(family := _LoopCounter(name, meaning, labels))
+            return family
 
         def gauge(name: str, meaning: str, labels: Sequence[str] = _CONTROLLER) -> Gauge:
             return Gauge(name, meaning, labels, registry=registry)
@@ -72,7 +101,9 @@ class Metrics:
         ProcessCollector(registry=registry)
 
         prefix = "controller_runtime_"
-        self.reconciles = counter(prefix + "reconcile", "Reconciles, by outcome.", ("controller", "result"))
+        self.reconciles = busy_counter(
+            prefix + "reconcile", "Reconciles, by outcome.", ("controller", "result")
+        )
         self.errors = counter(prefix + "reconcile_errors", "Reconciles that raised.")
         self.terminal_errors = counter(prefix + "terminal_reconcile_errors", "Errors that are not retried.")
         self.panics = counter(prefix + "reconcile_panics", "Errors that point to a bug, such as TypeError.")
@@ -85,8 +116,8 @@ class Metrics:
 
         prefix = "workqueue_"
         self.depth = gauge(prefix + "depth", "Keys that are ready.", (*_QUEUE, "priority"))
-        self.adds = counter(prefix + "adds", "Keys that became ready.", _QUEUE)
-        self.retries = counter(prefix + "retries", "Keys added with a delay.", _QUEUE)
+        self.adds = busy_counter(prefix + "adds", "Keys that became ready.", _QUEUE)
+        self.retries = busy_counter(prefix + "retries", "Keys added with a delay.", _QUEUE)
         self.queue_duration = histogram(
             prefix + "queue_duration_seconds", "How long a ready key waits.", _QUEUE, _POWERS_OF_TEN
         )
@@ -100,7 +131,7 @@ class Metrics:
             prefix + "longest_running_processor_seconds", "Age of the oldest running work.", _QUEUE
         )
 
-        self.requests = counter(
+        self.requests = busy_counter(
             "rest_client_requests", "Attempts at API requests.", ("code", "method", "host")
         )
         self.leading = gauge("leader_election_master_status", "1 while holding the Lease.", ("name",))

@@ -266,7 +266,7 @@ class Reflector:
         if event.type == "BOOKMARK":
             self.store.advance(msgspec.json.decode(event.object)["metadata"]["resourceVersion"])
             return
-        entry = self.maker.make(event.object)
+        entry = self.maker.make(event.object, self.store.get if event.type != "DELETED" else None)
         if event.type != "DELETED":
             self._publish(self._changes(self.store.put(entry), entry))
         elif self.store.remove(entry):

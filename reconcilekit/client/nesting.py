@@ -27,7 +27,7 @@ def tolerating_depth(decoder: Callable[[Any], T]) -> Callable[[bytes | msgspec.R
     return decode
 
 
-decode = tolerating_depth(msgspec.json.decode)
+decode: Callable[[bytes | msgspec.Raw], Any] = tolerating_depth(msgspec.json.Decoder().decode)
 
 
 def encode(document: Any) -> bytes:

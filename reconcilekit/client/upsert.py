@@ -71,9 +71,9 @@ class Upsert(Generic[R]):
                 f"{obj.gvk.kind} {self._key} must keep its name and namespace, not become {obj.key}"
             )
         self.outcome = "unchanged"
-        edits = pending(obj, "whole") if self._exists or self._separate_status else {}
         if self._is_held_back or (self._exists and obj._wire() is obj._baseline):
             return
+        edits = pending(obj, "whole") if self._separate_status else {}
         target = await self._client._target(obj, {})
         has_status = self._separate_status and not self._replace and "status" in edits
         if not self._exists:

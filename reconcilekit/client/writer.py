@@ -72,7 +72,7 @@ def delete_options(
     return {key: value for key, value in body.items() if value is not None}
 
 
-@attrs.frozen(kw_only=True)
+@attrs.define(kw_only=True, on_setattr=attrs.setters.NO_OP)
 class Target:
     """Where a write goes: an object, or one of its subresources."""
 
@@ -115,6 +115,8 @@ class Target:
         as_sent = AsSent(obj._baseline, obj._wire())
         if patch is not None:
             return self.finish(obj, await self._send_patch(patch), None, as_sent)
+        if as_sent.wire is obj._baseline:
+            return obj
         wire = as_stored(obj.gvk, as_sent.wire)
         edits = edits_between(only(self.part, obj._baseline or {}), only(self.part, wire))
         if not edits:

@@ -1,13 +1,12 @@
 """What a successful write tells about its object, for those who must not fall behind it."""
 
-import attrs
+import msgspec
 
 from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.merge_patch import Json
 
 
-@attrs.frozen(kw_only=True)
-class Write:
+class Write(msgspec.Struct, frozen=True, kw_only=True):
     """One write that was no dry run. `after` is None if the object is gone."""
 
     gvk: GroupVersionKind
@@ -15,8 +14,14 @@ class Write:
     uid: str
     version: str
     """The latest resourceVersion that this object is known to have had; empty if none is known."""
-    before: Json | None = attrs.field(repr=False)
-    after: Json | None = attrs.field(repr=False)
+    before: Json | None
+    after: Json | None
+
+    def __repr__(self) -> str:
+        return f"<write of {self.gvk.kind} {self.key}>"  # It may be a Secret.
+
+    def __rich_repr__(self) -> list[tuple[str, object]]:
+        return [("key", self.key)]
 
 
 def is_gone(reply: Json, *, deleted: bool) -> bool:

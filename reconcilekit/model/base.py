@@ -105,10 +105,16 @@ class ModelField:
         """The wire form of a value that was assigned, or read from `raw`; `raw` itself if it is unchanged."""
         codec = self.codec
         if assigned:
-            return value if value is None or type(value) in codec.as_is else codec.encode(value, location)
-        if isinstance(value, Model) and raw is not None:
+            now = value if value is None or type(value) in codec.as_is else codec.encode(value, location)
+            return raw if now == raw and same_json(now, raw) else now
+        if isinstance(value, Model):
             now = value._wire(location)
-            return raw if now is raw or same_json(now, raw) else now
+            if raw is not None:
+                return raw if now is raw or same_json(now, raw) else now
+            if not now and self.factory is type(value):
+                return None
+        elif raw is None and not value and self.factory in (list, dict):
+            return None
         now = codec.encode(value, location)
         if same_json(now, raw):
             return raw
@@ -122,7 +128,9 @@ class ModelField:
         if instance is None:
             return self
         value = instance._data.get(self.wire_name)
-        if type(value) not in self.codec.as_is:
+        if value is None and type(self.attribute.default) in _IMMUTABLE:
+            value = self.attribute.default
+        elif type(value) not in self.codec.as_is:
             if value is None and self.varies:
                 instance._assigned |= {self.name}
             value = self.read(value, (instance._location or instance._become_root(), self.wire_name))

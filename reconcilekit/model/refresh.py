@@ -8,6 +8,7 @@ from reconcilekit.model.merge_patch import Json, containers_in, same_json
 
 # What tells the items of a list apart, most telling first.
 _ITEM_IDENTITIES = ("uid", "name", "key", "type")
+_HELD: tuple[type, ...] = (Model, list, dict)
 
 
 def refresh(obj: Model, data: Json) -> None:
@@ -30,12 +31,25 @@ class _Refresher:
             others = held._undeclared_data()
             own, state["_own_json"] = state["_own_json"], containers_in(others)
             _merge_json(state["_undeclared"], others, own, state["_own_json"])
-        for name in [name for name in state if name in held._fields]:
-            declared, value = held._fields[name], state.pop(name)
-            if not isinstance(value, Model | list | dict):
+        fields = held._fields
+        for name in [name for name in state if name in fields]:
+            value: Any = state.pop(name)
+            if not isinstance(value, _HELD):
+                continue
+            declared = fields[name]
+            raw = data.get(declared.wire_name)
+            # The usual part was read from this very object, and needs no new model to be compared with.
+            if (
+                type(raw) is dict
+                and type(value) is declared.type
+                and name not in assigned
+                and self._claim(value)
+            ):
+                self.model(value, raw, (location, declared.wire_name))
+                state[name] = value
                 continue
             try:
-                fresh = declared.read(data.get(declared.wire_name), (location, declared.wire_name))
+                fresh = declared.read(raw, (location, declared.wire_name))
             except FieldError:
                 continue  # It raises again for whoever reads it.
             # An assigned list or dict may be the caller's constant, or another object's: leave it alone.

@@ -40,15 +40,21 @@ class ReconcileInfo:
     """Such as `update ConfigMap default/demo`, `timer` or `retry`. For logs: never act on it."""
 
 
-@attrs.define
-class Run:
-    info: ReconcileInfo
-    causes: tuple[object, ...] = ()
-    failures: int = 0
+def describe_causes(causes: tuple[object, ...]) -> str:
+    return str(causes[0]) if len(causes) == 1 else ", ".join(dict.fromkeys(map(str, causes)))
+
+
+class Run(msgspec.Struct):
+    controller: str
+    key: ObjectKey
+    number: int
+    """Its controller's random 128 bits, counted on. As a UUID, that is its ID."""
+    causes: tuple[object, ...]
+    failures: int
     """How many runs of this key have failed in a row before this one."""
     writes: int = 0
-    updates: list[Write] = attrs.field(factory=list)
-    own_versions: dict[str, str] = attrs.field(factory=dict)
+    updates: list[Write] = []
+    own_versions: dict[str, str] = {}
     """What it last wrote to objects that have its own key, by their UID."""
     requeue: Result | None = None
     """What parts of the run have asked for. It counts whatever the outcome is."""
@@ -56,7 +62,30 @@ class Run:
     deadline: asyncio.Timeout | None = None
     timeout_error: ReconcileTimeoutError | None = None
     """What the run ends with if `deadline` expires."""
-    abandoned_threads: list[asyncio.Future[Any]] = attrs.field(factory=list)
+    abandoned_threads: list[asyncio.Future[Any]] = []
+
+    @property
+    def id(self) -> str:
+        digits = f"{self.number:032x}"
+        return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
+
+    @property
+    def info(self) -> ReconcileInfo:
+        return ReconcileInfo(
+            id=self.id, controller=self.controller, key=self.key, trigger=describe_causes(self.causes)
+        )
+
+    def log_fields(self) -> dict[str, Any]:
+        trigger = describe_causes(self.causes)
+        return {
+            "namespace": self.key.namespace,
+            "name": self.key.name,
+            "reconcileID": self.id,
+            "trigger": trigger,
+        }
+
+    def __repr__(self) -> str:
+        return f"<reconcile of {self.key}>"
 
 
 CURRENT: ContextVar[Run | None] = ContextVar("reconcile", default=None)
@@ -89,7 +118,7 @@ def note_write(write: Write) -> None:
     """Attribute a write to the reconcile that made it."""
     if run := CURRENT.get():
         run.writes += 1
-        if write.key == run.info.key:
+        if write.key == run.key:
             run.own_versions[write.uid] = write.version
         if write.before and write.after and len(run.updates) < MOST_UPDATES_NOTED:
             run.updates.append(write)

@@ -43,7 +43,7 @@ class SelfWakeDetector:
         self._streaks: LRUCache[ObjectKey, _Streak] = LRUCache(maxsize=1024)
 
     def observe(self, run: Run, causes: Sequence[object]) -> None:
-        key = run.info.key
+        key = run.key
         if not run.updates:
             if key in self._streaks:
                 del self._streaks[key]
@@ -120,7 +120,7 @@ class HangDetector:
     def __init__(self, running: Mapping[ObjectKey, Running], counter: Counter) -> None:
         self._running, self._counter = running, counter
         self._timer: asyncio.TimerHandle | None = None
-        self._reported: set[str] = set()
+        self._reported: set[int] = set()
         self._context = contextvars.Context()
 
     def watch(self, seconds: float = LONGEST_QUIET_RUN) -> None:
@@ -134,23 +134,23 @@ class HangDetector:
     def stack_of(self, key: ObjectKey) -> list[str]:
         """Where a run that has been reported waits now."""
         running = self._running.get(key)
-        return list(_stack(running.work)) if running and running.run.info.id in self._reported else []
+        return list(_stack(running.work)) if running and running.run.number in self._reported else []
 
     def _look(self) -> None:
         self._timer, now = None, asyncio.get_running_loop().time()
-        self._reported &= {each.run.info.id for each in self._running.values()}
+        self._reported &= {each.run.number for each in self._running.values()}
         for run, began, work in self._running.values():  # The oldest comes first.
             if (left := began + LONGEST_QUIET_RUN - now) > 0.01:
                 self.watch(left)
-            elif run.info.id not in self._reported:
-                self._reported.add(run.info.id)
+            elif run.number not in self._reported:
+                self._reported.add(run.number)
                 self._counter.inc()
                 log.warning(
                     "a reconcile has run for over a minute, and keeps its worker from other keys",
-                    controller=run.info.controller,
-                    namespace=run.info.key.namespace,
-                    name=run.info.key.name,
-                    reconcileID=run.info.id,
+                    controller=run.controller,
+                    namespace=run.key.namespace,
+                    name=run.key.name,
+                    reconcileID=run.id,
                     stack=list(_stack(work)) or ["a thread that it started"],
                 )
 

@@ -16,9 +16,9 @@ def owner_mark(owner: Resource) -> str:
     return f"{owner.gvk.group_kind}/{owner.metadata.namespace}/{owner.metadata.name}"
 
 
-def marked_owner(obj: Resource, gvk: GroupVersionKind) -> ObjectKey | None:
-    """The owner that an object's marks name, if that is of this kind."""
-    parts = obj.metadata.annotations.get(OWNER, "").split("/")
+def marked_owner(mark: str, gvk: GroupVersionKind) -> ObjectKey | None:
+    """The owner that the annotation `OWNER` names, if that is of this kind."""
+    parts = mark.split("/")
     if len(parts) == 3 and parts[0] == gvk.group_kind and parts[2]:
         return ObjectKey(namespace=parts[1], name=parts[2])
     return None

@@ -4,6 +4,7 @@ aiohttp's errors hold the request's headers, so ours are raised outside the `exc
 """
 
 import asyncio
+import functools
 import io
 import math
 from collections.abc import AsyncIterator
@@ -140,6 +141,12 @@ class HttpTransport:
             return self._link
 
 
+@functools.lru_cache(maxsize=64)
+def _query_text(*pairs: tuple[str, str]) -> str:
+    """Nearly all writes have one of a few queries."""
+    return f"?{urlencode(pairs)}" if pairs else ""
+
+
 class _Link:
     """The connections to one server."""
 
@@ -182,7 +189,7 @@ class _Link:
         endpoint, body = self.endpoint, request.body
         if self._session.closed:
             raise ConnectError(f"the connection to {endpoint.host} was closed")
-        query = f"?{urlencode(request.query)}" if request.query else ""
+        query = _query_text(*request.query.items())
         try:
             async with asyncio.timeout(patience):
                 return await self._session.request(

@@ -13,10 +13,11 @@ from reconcilekit.client import Client
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
+from reconcilekit.reconcile.context import describe_causes
 from reconcilekit.runtime.controller.metered_queue import MeteredQueue
 from reconcilekit.runtime.controller.outcomes import Outcomes, Polling
 from reconcilekit.runtime.controller.reconciler import ReconcileFunction
-from reconcilekit.runtime.controller.worker import Workers, describe_causes
+from reconcilekit.runtime.controller.worker import Workers
 from reconcilekit.runtime.diagnostics import BlockDetector
 from reconcilekit.runtime.leader.shards import Shards
 from reconcilekit.runtime.queue.ratelimit import RateLimiter

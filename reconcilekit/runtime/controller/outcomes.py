@@ -10,7 +10,7 @@ import attrs
 from reconcilekit.cache import CacheSyncError, NotCachedError
 from reconcilekit.client import ApiError, ConflictError, KindNotServedError, TransportError
 from reconcilekit.errors import BUGS, public_message
-from reconcilekit.logs import get_logger
+from reconcilekit.logs import get_logger, info_line
 from reconcilekit.model import AlreadyOwnedError, FieldError, ObjectKey
 from reconcilekit.reconcile.context import Run
 from reconcilekit.reconcile.outcome import Result, TerminalError, failures_in, is_terminal, soonest, waits_in
@@ -21,7 +21,7 @@ from reconcilekit.runtime.services import Services
 from reconcilekit.runtime.sources.echoes import Standing
 from reconcilekit.toolkit.verdicts import ROUTINE_CONFLICTS
 
-log = get_logger(__name__)
+log, _plain_log = get_logger(__name__), logging.getLogger(__name__)
 
 _NEED_NO_TRACEBACK = (
     AlreadyOwnedError,
@@ -79,9 +79,11 @@ class Outcomes:
         if result and result.requeue and result.requeue_after and not run.requeue:
             result = attrs.evolve(result, requeue=False)  # Where a reconciler gives both, the delay counts.
         outcome = self._requeue(work, soonest(result, run.requeue) if run.requeue else result, took)
-        level = logging.INFO if run.writes else logging.DEBUG
-        if log.isEnabledFor(level):
-            log.log(level, "reconciled", result=outcome, writes=run.writes)
+        if run.writes:
+            if _plain_log.isEnabledFor(logging.INFO):
+                info_line(_plain_log, "reconciled", result=outcome, writes=run.writes)
+        elif _plain_log.isEnabledFor(logging.DEBUG):
+            log.debug("reconciled", result=outcome, writes=0)
 
     def raised(self, work: Work[ObjectKey], run: Run, error: BaseException, took: float) -> None:
         waits, failures = waits_in(error), failures_in(error)

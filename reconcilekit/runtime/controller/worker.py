@@ -2,17 +2,18 @@
 
 import asyncio
 import contextvars
+import itertools
 from collections.abc import Awaitable
 from datetime import timedelta
-from random import Random
 from typing import Any
 
 import structlog
 
 from reconcilekit.client.field_managers import CONTROLLER
 from reconcilekit.client.own_writes import AUTHOR, Author
+from reconcilekit.logs import RUN_FIELDS
 from reconcilekit.model import GroupVersionKind, ObjectKey
-from reconcilekit.reconcile.context import CURRENT, ReconcileInfo, Run
+from reconcilekit.reconcile.context import CURRENT, Run
 from reconcilekit.reconcile.outcome import ReconcileTimeoutError, Request, Result, check_result
 from reconcilekit.runtime.controller.executors import outwait_threads, tracking_threads
 from reconcilekit.runtime.controller.metered_queue import MeteredQueue
@@ -24,15 +25,8 @@ from reconcilekit.runtime.queue.workqueue import QueueShutDownError, Work
 from reconcilekit.runtime.services import Services
 from reconcilekit.runtime.sources.echoes import Echoes
 
-
-def describe_causes(causes: tuple[object, ...]) -> str:
-    return str(causes[0]) if len(causes) == 1 else ", ".join(dict.fromkeys(map(str, causes)))
-
-
-def _uuid(random: Random) -> str:
-    """A version 4 UUID, at a quarter of the cost of the `uuid` module's."""
-    digits = random.randbytes(16).hex()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
+# Odd, and large enough that the IDs of two runs in a row differ at a glance.
+_STRIDE = 0x9E37_79B9_7F4B
 
 
 class Workers:
@@ -58,7 +52,8 @@ class Workers:
 
             reconcile = traced(reconcile, services.tracer_provider)
         self._name, self._reconcile, self._queue = name, reconcile, queue
-        self._timeout, self._random, self._shards = timeout, services.random, shards
+        self._timeout, self._shards = timeout, shards
+        self._numbers = itertools.count(services.random.getrandbits(127), _STRIDE)
         self._check_leadership, metrics = services.check_leadership, services.metrics
         self._stopping = False
         self._log_fields = {"controller": name}
@@ -129,15 +124,12 @@ class Workers:
 
     async def _process(self, work: Work[ObjectKey]) -> None:
         now, key = self._queue._now, work.key
-        info = ReconcileInfo(
-            id=_uuid(self._random), controller=self._name, key=key, trigger=describe_causes(work.causes)
-        )
         setback = self._outcomes.setbacks.get(key)
-        CURRENT.set(run := Run(info, work.causes, setback.failures if setback else 0))
-        AUTHOR.set(Author(self._name, key))
-        structlog.contextvars.bind_contextvars(
-            namespace=key.namespace, name=key.name, reconcileID=info.id, trigger=info.trigger
+        CURRENT.set(
+            run := Run(self._name, key, next(self._numbers), work.causes, setback.failures if setback else 0)
         )
+        AUTHOR.set(Author(self._name, key))
+        RUN_FIELDS.set(run.log_fields)
         began = now()
         self._echoes.begin_run(key)
         self.hangs.watch()

@@ -6,28 +6,43 @@ from typing import Any
 
 import structlog
 
+from reconcilekit.logs import Fields, with_context
+
 _NEEDS_NO_QUOTES = re.compile(r"[!#-&(-<>-~]+")
 # At debug level these log whole requests, credentials included.
 _TALKATIVE = ("aiobotocore", "botocore", "kubernetes_asyncio", "urllib3")
 
 
+class _Formatter(logging.Formatter):
+    def __init__(self, log_format: str) -> None:
+        super().__init__()
+        self._render = structlog.processors.JSONRenderer() if log_format == "json" else _as_text
+
+    def format(self, record: logging.LogRecord) -> str:
+        if isinstance(record.msg, Fields):
+            fields = dict(record.msg)
+        else:
+            fields = with_context(None, record.levelname.lower(), {"event": record.getMessage()})
+        if record.exc_info:
+            fields["exc_info"] = record.exc_info
+        if "exc_info" in fields:
+            # Plain tracebacks: the fancier ones show local variables, and so secrets.
+            structlog.processors.format_exc_info(None, "", fields)
+        return str(self._render(None, "", fields))
+
+
 def configure_logging(level: str, log_format: str) -> None:
-    stamps: list[structlog.typing.Processor] = [
-        structlog.contextvars.merge_contextvars,
-        structlog.stdlib.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-    ]
-    formatter = structlog.stdlib.ProcessorFormatter
     structlog.configure(
-        processors=[structlog.stdlib.filter_by_level, *stamps, formatter.wrap_for_formatter],
+        processors=[
+            structlog.stdlib.filter_by_level,
+            with_context,
+            lambda logger, method, fields: ((fields,), {}),
+        ],
         logger_factory=structlog.stdlib.LoggerFactory(),
         wrapper_class=structlog.stdlib.BoundLogger,
     )
-    render = structlog.processors.JSONRenderer() if log_format == "json" else _as_text
-    # Plain tracebacks: the fancier ones show local variables, and so secrets.
-    finish: list[Any] = [formatter.remove_processors_meta, structlog.processors.format_exc_info, render]
     handler = logging.StreamHandler()
-    handler.setFormatter(formatter(foreign_pre_chain=stamps, processors=finish))
+    handler.setFormatter(_Formatter(log_format))
     logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
     for name in _TALKATIVE:
         logging.getLogger(name).setLevel(max(logging.INFO, logging.getLogger().level))

@@ -13,7 +13,7 @@ from reconcilekit.model import ObjectKey
 from reconcilekit.runtime.diagnostics import BlockDetector, FirstTracebacks
 from reconcilekit.runtime.queue.workqueue import WorkQueue
 from reconcilekit.runtime.snapshot import KeyState
-from reconcilekit.runtime.sources.handlers import Enqueuer, HandlerLike, as_handler
+from reconcilekit.runtime.sources.handlers import EnqueueOwner, Enqueuer, HandlerLike, as_handler
 from reconcilekit.runtime.sources.predicates import PredicateLike, all_of
 
 log = get_logger(__name__)
@@ -29,6 +29,7 @@ class Delivery:
         self.blocks: BlockDetector | None = None
         self._handler = as_handler(handler)
         self._predicate = all_of(*predicates) if predicates else None
+        self.only_owners = handler if type(handler) is EnqueueOwner and not predicates else None
         self._retries = WorkQueue[ObjectKey]()
         self._missed: dict[ObjectKey, deque[tuple[ObjectEvent[Any], Enqueuer]]] = {}
         self._errors: dict[ObjectKey, BaseException] = {}

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import suppress
 from typing import Any, Generic, Protocol, TypeVar
 
 from reconcilekit.cache import Cache, GenericEvent, Subscription
@@ -63,7 +64,12 @@ class KindSource(Source):
             if self.delivery:
                 async with in_background(self.delivery.retry_forever):
                     while delta := await events._next_delta():
-                        await self.delivery(events._event(*delta), queue._for(gvk, delta, own_writes))
+                        enqueuer = queue._for(gvk, delta, own_writes)
+                        if owners := self.delivery.only_owners:
+                            with suppress(Exception):  # The delivery then meets it too, and retries.
+                                await owners._handle_unread(delta, enqueuer)
+                                continue
+                        await self.delivery(events._event(*delta), enqueuer)
                 return
             while delta := await events._next_delta():
                 entry = delta[1] or delta[0]
