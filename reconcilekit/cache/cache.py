@@ -47,8 +47,10 @@ class Cache:
         self._settings = CacheSettings()
         self._live: dict[GroupVersionKind | None, bool] = {}
         self._watched_unstructured: set[GroupVersionKind] = set()
-        self._informers: dict[tuple[GroupVersionKind, bool | None], SharedInformer] = {}
-        """By kind, and by whether only metadata is held. None is the metadata without label selectors."""
+        self._informers: dict[tuple[GroupVersionKind, bool | str], SharedInformer] = {}
+        """By kind, and by whether only metadata is held. Text names the metadata under other label selectors."""
+        self._shares: dict[GroupVersionKind, Selector] = {}
+        """Of the kinds that are cached only in part, with the rest being other replicas'."""
         self._tasks: dict[SharedInformer, asyncio.Task[None]] = {}
         self._group: asyncio.TaskGroup | None = None
         self._started = asyncio.Event()
@@ -65,6 +67,7 @@ class Cache:
         transform: Callable[[R], R | None] | None = None,
         resync_period: timedelta | None = None,
         keep_managed_fields: bool | None = None,
+        compress: bool | None = None,
         live: bool | None = None,
     ) -> None:
         """Say what is cached of one kind, or by default of all, before its informer starts.
@@ -76,6 +79,7 @@ class Cache:
         `transform` edits or replaces each object before it is stored, and must be idempotent. Every
         `resync_period` (about 10 hours; zero for never) each object is replayed as an update. With `live`,
         reads go to the server; that is the default only for `Unstructured` reads of a kind that is not watched.
+        `compress` trades some CPU for about a third of the memory.
         """
         view = None if kind is None else view_of(kind)
         gvk = view.gvk if view else None
@@ -89,6 +93,7 @@ class Cache:
             transform=transform and (view.cls if view else Unstructured, transform),
             resync_period=resync_period,
             keep_managed_fields=keep_managed_fields,
+            compress=compress,
         )
         if live is not None:
             self._live[gvk] = live
@@ -96,6 +101,14 @@ class Cache:
     def informer(self, kind: Kind[R], /) -> Informer[R]:
         """The shared informer of a kind. It starts with the cache, or at once if that is running."""
         view = view_of(kind)
+        if view.gvk in self._shares:
+            raise NotCachedError(
+                f"with shard caches this replica holds only a share of {view.gvk.kind}; "
+                "to hold all of it, ask for its informer or watch it before the Manager starts"
+            )
+        return self._informer(view)
+
+    def _informer(self, view: KindView[R]) -> Informer[R]:
         if view.cls is Unstructured:
             self._watched_unstructured.add(view.gvk)
         return Informer._over(self._shared(view), view)
@@ -189,21 +202,32 @@ class Cache:
         return Informer._over(shared, view)
 
     def _shared(self, view: KindView[Any]) -> SharedInformer:
-        return self._informers.get((view.gvk, view.metadata_only)) or self._add(view.gvk, view.metadata_only)
+        gvk, form = view.gvk, view.metadata_only
+        return self._informers.get((gvk, form)) or self._add(gvk, form, self._settings)
 
-    def _without_label_selectors(self, gvk: GroupVersionKind) -> Informer[PartialObjectMetadata]:
-        """The metadata of a kind, that of the objects which the cache's `labels` hide included."""
-        return Informer._over(self._informers.get((gvk, None)) or self._add(gvk, None), metadata_only(gvk))
+    def _metadata(self, gvk: GroupVersionKind, labels: Selector | None) -> Informer[PartialObjectMetadata]:
+        """A further watch of a kind: of what also matches `labels`, or with None of what the cache's own hide too."""
+        form = str(labels)
+        shared = self._informers.get((gvk, form)) or self._add(gvk, form, self._settings.with_labels(labels))
+        return Informer._over(shared, metadata_only(gvk))
 
-    def _add(self, gvk: GroupVersionKind, form: bool | None) -> SharedInformer:
+    def _hold_share(self, gvk: GroupVersionKind, share: Selector) -> None:
+        self._shares[gvk] = share
+        for form in (False, True):
+            if shared := self._informers.get((gvk, form)):
+                shared.hold_share(share)
+
+    def _add(self, gvk: GroupVersionKind, form: bool | str, settings: CacheSettings) -> SharedInformer:
         shared = self._informers[gvk, form] = SharedInformer(
             self._session,
             gvk,
             metadata_only=form is not False,
-            settings=self._settings.without_labels() if form is None else self._settings,
+            settings=settings,
             on_error=self._report,
             random=self._random,
         )
+        if isinstance(form, bool) and gvk in self._shares:
+            shared.hold_share(self._shares[gvk])
         if self._group is not None:
             # The cache's context, and not that of the reconcile which happens to read the kind first.
             self._tasks[shared] = self._group.create_task(shared.run(), context=self._context.copy())

@@ -4,11 +4,13 @@ import attrs
 
 from reconcilekit.cache.cache import Cache
 from reconcilekit.cache.query import Query
+from reconcilekit.cache.reflector import Reflector
+from reconcilekit.cache.settings import both
 from reconcilekit.cache.shared_informer import SharedInformer
 from reconcilekit.cache.store import Store
 from reconcilekit.client import ApiResource, Client, NotFoundError, Reader
 from reconcilekit.client.collection import Collection
-from reconcilekit.client.nesting import decode
+from reconcilekit.client.nesting import decode, encode
 from reconcilekit.client.writes import Write
 from reconcilekit.model import FieldSelector, Labels, ObjectKey, Resource, Selector
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
@@ -36,12 +38,23 @@ class CachingClient(Client):
             informer = await self._cache._for_reading(view)
             if informer._shared.sees_own_writes:
                 obj = informer.find(key)
+                if obj is None and informer._shared.share:
+                    obj = await self._beyond_share(
+                        view, resource, key, informer._shared.serving(key.namespace)
+                    )
                 if obj is None:
                     raise NotFoundError(f"{view.gvk.kind} {key} not found")
                 return obj
         elif key.namespace:
             self._cache._namespaces_to_read(view.gvk, key.namespace)
         return await super()._get(view, resource, key)
+
+    async def _beyond_share(
+        self, view: KindView[R], resource: ApiResource, key: ObjectKey, reflector: Reflector
+    ) -> R | None:
+        """What a cache of the whole kind would hold."""
+        wire = (await super()._get(view, resource, key))._wire()
+        return reflector.maker.make(encode(wire)).read(view) if reflector.whole.selects(wire) else None
 
     async def _find_unfiltered(self, view: KindView[R], key: ObjectKey) -> R | None:
         obj = await self.find(view, key)
@@ -57,6 +70,13 @@ class CachingClient(Client):
             return []
         if live or self._cache._settings.filters(view.gvk):
             return await super()._list_unfiltered(view, labels=labels, owner=owner)
+        if shared and shared.share and shared.synced:
+            # Its callers can wait for a child that has yet to be labelled, which then wakes its owner.
+            uid = owner.metadata.uid if owner else None
+            query = Query(
+                namespace="", labels=Selector.of(labels), fields=FieldSelector(), controller_uid=uid
+            )
+            return [entry.read(view) for entry in shared.select(query)]
         return await self.list(view, labels=labels, owner=owner)
 
     def _managed_fields(self, obj: Resource) -> list[Json]:
@@ -87,7 +107,7 @@ class CachingClient(Client):
             fields=collection.fields,
             controller_uid=owner.metadata.uid if owner else None,
         )
-        if informer._shared.sees_own_writes:
+        if informer._shared.sees_own_writes and not informer._shared.share:
             return informer._select(query, limit)
         return (await _list_afresh(informer._shared, view, query))[:limit]
 
@@ -119,11 +139,15 @@ class CachingClient(Client):
 
 
 async def _list_afresh(shared: SharedInformer, view: KindView[R], query: Query) -> list[R]:
-    """What the informer would answer if it were current, for a server whose resourceVersions have no order."""
+    """What the informer would answer if it were current and whole."""
     query.check(shared.gvk.kind, shared.indexers)
     store = Store()
     for reflector in [shared.serving(query.namespace)] if query.namespace else shared.reflectors.values():
-        async for page in reflector.collection.pages():
+        whole = reflector.whole
+        asked = attrs.evolve(
+            whole, namespace=query.namespace or whole.namespace, labels=both(whole.labels, query.labels)
+        )
+        async for page in asked.pages():
             for item in page.items or ():
                 store.put(reflector.maker.make(item))
     return [entry.read(view) for entry in query.run(store, shared.indexers)]

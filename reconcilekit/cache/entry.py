@@ -1,7 +1,7 @@
 """How the cache holds an object: as compact JSON, with the little that look-ups need beside it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 from cachetools import FIFOCache
@@ -12,6 +12,9 @@ from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, ObjectKey, Resource
 from reconcilekit.model.kinds import KindView, R
 from reconcilekit.model.merge_patch import Json, merge_patch_between
+
+if TYPE_CHECKING:
+    from reconcilekit.cache.compression import Compressor
 
 log = get_logger(__name__)
 
@@ -27,11 +30,17 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     version: str
     labels: Mapping[str, str]
     controller_uid: str
-    json: bytes
+    stored: bytes
     dropped: Paths = ()
     """Where a transform changed it."""
     applied: bytes = b""
     """Of an object with `INTENT`, those of its `managedFields` that come from server-side apply."""
+    expand: Callable[[bytes], bytes] | None = None
+    """Gives the JSON, if it is stored compressed."""
+
+    @property
+    def json(self) -> bytes:
+        return self.expand(self.stored) if self.expand else self.stored
 
     def read(self, view: KindView[R]) -> R:
         """A private copy of the object."""
@@ -69,12 +78,15 @@ class EntryMaker:
         *,
         metadata_only: bool,
         keep_managed_fields: bool,
+        compress: bool,
         transform: tuple[type[Resource], Callable[[Any], Any]] | None,
     ) -> None:
         self._gvk = gvk
         self._metadata_only = metadata_only
         self._keep_managed_fields = keep_managed_fields
         self._transform = transform
+        self._compresses = compress
+        self._compressor: Compressor | None = None
         # Siblings have equal labels, and are listed next to each other.
         self._label_sets: FIFOCache[tuple[tuple[str, str], ...], dict[str, str]] = FIFOCache(maxsize=64)
         self._path_sets: FIFOCache[Paths, Paths] = FIFOCache(maxsize=64)
@@ -106,16 +118,24 @@ class EntryMaker:
             json, dropped = self._transformed(json, key, *self._transform)
             described = _decode_header(_split(json).get("metadata", b"{}"))
         controller = next((owner.uid for owner in described.owner_references or () if owner.controller), "")
+        compressor = self._compressor or (self._start_compressing(json) if self._compresses else None)
         return Entry(
             key,
             header.uid,
             header.resource_version,
             self._shared(described.labels),
             controller,
-            json,
+            compressor.compress(json) if compressor else json,
             dropped,
             applied,
+            compressor.expand if compressor else None,
         )
+
+    def _start_compressing(self, sample: bytes) -> "Compressor":
+        from reconcilekit.cache.compression import Compressor
+
+        self._compressor = Compressor(sample)
+        return self._compressor
 
     def _shared(self, labels: dict[str, str] | None) -> Mapping[str, str]:
         pairs = tuple(labels.items()) if labels else ()

@@ -7,9 +7,11 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from random import Random
 
+import attrs
 import msgspec
 
 from reconcilekit.cache.entry import Entry, EntryMaker
+from reconcilekit.cache.settings import both
 from reconcilekit.cache.store import Load, Store
 from reconcilekit.cache.subscription import Delta
 from reconcilekit.client.collection import Collection, RawEvent
@@ -28,7 +30,7 @@ from reconcilekit.client.errors import (
 )
 from reconcilekit.client.writes import Write
 from reconcilekit.logs import get_logger
-from reconcilekit.model.merge_patch import Json
+from reconcilekit.model import Selector
 from reconcilekit.tasks import in_background
 
 log = get_logger(__name__)
@@ -104,7 +106,7 @@ class Reflector:
         on_error: Callable[[Exception], None],
         random: Random,
     ) -> None:
-        self.collection = collection
+        self.collection = self.whole = collection
         self.maker = maker
         self.store = Store()
         self.loaded = 0
@@ -136,6 +138,9 @@ class Reflector:
                 self._report(trouble := error)
             await self._backoff.pause(trouble)
 
+    def hold_share(self, share: Selector) -> None:
+        self.collection = attrs.evolve(self.whole, labels=both(self.whole.labels, share))
+
     def list_again(self) -> int:
         """End the watch, and return the number of the next list. A quiet watch cannot show that it is current."""
         if self._watch_timeout and not self._watch_timeout.expired():
@@ -151,14 +156,14 @@ class Reflector:
         if write.after is None:
             self.store.record_deletion(write.key, write.uid, write.version)
         elif self.store.is_behind(write.version):
-            entry = self.maker.make(msgspec.json.encode(write.after)) if self._selects(write.after) else None
+            entry = (
+                self.maker.make(msgspec.json.encode(write.after))
+                if self.collection.selects(write.after)
+                else None
+            )
             self.store.record_write(write.key, write.version, entry)
-        elif self.store.has_missed(write) and self._selects(write.after):
+        elif self.store.has_missed(write) and self.collection.selects(write.after):
             self._start_over()
-
-    def _selects(self, wire: Json) -> bool:
-        labels = wire["metadata"].get("labels") or {}
-        return self.collection.labels.matches(labels) and self.collection.fields.matches(wire)
 
     def _start_over(self) -> None:
         """Until the next list is in, reads go to the server."""
@@ -270,6 +275,7 @@ class Reflector:
         if event.type != "DELETED":
             self._publish(self._changes(self.store.put(entry), entry))
         elif self.store.remove(entry):
+            self.collection.session.own_writes.forget(entry.uid)
             self._publish([(entry, None, False)])
 
     def _changes(self, old: Entry | None, new: Entry) -> list[Delta]:

@@ -20,6 +20,11 @@ class WatchSettings:
     transform: tuple[type[Resource], Callable[[Any], Any]] | None = None
     resync_period: timedelta = timedelta(hours=10)
     keep_managed_fields: bool = False
+    compress: bool = False
+
+
+def both(first: Selector, second: Selector) -> Selector:
+    return Selector((*first.requirements, *second.requirements))
 
 
 class CacheSettings:
@@ -55,11 +60,13 @@ class CacheSettings:
         named = self._namespaces(gvk) or self._namespaces(None)
         return [] if OTHER_NAMESPACES in named else named
 
-    def without_labels(self) -> "CacheSettings":
-        """The same namespaces and field selectors, and nothing else."""
+    def with_labels(self, labels: Selector | None) -> "CacheSettings":
+        """The same namespaces and field selectors. `labels` come on top of its own; None drops those too."""
         other = CacheSettings()
-        for where, level in self._levels.items():
-            other._levels[where] = {name: value for name, value in level.items() if name == "fields"}
+        for where, level in {(None, ""): {}, **self._levels}.items():
+            kept = other._levels[where] = {name: value for name, value in level.items() if name == "fields"}
+            if labels is not None and ("labels" in level or where == (None, "")):
+                kept["labels"] = both(level.get("labels", Selector()), labels)
         return other
 
     def filters(self, gvk: GroupVersionKind, by: Sequence[str] = ("labels", "fields")) -> bool:

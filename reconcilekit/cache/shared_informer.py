@@ -23,7 +23,7 @@ from reconcilekit.client import ApiResource
 from reconcilekit.client.collection import Collection
 from reconcilekit.client.session import Session
 from reconcilekit.client.writes import Write
-from reconcilekit.model import GroupVersionKind, ObjectKey, PartialObjectMetadata, Unstructured
+from reconcilekit.model import GroupVersionKind, ObjectKey, PartialObjectMetadata, Selector, Unstructured
 from reconcilekit.tasks import task_group
 
 
@@ -68,6 +68,8 @@ class SharedInformer:
         self._subscriptions: list[Subscription[Any]] = []
         self._progress = asyncio.Event()
         self._discovery_error: Exception | None = None
+        self.share: Selector | None = None
+        """If set, it holds only what matches, and cannot tell that anything else is absent."""
         self.optional = False
         """Whether it is in order for the server not to have the kind."""
 
@@ -84,6 +86,8 @@ class SharedInformer:
                     self.gvk, namespaced=resource.namespaced
                 ).items():
                     reflector = self.reflectors[namespace] = self._reflector(resource, namespace, settings)
+                    if self.share:
+                        reflector.hold_share(self.share)
                     for name, indexer in self.indexers.items():
                         reflector.store.index(name, indexer)
                     group.create_task(reflector.run())
@@ -92,6 +96,12 @@ class SharedInformer:
         finally:
             self._session.write_observers.remove(self._record)
             self.stop()
+
+    def hold_share(self, share: Selector) -> None:
+        self.share = share
+        for reflector in self.reflectors.values():
+            reflector.hold_share(share)
+            reflector.list_again()
 
     def stop(self) -> None:
         self.stopped = True
@@ -248,6 +258,7 @@ class SharedInformer:
                 self.gvk,
                 metadata_only=self.metadata_only,
                 keep_managed_fields=settings.keep_managed_fields,
+                compress=settings.compress,
                 transform=transform,
             ),
             publish=self._publish,

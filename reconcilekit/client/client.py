@@ -257,7 +257,10 @@ class Client(Reader):
             if subresource not in resource.subresources:
                 raise TypeError(f"{obj.gvk} has no status subresource; write its status with the rest of it")
         unshare_metadata(obj)
-        return self._target_at(resource, self._scoped(resource, obj.key), options, subresource)
+        key = self._scoped(resource, obj.key)
+        if self._session.amend and not subresource:
+            self._session.amend(obj, key)
+        return self._target_at(resource, key, options, subresource)
 
     def _target_at(
         self, resource: ApiResource, key: ObjectKey, options: WriteOptions, subresource: str = ""

@@ -58,6 +58,9 @@ class Collection:
     fields: FieldSelector = attrs.field(factory=FieldSelector)
     metadata_only: bool = False
 
+    def selects(self, wire: dict[str, Any]) -> bool:
+        return self.labels.matches(wire["metadata"].get("labels") or {}) and self.fields.matches(wire)
+
     def selector_query(self) -> dict[str, str]:
         selectors = {"labelSelector": self.labels, "fieldSelector": self.fields}
         return {name: str(selector) for name, selector in selectors.items() if selector}

@@ -80,6 +80,9 @@ class Discovery:
             )
         return self._known[gvk]
 
+    def known(self, gvk: GroupVersionKind) -> ApiResource | None:
+        return self._known.get(gvk)
+
     async def refresh(self, gvk: GroupVersionKind) -> None:
         """Look again now: the kind's CRD may have been edited or removed. If that fails, nothing is forgotten."""
         with suppress(ApiError, TransportError):

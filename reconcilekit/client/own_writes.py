@@ -10,7 +10,8 @@ import msgspec
 from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.merge_patch import Json
 
-_REMEMBERED = 4096
+# If a watch lags by more, an echo costs a needless run.
+_MOST_OBJECTS, _MOST_VERSIONS = 1024, 8
 
 _Place: TypeAlias = tuple[GroupVersionKind, ObjectKey]
 
@@ -37,7 +38,8 @@ class Receipt(msgspec.Struct, frozen=True, gc=False):
 
 class OwnWrites:
     def __init__(self) -> None:
-        self._receipts: OrderedDict[tuple[str, str], Receipt] = OrderedDict()
+        self._receipts: OrderedDict[str, dict[str, Receipt]] = OrderedDict()
+        """By UID, and then by the version that each write made."""
         self._under_way: dict[_Place, int] = {}
         self._waiting: dict[_Place, list[Callable[[], None]]] = {}
 
@@ -51,16 +53,26 @@ class OwnWrites:
                 lock = ""
             if lock != version:
                 outline = _outline(body) if lock is None else None
-                self._receipts[metadata.get("uid", ""), version] = Receipt(AUTHOR.get(), lock, outline)
-                if len(self._receipts) > _REMEMBERED:
-                    self._receipts.popitem(last=False)
+                self._keep(metadata.get("uid", ""), version, Receipt(AUTHOR.get(), lock, outline))
         if others := self._under_way.pop(place) - 1:
             self._under_way[place] = others
         for resume in self._waiting.pop(place, ()):
             resume()
 
     def find(self, uid: str, version: str) -> Receipt | None:
-        return self._receipts.get((uid, version))
+        receipts = self._receipts.get(uid)
+        return receipts.get(version) if receipts else None
+
+    def forget(self, uid: str) -> None:
+        self._receipts.pop(uid, None)
+
+    def _keep(self, uid: str, version: str, receipt: Receipt) -> None:
+        receipts = self._receipts[uid] = self._receipts.pop(uid, {})
+        receipts[version] = receipt
+        if len(receipts) > _MOST_VERSIONS:
+            del receipts[next(iter(receipts))]
+        if len(self._receipts) > _MOST_OBJECTS:
+            self._receipts.popitem(last=False)
 
     def is_under_way(self, place: _Place) -> bool:
         return place in self._under_way

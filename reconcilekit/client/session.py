@@ -20,6 +20,7 @@ from reconcilekit.client.transport.http import HttpTransport
 from reconcilekit.client.writes import Write
 from reconcilekit.logs import get_logger
 from reconcilekit.metrics import Metrics
+from reconcilekit.model import ObjectKey, Resource
 
 Connection: TypeAlias = Config | Transport | None
 """Where a cluster is. None is `Config()`. A transport stays its caller's to close."""
@@ -49,6 +50,8 @@ class Session:
         self.discovery = Discovery(self.request)
         self.before_write: Callable[[], None] = lambda: None
         """Raises to stop a write, at the last moment before each attempt."""
+        self.amend: Callable[[Resource, ObjectKey], None] | None = None
+        """Edits each object before it is written."""
         self.write_observers: list[Callable[[Write], None]] = []
         self.own_writes = OwnWrites()
         self.dry_run: DryRunLog | None = None

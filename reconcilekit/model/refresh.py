@@ -8,7 +8,7 @@ from reconcilekit.model.merge_patch import Json, containers_in, same_json
 
 # What tells the items of a list apart, most telling first.
 _ITEM_IDENTITIES = ("uid", "name", "key", "type")
-_HELD: tuple[type, ...] = (Model, list, dict)
+_HELD = (Model, list, dict)
 
 
 def refresh(obj: Model, data: Json) -> None:
@@ -33,7 +33,7 @@ class _Refresher:
             _merge_json(state["_undeclared"], others, own, state["_own_json"])
         fields = held._fields
         for name in [name for name in state if name in fields]:
-            value: Any = state.pop(name)
+            value = state.pop(name)
             if not isinstance(value, _HELD):
                 continue
             declared = fields[name]
@@ -41,6 +41,7 @@ class _Refresher:
             # The usual part was read from this very object, and needs no new model to be compared with.
             if (
                 type(raw) is dict
+                and isinstance(value, Model)
                 and type(value) is declared.type
                 and name not in assigned
                 and self._claim(value)

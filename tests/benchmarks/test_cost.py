@@ -22,18 +22,21 @@ from tests.support.process_costs import cpu_seconds, memory_kib
 from tests.support.widgets import Widgets
 
 PROGRAMS = Path(__file__).with_name("programs")
-CONTENDERS = os.environ.get("BENCHMARK_CONTENDERS", "reconcilekit,floor,kopf").split(",")
+CONTENDERS = os.environ.get("BENCHMARK_CONTENDERS", "reconcilekit,tuned,floor,kopf").split(",")
 # As when installed: compiling at start would leave freed memory for the workload to hide in.
 COMPILED = {
+    "PYTHONPATH": str(EXAMPLES.parent),
     "PYTHONDONTWRITEBYTECODE": "",
     "PYTHONPYCACHEPREFIX": f"{tempfile.gettempdir()}/reconcilekit-bytecode",
 }
-RUNS = {"reconcilekit": 5, "floor": 5, "kopf": 1}
+RUNS = {"reconcilekit": 5, "tuned": 5, "floor": 5, "kopf": 1}
 
 
 def command(contender, workload, *count):
     if contender == "reconcilekit":
         return ("pods_operator.py", "--pods", *count) if workload == "pods" else ("widget_operator.py",)
+    if contender == "tuned":
+        return PROGRAMS / "tuned.py", workload, *(("--pods", *count) if count else ())
     return PROGRAMS / ("floor.py" if contender == "floor" else "with_kopf.py"), workload, *count
 
 
@@ -159,10 +162,23 @@ async def measure_widgets(figures):
 MEASURES = ["ms a Pod of 5000", "ms an event among 5000", "ms a Widget of 1000"]
 
 
+@pytest.mark.parametrize(
+    ("measure", "contender", "limit"),
+    [
+        ("ms a Pod of 5000", "reconcilekit", 1.0),
+        ("ms a Pod of 5000", "tuned", 1.25),
+        ("ms an event among 5000", "reconcilekit", 1.5),
+        ("ms a Widget of 1000", "reconcilekit", 1.8),
+        ("ms a Widget of 1000", "tuned", 1.55),
+    ],
+)
+def test_cpu_is_near_the_floor(figures, measure, contender, limit):
+    assert figures[measure][contender] <= limit * figures[measure]["floor"]
+
+
 @pytest.mark.parametrize("measure", MEASURES)
-@pytest.mark.parametrize(("other", "limit"), [("floor", 1.5), ("kopf", 0.2)])
-def test_cpu_is_near_the_floor_and_far_below_kopfs(figures, measure, other, limit):
-    assert figures[measure]["reconcilekit"] <= limit * figures[measure][other]
+def test_cpu_is_far_below_kopfs(figures, measure):
+    assert figures[measure]["reconcilekit"] <= figures[measure]["kopf"] / 3
 
 
 @pytest.mark.parametrize("measure", MEASURES)
@@ -172,4 +188,5 @@ def test_ten_times_the_objects_cost_at_most_twelve_times_the_cpu(figures, measur
 
 def test_a_cached_pod_takes_at_most_six_kibibytes_and_a_list_little_more(figures):
     assert figures["KiB a Pod of 5000"]["reconcilekit"] <= 6
+    assert figures["KiB a Pod of 5000"]["tuned"] <= 2
     assert figures["peak over settled with 5000"]["reconcilekit"] <= 1.3

@@ -9,12 +9,16 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
+import aiohttp
+import pytest
+
 from examples.widget_operator import Widget
 from reconcilekit import Client
 from reconcilekit.testing import ControlPlane, in_memory_cluster
 from tests.support.fleet import Fleet, come_and_go
 from tests.support.kinds import KINDS
 from tests.support.operator import Operator, eventually
+from tests.support.process_costs import cpu_seconds
 from tests.support.widgets import Widgets
 
 PROGRAM = Path(__file__).with_name("programs") / "recording_replica.py"
@@ -39,13 +43,14 @@ def runs(replica, until):
     yield from ((name, begin, until) for name, begin in open_runs.items())
 
 
-async def test_four_replicas_converge_two_thousand_widgets_without_overlap():
+@pytest.mark.parametrize("flags", [[], ["--shard-caches"]], ids=["whole", "shares"])
+async def test_four_replicas_converge_two_thousand_widgets_without_overlap(flags):
     with ExitStack() as stack:
         plane = stack.enter_context(ControlPlane(kinds=[Widget]))
         env, ended = {"PYTHONPATH": str(Path(__file__).parents[2])}, {}
 
         def add():
-            return stack.enter_context(Operator(PROGRAM, plane.kubeconfig, *FLAGS, env=env))
+            return stack.enter_context(Operator(PROGRAM, plane.kubeconfig, *FLAGS, *flags, env=env))
 
         async def edit_everything():
             for size in itertools.count(1):
@@ -99,6 +104,60 @@ async def test_four_replicas_converge_two_thousand_widgets_without_overlap():
     print(f"the paused replica finished {late_runs} and began {begun_after_waking} reconciles on waking")
     assert (len(spans), overlaps, begun_after_waking) == (2000, [], 0)
     assert all(15 <= share <= 35 for share in shares)
+
+
+async def costs_of(count, *flags):
+    """For each of `count` replicas: its CPU for 2,000 new Widgets, for an edit of them all, and its cached objects."""
+
+    async def is_even():
+        await asyncio.sleep(0.5)
+        return count == 1 or [held(replica) for replica in replicas] == [4] * 4
+
+    async def spent_on(change):
+        before = [cpu_seconds(replica.process.pid) for replica in replicas]
+        for start in range(0, 2000, 20):
+            await asyncio.gather(*(change(f"w{number}") for number in range(start, start + 20)))
+        await widgets.converge(patience=300)
+        await asyncio.sleep(1)
+        return [
+            cpu_seconds(replica.process.pid) - earlier
+            for replica, earlier in zip(replicas, before, strict=True)
+        ]
+
+    async def cached(replica):
+        address = re.search(r"serving metrics .*address=(\S+)", replica.output)[1]
+        async with (
+            aiohttp.ClientSession() as session,
+            session.get(f"http://{address}/debug/controllers") as reply,
+        ):
+            return sum(informer["size"] for informer in (await reply.json())["informers"])
+
+    with ExitStack() as stack:
+        plane = stack.enter_context(ControlPlane(kinds=[Widget]))
+        flags = [*flags, "--namespace=default", "--debug-route", "--metrics-bind-address=127.0.0.1:0"]
+        replicas = [
+            stack.enter_context(Operator("widget_operator.py", plane.kubeconfig, *flags))
+            for _ in range(count)
+        ]
+        async with Client(plane.config) as client:
+            widgets = Widgets(client, "default")
+            await replicas[0].says("starting workers")
+            await eventually(is_even)
+            new, edited = (
+                await spent_on(widgets.create),
+                await spent_on(lambda name: widgets.edit(name, size=2)),
+            )
+            return new, edited, [await cached(replica) for replica in replicas]
+
+
+async def test_with_shard_caches_one_replica_of_four_costs_about_a_quarter():
+    alone, shared = await costs_of(1), await costs_of(4, *FLAGS, "--shard-caches")
+    new, edited, cached = (sum(four) / 4 / one for (one,), four in zip(alone, shared, strict=True))
+    print(
+        f"\none of four over one alone: CPU for new Widgets {new:.2f}, for edits {edited:.2f}; cache {cached:.2f}"
+    )
+    assert max(edited, cached) <= 0.35
+    assert new <= 0.35
 
 
 async def test_fifty_replicas_come_and_go():

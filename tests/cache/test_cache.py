@@ -15,9 +15,9 @@ from reconcilekit import (
     Unstructured,
     metadata_only,
 )
-from reconcilekit.api.core.v1 import Namespace
+from reconcilekit.api.core.v1 import ConfigMap, Namespace
 from reconcilekit.cache import OTHER_NAMESPACES, CacheNotStartedError, CachingClient, NotCachedError
-from tests.support.kinds import KINDS, Gadget, Part, Zone, gadget, key, names
+from tests.support.kinds import KINDS, Gadget, Part, Zone, config_map, gadget, key, names
 from tests.support.observing import logged
 from tests.support.operator import eventually
 
@@ -205,3 +205,18 @@ async def test_a_subscriber_that_never_reads_delays_no_other(cluster, cache, hom
                 assert (await anext(events)).obj == informer.find(key(name, home))
             await eventually(lambda: stuck.backlog >= 3)
             assert [(await anext(stuck)).obj.metadata.name for _ in range(3)] == ["a", "b", "c"]
+
+
+async def test_a_compressed_cache_reads_indexes_and_follows_as_a_plain_one(cluster, shops):
+    def setup(manager):
+        manager.cache.configure(compress=True)
+        manager.cache.index(ConfigMap, "k", lambda config: config.data.get("k"))
+
+    first = await cluster.client.create(config_map("a", shops.namespace, k="é" * 100_000))
+    client = (await cluster.start(setup, namespaces=[shops.namespace])).client
+    await client.create(config_map("b", shops.namespace, k="own"))
+    assert (await client.get(ConfigMap, first.key)).data == first.data
+    first.data["k"] = "own"
+    await cluster.client.patch(first)
+    await cluster.settle()
+    assert names(await client.list(ConfigMap, fields={"k": "own"})) == ["a", "b"]

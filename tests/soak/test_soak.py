@@ -1,4 +1,4 @@
-"""Two replicas under steady churn, while leaders are killed, connections cut and the API server restarted.
+"""Two replicas under steady churn, while leaders are killed and the network and the control plane misbehave.
 
 Leaders are killed in the first half. In the second, one process lives through the other faults, so that a leak
 would have time to show.
@@ -18,6 +18,7 @@ import aiohttp
 
 from examples.widget_operator import Widget
 from reconcilekit import ApiError, Client, KindNotServedError, TransportError
+from reconcilekit.codegen import crd_from_model
 from reconcilekit.testing import ControlPlane
 from tests.support.kinds import config_map
 from tests.support.operator import Operator, eventually
@@ -104,7 +105,27 @@ async def test_two_replicas_come_through_churn_and_faults(tmp_path):
             plane.stop_api_server()
             plane.start_api_server()
 
+        async def edit_the_crd():
+            crd = crd_from_model(Widget)
+            crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = f"edit {len(faults)}"
+            await asyncio.to_thread(plane.install, crd)
+
+        async def answer_for_a_while(path, status, **options):
+            relay.answer(path, times=None, status=status, body={"kind": "Status", "code": status}, **options)
+            relay.reset()  # The server checks a watch only when it opens.
+            await asyncio.sleep(5)
+            relay.restore()
+
+        async def restore_etcd():
+            await asyncio.to_thread(plane.back_up_etcd)
+            await asyncio.sleep(5)
+            await asyncio.to_thread(plane.restore_etcd)
+
         network = {
+            "edit the CRD": edit_the_crd,
+            "throttle": lambda: answer_for_a_while("", 429, headers={"Retry-After": "2"}),
+            "revoke permissions": lambda: answer_for_a_while("widgets|configmaps", 403),
+            "restore etcd": restore_etcd,
             "reset": lambda: asyncio.to_thread(relay.reset),
             "silence": lambda: asyncio.to_thread(relay.silence, watches=True, idle=True),
             "refuse": refuse,

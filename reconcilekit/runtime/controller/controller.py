@@ -132,9 +132,10 @@ class Controller:
         """Have a key reconciled, now or after a delay."""
         self._queue.add(key_of(key), after=after, priority=priority, cause="enqueue")
 
-    def watched_kinds(self) -> list[KindView[Any]]:
-        """The kinds that it watches in its own cluster from the start."""
-        return [one.view for one in self._sources if isinstance(one, KindSource) and one.cache is self._cache]
+    def watched_kinds(self, *, whole: bool = False) -> list[KindView[Any]]:
+        """The kinds that it watches in its own cluster from the start; with `whole`, beyond its own shards."""
+        sources = (one for one in self._sources if isinstance(one, KindSource) and one.cache is self._cache)
+        return [one.view for one in sources if not (whole and one.only_own_shards)]
 
     def obstacle(self) -> str | None:
         """What keeps it from hearing of the kinds that it started with, if the server refuses one."""

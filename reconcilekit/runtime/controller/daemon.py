@@ -71,7 +71,7 @@ class Daemon(Generic[R]):
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(daemon=self.name)
         CONTROLLER.set(self.name)
-        informer = self._cache.informer(self.view)
+        informer = self._cache._informer(self.view)
         with informer.subscribe() as events:
             if shards := self._shards:
                 shards.on_open.append(lambda: informer._shared.replay(events))

@@ -23,7 +23,7 @@ class StrandedSource(Source):
         if not self._cache._settings.filters(self._gvk, by=["labels"]):
             return
         seen_leaving: set[str] = set()
-        with self._cache._without_label_selectors(self._gvk).subscribe() as events:
+        with self._cache._metadata(self._gvk, None).subscribe() as events:
             async for event in events:
                 obj = event.obj
                 if isinstance(event, DeleteEvent) or self._is_selected(obj):

@@ -127,12 +127,14 @@ class Sharder:
         self._holding.labels(lock.key.name).set(1)
         async with in_background(lock.keep):
             await lock.outwait_former_holder()
+            self._shards.set_held(shard, True)
             await self._catch_up()
             log.info("took a shard", shard=shard)
             self._shards.open.add(shard)
             self._opened.set()
             await self._surrender[shard].wait()
             await self._shards.close(shard)
+        self._shards.set_held(shard, False)
         await lock.release()
         log.info("gave up a shard", shard=shard)
         # A release that came too late leaves the deadline in place, and the next claim must not look like a loss.

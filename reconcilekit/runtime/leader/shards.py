@@ -13,6 +13,9 @@ class Shards:
     def __init__(self, count: int) -> None:
         self.count = count
         self.open: set[int] = set()
+        self.held: set[int] = set()
+        """The open ones, and those that are about to open or to close."""
+        self.on_held: list[Callable[[], None]] = []
         self.prerequisites: list[asyncio.Event] = []
         """No shard is taken before these are set."""
         self.on_open: list[Callable[[], None]] = []
@@ -24,6 +27,11 @@ class Shards:
     def of(self, key: ObjectKey) -> int:
         # Replicas of different releases run side by side, so this can never change.
         return int.from_bytes(hashlib.sha256(str(key).encode()).digest()[:8]) % self.count
+
+    def set_held(self, shard: int, is_held: bool) -> None:
+        (self.held.add if is_held else self.held.discard)(shard)
+        for follow in self.on_held:
+            follow()
 
     def admits(self, key: ObjectKey) -> bool:
         return self.of(key) in self.open

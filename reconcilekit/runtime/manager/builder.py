@@ -34,6 +34,7 @@ class _Watch(NamedTuple):
     handler: HandlerLike[Any] | None
     predicates: Sequence[PredicateLike[Any]]
     optional: bool
+    is_by_controller: bool = False
 
 
 class Builder(Generic[R]):
@@ -65,7 +66,9 @@ class Builder(Generic[R]):
             raise ValueError("owns() needs an owner; pass its kind to manager.controller(), or use watches()")
         self._owned.append(view_of(kind))
         handler = EnqueueOwner(self._view, every_owner=every_owner)
-        return self.watches(kind, handler, predicates=predicates, optional=optional)
+        cache = self._registry.cluster.cache
+        self._watches.append(_Watch(cache, view_of(kind), handler, predicates, optional, not every_owner))
+        return self
 
     def needs(self, *kinds: Kind[Any], optional: bool = False) -> Self:
         """Let an `ObjectReconciler` ask for objects of these kinds with `need`, and wake it when they change."""
@@ -187,7 +190,9 @@ class Builder(Generic[R]):
             client=registry.cluster.client,
             cache=registry.cluster.cache,
             gvk=view.gvk if view else None,
-            sources=self._sources(adapter, references),
+            sources=self._sources(
+                adapter, references, divides=sharded and not registry.cluster.cache._started.is_set()
+            ),
             workers=workers,
             rate_limiter=rate_limiter,
             reconcile_timeout=registry.reconcile_timeout if reconcile_timeout is None else reconcile_timeout,
@@ -205,18 +210,25 @@ class Builder(Generic[R]):
             registry.access.extend(controller_access(view, self._owned, reconciler))
         return controller
 
-    def _sources(self, adapter: ObjectAdapter[Any] | None, references: References) -> list[Source]:
+    def _sources(
+        self, adapter: ObjectAdapter[Any] | None, references: References, *, divides: bool
+    ) -> list[Source]:
         shared, home = self._shared_predicates, self._registry.cluster.cache
         sources: list[Source] = []
         if self._view:
             own = [*shared, *self._own_predicates]
             own = [adapter.overruling(all_of(*own))] if adapter and own else own
-            sources.append(KindSource(home, self._view, Delivery(None, own)))
+            sources.append(KindSource(home, self._view, Delivery(None, own), only_own_shards=divides))
+            self._registry.sharded_kinds.extend([(self._view, None)] if divides else [])
             if adapter and adapter.has_finalizer:
                 sources.append(StrandedSource(home, self._view.gvk, adapter))
-        for cache, view, handler, predicates, optional in self._watches:
+        for cache, view, handler, predicates, optional, is_by_controller in self._watches:
+            follows_owner = divides and is_by_controller
+            if follows_owner and self._view:
+                self._registry.sharded_kinds.append((view, self._view.gvk))
+            delivery = Delivery(handler, [*shared, *predicates])
             sources.append(
-                KindSource(cache, view, Delivery(handler, [*shared, *predicates]), optional=optional)
+                KindSource(cache, view, delivery, optional=optional, only_own_shards=follows_owner)
             )
         for view, optional in self._needed.items():
             sources.append(

@@ -31,6 +31,7 @@ from reconcilekit.runtime.manager.description import Description, Server
 from reconcilekit.runtime.manager.lifecycle import Lifecycle
 from reconcilekit.runtime.manager.permissions import READ, Access, declared_access
 from reconcilekit.runtime.manager.registry import Registry
+from reconcilekit.runtime.manager.shard_caches import divisible_kinds, start_shard_caches
 from reconcilekit.runtime.manager.stages import Runnable, RunnableFunction, Stage
 from reconcilekit.runtime.services import Services
 from reconcilekit.runtime.serving.endpoints import Address, Endpoints, RouteHandler, parse_address
@@ -64,6 +65,7 @@ class Manager:
     not loaded within `cache_sync_timeout`, or if a stop takes over `shutdown_grace_period` (None: no limit).
 
     With `shards`, which needs `leader_election`, the keys of sharded controllers are spread over all replicas.
+    With `shard_caches` too, each replica caches only its own shards' objects and their children.
 
     Its servers are off unless given an address such as `":8080"`. `debug_route` adds `/debug/controllers` to the
     metrics server.
@@ -82,6 +84,7 @@ class Manager:
         namespaces: Sequence[str] = (),
         leader_election: LeaderElection | None = None,
         shards: int | None = None,
+        shard_caches: bool = False,
         metrics_bind_address: str | None = None,
         health_probe_bind_address: str | None = None,
         debug_route: bool = False,
@@ -97,6 +100,9 @@ class Manager:
         random: Random | None = None,
         flags: argparse.Namespace | None = None,
     ) -> None:
+        if shard_caches and not shards:
+            raise ValueError("shard caches need shards; pass --shards, or shards=")
+        self._shard_caches = shard_caches and not dry_run
         if dry_run:
             leader_election = shards = None
         field_managers = FieldManagers.of(name, former_name)
@@ -320,13 +326,18 @@ class Manager:
             view for controller in registered.controllers.values() for view in controller.watched_kinds()
         ]
         watched += [view_of(gvk) for gvk, _ in self.cache._informers]
+        labelled = divisible_kinds(registered) if self._shard_caches else {}
         return Description(
             started=self._started,
             leader_election=self._election,
             shards=registered.shards.count if registered.shards else None,
             shutdown_grace_period=self._lifecycle.grace_period,
             webhook_server=self._webhooks,
-            access=[*registered.access, *(Access(view, READ, as_cached=True) for view in watched)],
+            access=[
+                *registered.access,
+                *(Access(view, READ, as_cached=True) for view in watched),
+                *(Access(view, ["patch"], as_cached=True) for view in labelled),
+            ],
             cache_settings=self.cache._settings,
         )
 
@@ -371,6 +382,8 @@ class Manager:
         lifecycle, endpoints = self._lifecycle, self._endpoints
         if self.services.dry_run:
             log.info("this is a dry run: nothing is stored, and no Lease is taken")
+        if self._shard_caches and self._registered.shards:
+            start_shard_caches(self._registered, self._registered.shards)
         if self._election:
             from reconcilekit.runtime.leader.leadership import Leadership
 

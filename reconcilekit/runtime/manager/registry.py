@@ -7,6 +7,8 @@ from typing import Any
 
 import attrs
 
+from reconcilekit.model import GroupVersionKind
+from reconcilekit.model.kinds import KindView
 from reconcilekit.runtime.cluster.cluster import Cluster
 from reconcilekit.runtime.controller.controller import Controller
 from reconcilekit.runtime.controller.daemon import Daemon
@@ -29,6 +31,8 @@ class Registry:
     warm_up: bool
     controllers: dict[str, Controller] = attrs.Factory(dict)
     daemons: dict[str, Daemon[Any]] = attrs.Factory(dict)
+    sharded_kinds: list[tuple[KindView[Any], GroupVersionKind | None]] = attrs.Factory(list)
+    """What sharded controllers watch by its own key, or by that of an owner of this kind."""
     access: list[Access] = attrs.Factory(list)
 
     def add(self, controller: Controller, *, needs_leadership: bool, warm_up: bool, sharded: bool) -> None:

@@ -64,6 +64,9 @@ def _add_common_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--shards", type=int, metavar="N", help="spread keys over the replicas; implies --leader-elect"
     )
+    group.add_argument(
+        "--shard-caches", action="store_true", help="cache only the objects of this replica's shards"
+    )
 
     group = parser.add_argument_group("observability")
     group.add_argument("--metrics-bind-address", metavar="HOST:PORT", help="serve /metrics, such as on :8080")
@@ -104,6 +107,7 @@ def manager_arguments(
         namespaces=flags.namespace,
         leader_election=election,
         shards=flags.shards,
+        shard_caches=flags.shard_caches or None,
         metrics_bind_address=flags.metrics_bind_address,
         health_probe_bind_address=flags.health_probe_bind_address,
         dry_run=flags.dry_run or None,

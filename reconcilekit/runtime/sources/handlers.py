@@ -5,12 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeAlias, runtime_checkable
 
-import msgspec
-
 from reconcilekit.cache import ObjectEvent, UpdateEvent
 from reconcilekit.cache.subscription import Delta
 from reconcilekit.client import Client
-from reconcilekit.client.nesting import tolerating_depth
 from reconcilekit.client.own_writes import OwnWrites
 from reconcilekit.model import GroupVersionKind, Kind, ObjectKey, Resource
 from reconcilekit.model.kinds import R, view_of
@@ -18,8 +15,8 @@ from reconcilekit.reconcile.context import Trigger
 from reconcilekit.reconcile.outcome import Request
 from reconcilekit.runtime.queue.workqueue import WorkQueue
 from reconcilekit.runtime.sources.echoes import Change, Echoes
+from reconcilekit.runtime.sources.owners import Ownership, ownership_in, ownership_of
 from reconcilekit.tasks import resolved
-from reconcilekit.toolkit.marks import OWNER, marked_owner
 
 LOW_PRIORITY = -100
 """The priority of keys from the initial list and from resyncs, so that real changes go first."""
@@ -126,51 +123,22 @@ class EnqueueOwner(Handler[Any]):
         self._view, self._every_owner = view_of(kind), every_owner
 
     async def handle(self, event: ObjectEvent[Any], queue: Enqueuer, /) -> None:
-        await self._add([msgspec.convert(obj._wire(), _Owned).metadata for obj in _states(event)], queue)
+        await self._add([ownership_of(obj) for obj in _states(event)], queue)
 
     async def _handle_unread(self, delta: Delta, queue: Enqueuer) -> None:
         """As `handle`, with no more decoded than it takes."""
-        await self._add([_decode_owned(entry.json).metadata for entry in delta[:2] if entry], queue)
+        await self._add([ownership_in(entry.json) for entry in delta[:2] if entry], queue)
 
-    async def _add(self, states: "list[_Ownership]", queue: Enqueuer) -> None:
+    async def _add(self, states: list[Ownership], queue: Enqueuer) -> None:
         gvk, keys = self._view.gvk, dict[ObjectKey, None]()
         for state in states:
-            for owner in state.owners or ():
-                if (
-                    (owner.controller or self._every_owner)
-                    and owner.kind == gvk.kind
-                    and owner.api_version.rpartition("/")[0] == gvk.group
-                ):
-                    namespaced = (await queue.client.discover(self._view)).namespaced
-                    keys[ObjectKey(namespace=state.namespace if namespaced else "", name=owner.name)] = None
-            if state.annotations and (marked := marked_owner(state.annotations.owner, gvk)):
+            for name in state.names(gvk, every_owner=self._every_owner):
+                namespaced = (await queue.client.discover(self._view)).namespaced
+                keys[ObjectKey(namespace=state.namespace if namespaced else "", name=name)] = None
+            if marked := state.marked(gvk):
                 keys[marked] = None
         for key in keys:
             queue.add(key)
-
-
-class _Owner(msgspec.Struct, rename="camel", gc=False):
-    api_version: str = ""
-    kind: str = ""
-    name: str = ""
-    controller: bool | None = None
-
-
-class _Marks(msgspec.Struct, gc=False):
-    owner: str = msgspec.field(name=OWNER, default="")
-
-
-class _Ownership(msgspec.Struct, gc=False):
-    namespace: str = ""
-    owners: list[_Owner] | None = msgspec.field(name="ownerReferences", default=None)
-    annotations: _Marks | None = None
-
-
-class _Owned(msgspec.Struct, gc=False):
-    metadata: _Ownership = msgspec.field(default_factory=_Ownership)
-
-
-_decode_owned = tolerating_depth(msgspec.json.Decoder(_Owned).decode)
 
 
 class _EnqueueMapped(Generic[R]):

@@ -41,17 +41,17 @@ class KindSource(Source):
         *,
         keys_for: Callable[[ObjectKey], Iterable[ObjectKey]] = lambda key: (key,),
         optional: bool = False,
+        only_own_shards: bool = False,
     ) -> None:
         self.cache, self.view, self.optional, self._keys_for = cache, view, optional, keys_for
         self.delivery = delivery if delivery and delivery.needs_object else None
+        self.only_own_shards = only_own_shards
+        """Whether its controller needs no event of an object that belongs to another replica."""
         self._events: Subscription[Any] | None = None
 
     async def run(self, queue: Enqueuer, synced: asyncio.Event) -> None:
-        informer, gvk, own_writes = (
-            self.cache.informer(self.view),
-            self.view.gvk,
-            self.cache._session.own_writes,
-        )
+        informer = self.cache._informer(self.view) if self.only_own_shards else self.cache.informer(self.view)
+        gvk, own_writes = self.view.gvk, self.cache._session.own_writes
         shared = informer._shared
         shared.optional |= self.optional
         with informer.subscribe() as events:
