@@ -1,5 +1,6 @@
 """What it is like to work with the classes of somebody else's CRD."""
 
+import asyncio
 import gc
 import os
 import tracemalloc
@@ -7,7 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from reconcilekit import InvalidError, LabelSelector, ObjectMeta, Resource, resource, set_condition
+from reconcilekit import (
+    Error,
+    InvalidError,
+    LabelSelector,
+    ObjectMeta,
+    ObjectReconciler,
+    Resource,
+    resource,
+    set_condition,
+)
 from reconcilekit.api.apps.v1 import Deployment, DeploymentSpec
 from reconcilekit.api.core.v1 import ConfigMapKeySelector, PodTemplateSpec, SecretKeySelector
 from reconcilekit.codegen import crd_from_model, models_from_crds, read_crds
@@ -193,3 +203,42 @@ def test_a_schema_is_imported_up_to_the_limit_of_nesting_and_refused_past_it():
         assert crd_from_model(module.Deep)["spec"]["names"]["kind"] == "Deep"
     with pytest.raises(ValueError, match="nested more than 100 deep"):
         models_from_crds([nested(5000)])
+
+
+@pytest.mark.cluster("memory", "real")
+@pytest.mark.parametrize(("kind", "pattern"), [("Posix", "^[[:alpha:]]+$"), ("Letter", r"^\p{L}+$")])
+async def test_a_pattern_is_read_as_go_reads_it(cluster, kind, pattern):
+    cluster.install(definition := crd(kind, value=TEXT | {"pattern": pattern}))
+    with imported(definition) as module:
+        cls = getattr(module, kind)
+        await cluster.client.create(cls(metadata=ObjectMeta(name="a", namespace="default"), value="abc"))
+        with pytest.raises(InvalidError, match="should match"):
+            await cluster.client.create(cls(metadata=ObjectMeta(name="b", namespace="default"), value="a:]"))
+
+
+async def test_failures_back_off_where_conditions_have_no_observed_generation(cluster):
+    condition = obj(
+        "type", "status", type=TEXT, status=TEXT, reason=TEXT, message=TEXT, lastTransitionTime=TIME
+    )
+    cluster.install(definition := crd("Legacy", status=obj(conditions=array(condition))))
+    runs = []
+
+    class Failing(ObjectReconciler):
+        condition = "Ready"
+
+        async def reconcile(self, _):
+            runs.append(None)
+            await asyncio.sleep(0.1)
+            raise Error(f"the cloud refused request {len(runs)}")
+
+    with imported(definition) as module:
+        await cluster.start(
+            lambda manager: manager.controller(module.Legacy).complete(Failing(manager.client))
+        )
+        legacy = await cluster.client.create(
+            module.Legacy(metadata=ObjectMeta(name="a", namespace="default"))
+        )
+        await asyncio.sleep(60)
+        (ready,) = (await cluster.client.get(module.Legacy, legacy.key)).status.conditions
+    assert (ready.status, "the cloud refused" in ready.message) == ("False", True)
+    assert 5 < len(runs) < 20

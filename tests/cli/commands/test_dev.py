@@ -81,7 +81,7 @@ async def test_dev_runs_a_new_project_and_follows_its_edits(command, tmp_path, m
             await client.create(greeting)
             await eventually(lambda: says("hello"))
             written = await client.get(ConfigMap, greeting.key)
-            assert [entry.manager for entry in written.metadata.managed_fields] == ["own-factory"]
+            assert [entry.manager for entry in written.metadata.managed_fields] == ["own-factory/greeting"]
             assert "(re)initializing" not in dev.output
             source.write_text("half an edit")
             await dev.says("waiting for an edit")

@@ -1,5 +1,6 @@
 """The chart, the kustomization and the monitoring that `manifests` writes."""
 
+import asyncio
 import json
 import os
 import re
@@ -10,10 +11,13 @@ import promql_parser
 import pytest
 import yaml
 
-from reconcilekit import Manager
+from examples.widget_operator import Widget, WidgetSpec
+from reconcilekit import Manager, ObjectMeta
+from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.testing.control_plane.binaries import installed
 from reconcilekit.testing.control_plane.certificates import CertificateAuthority
 from tests.codegen.server import kubectl
+from tests.support.operator import EXAMPLES, Operator, eventually
 
 OPERATOR = """
 import argparse
@@ -128,6 +132,31 @@ def test_the_chart_installs_upgrades_its_crds_and_leaves_them_behind(manifests, 
     assert stored(control_plane, "-n", namespace, "deployment/shop") is None
     assert stored(control_plane, crd)
     assert may(control_plane, second, "list", "configmaps", "--all-namespaces")
+
+
+async def test_the_operator_leads_and_works_as_the_chart_runs_it(
+    command, helm, control_plane, client, namespace
+):
+    control_plane.install(Widget)
+    options = ["--image=i", "--format=helm", "--no-crds", "--name=widgets", "-o", "chart"]
+    words = ["manifests", EXAMPLES / "widget_operator.py", *options, "--", "--namespace", namespace]
+    assert (await asyncio.to_thread(command, *words)).status == 0
+    helm("install", "widgets", "chart", "-n", home := control_plane.create_namespace())
+    pod = stored(control_plane, "-n", home, "deployment/widgets")["spec"]["template"]["spec"]
+    config = yaml.safe_load(control_plane.kubeconfig.read_text())
+    token = kubectl(control_plane, "-n", home, "create", "token", pod["serviceAccountName"])
+    config["users"][0]["user"] = {"token": token.strip()}
+    Path("kubeconfig").write_text(yaml.safe_dump(config))
+    # A Pod has ports of its own, and reads its namespace from a file.
+    flags = [flag for flag in pod["containers"][0]["args"] if "bind-address" not in flag]
+    metadata = ObjectMeta(name="a", namespace=namespace)
+    widget = await client.create(Widget(metadata=metadata, spec=WidgetSpec(message="hi", size=1)))
+    with Operator(
+        "widget_operator.py", Path("kubeconfig").resolve(), *flags, "--leader-election-namespace", home
+    ) as program:
+        await eventually(lambda: client.find(ConfigMap, widget.key))
+        assert stored(control_plane, "-n", home, "lease/widgets")["spec"]["holderIdentity"]
+        assert (await program.stop(), "forbidden" in program.output) == (0, False)
 
 
 def test_the_charts_values_reach_the_pod(manifests, helm, control_plane, namespace):
