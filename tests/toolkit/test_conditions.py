@@ -471,3 +471,16 @@ async def test_a_mended_object_does_not_wait_out_its_back_off_after_a_conflict_w
     await cluster.advance(seconds(3600))
     await shops.edit(size=2)
     assert await shops.says() == ("True", "Reconciled")
+
+
+async def test_a_status_that_cannot_be_stored_makes_the_condition_false(shops):
+    class Mistyped(Saving):
+        async def reconcile(self, shop):
+            shop.status.note = "fine" if shop.spec.size == 1 else 7
+
+    await shops.open(Mistyped)
+    await shops.edit(size=2)
+    assert (await shops.says(), "status.note" in (await shops.condition()).message) == (
+        ("False", "ReconcileError"),
+        True,
+    )

@@ -10,7 +10,7 @@ from reconcilekit.cache import CreateEvent, DeleteEvent, UpdateEvent
 from reconcilekit.client import ApiError, ConflictError, NotFoundError, Reader, TransportError
 from reconcilekit.clock import Clock
 from reconcilekit.logs import get_logger
-from reconcilekit.model import ObjectKey, add_finalizer, remove_finalizer
+from reconcilekit.model import FieldError, ObjectKey, add_finalizer, remove_finalizer
 from reconcilekit.model.baseline import as_read
 from reconcilekit.model.conditions import CONDITIONS_SET
 from reconcilekit.model.kinds import KindView, R
@@ -195,8 +195,8 @@ class ObjectAdapter(Generic[R]):
             return result  # It is about to go.
         try:
             await self._report(obj, before, None)
-        except ApiError as error:
-            # The server refuses the edits, and may well take the conditions that say so.
+        except (ApiError, FieldError) as error:
+            # The edits cannot be stored, but the conditions that say so may well be.
             if self._reconciler.saves_status:
                 with suppress(ApiError, TransportError):
                     await self._report(as_read(obj), before, error)
@@ -207,7 +207,7 @@ class ObjectAdapter(Generic[R]):
         try:
             try:
                 await self._report(obj, before, error)
-            except ApiError as refusal:
+            except (ApiError, FieldError) as refusal:
                 if self._reconciler.saves_status and not isinstance(refusal, ConflictError):
                     await self._report(as_read(obj), before, error)
                 raise
