@@ -225,8 +225,8 @@ class Target:
                 await self.session.discovery.refresh(self.resource.gvk)
             raise
         finally:
-            is_stored = method != "DELETE" and not self.options.get("dry_run")
-            self.session.own_writes.end(place, method, body, reply if is_stored else None)
+            may_echo = self.session.write_observers and method != "DELETE" and not self.options.get("dry_run")
+            self.session.own_writes.end(place, method, body, reply if may_echo else None)
         if self.session.dry_run and not self.resource.plural.endswith("reviews"):
             await self._log_dry_run(self.session.dry_run, method, body, reply)
         return cast(Json, reply)
