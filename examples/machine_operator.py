@@ -40,6 +40,7 @@ parser.add_argument(
     metavar="GROUP",
     help="for generated RBAC, in place of Cluster API's three",
 )
+parser.add_argument("--cluster-resource-sets", action="store_true", help="also apply ClusterResourceSets")
 parser.add_argument("--no-topology", action="store_true", help="leave ClusterClasses and topologies alone")
 
 
@@ -65,9 +66,12 @@ def setup(manager: Manager) -> None:
         machine.MachineDeploymentReconciler(
             client, revision_history_limit=flags.revision_history_limit, **settings
         ),
+        machine.MachinePoolReconciler(client, tracker, **settings),
         machine.MachineHealthCheckReconciler(client, tracker, **settings),
     ):
         reconciler.setup_with_manager(manager)
+    if flags.cluster_resource_sets:
+        machine.ClusterResourceSetReconciler(client, tracker, **settings).setup_with_manager(manager)
     if not flags.no_topology:
         topology.ClusterClassReconciler(client, **settings).setup_with_manager(manager)
         topology.ClusterReconciler(client, **settings).setup_with_manager(manager)

@@ -16,8 +16,10 @@ from reconcilekit.controllers.machine.reconcilers.health_check import (
 from reconcilekit.controllers.machine.reconcilers.kubeconfig import KubeconfigIssuer
 from reconcilekit.controllers.machine.reconcilers.machine import MACHINE_CONTROLLER_NAME, MachineReconciler
 from reconcilekit.controllers.machine.reconcilers.machine_deployment import MachineDeploymentReconciler
+from reconcilekit.controllers.machine.reconcilers.machine_pool import MachinePoolReconciler
 from reconcilekit.controllers.machine.reconcilers.machine_set import MachineSetReconciler
 from reconcilekit.controllers.machine.reconcilers.node_lookup import NodeNotFoundError
+from reconcilekit.controllers.machine.reconcilers.resource_set import ClusterResourceSetReconciler
 from reconcilekit.controllers.machine.remote import ClusterClientGetter, WorkloadClusters
 
 __all__ = [
@@ -27,9 +29,11 @@ __all__ = [
     "MACHINE_CONTROLLER_NAME",
     "ClusterClientGetter",
     "ClusterReconciler",
+    "ClusterResourceSetReconciler",
     "KubeconfigIssuer",
     "MachineDeploymentReconciler",
     "MachineHealthCheckReconciler",
+    "MachinePoolReconciler",
     "MachineReconciler",
     "MachineSetReconciler",
     "NodeNotFoundError",

@@ -10,11 +10,19 @@ from reconcilekit.controllers.machine import api
 
 PREFIX = "cluster.x-k8s.io/"
 VERSION = "v1.33.0"
+OPTIONAL_KINDS = [api.MachinePool, api.ClusterResourceSet, api.ClusterResourceSetBinding]
 
 
 def core_crds():
     folder = os.environ.get("RECONCILEKIT_UPSTREAM_CRDS")
-    return [Path(folder) / "cluster-api"] if folder else list(api.KINDS)
+    return (
+        [Path(folder) / "cluster-api"] if folder else [one for one in api.KINDS if one not in OPTIONAL_KINDS]
+    )
+
+
+def optional_crds():
+    folder = os.environ.get("RECONCILEKIT_UPSTREAM_CRDS")
+    return [Path(folder) / "cluster-api-more"] if folder else OPTIONAL_KINDS
 
 
 def open_crd(kind, labels, versions=("v1",)):
@@ -48,7 +56,10 @@ TOY_KINDS = [crd["spec"]["names"]["kind"] for crd in crds()]
 
 
 def open_crds(contract="v1beta2"):
-    return [open_crd(kind, {PREFIX + contract: "v1"}) for kind in (*TOY_KINDS, "ToyFix", "ToyFixTemplate")]
+    return [
+        open_crd(kind, {PREFIX + contract: "v1"})
+        for kind in (*TOY_KINDS, "ToyFix", "ToyFixTemplate", "ToyPool", "ToyPoolTemplate")
+    ]
 
 
 def gvk(kind):

@@ -14,7 +14,7 @@ PUBLIC = {
     "": """ClusterReconciler MachineReconciler MachineSetReconciler MachineDeploymentReconciler
         MachineHealthCheckReconciler EVENT_MACHINE_MARKED_UNHEALTHY EVENT_DETECTED_UNHEALTHY
         EVENT_REMEDIATION_RESTRICTED MACHINE_CONTROLLER_NAME NodeNotFoundError WorkloadClusters ClusterClientGetter
-        KubeconfigIssuer Settings Timers""",
+        KubeconfigIssuer Settings Timers MachinePoolReconciler ClusterResourceSetReconciler""",
     ".admission": "default validate",
     ".external": """get delete clone_template generate_template get_object_reference failures_from is_ready
         is_initialized ObjectTracker""",
@@ -56,6 +56,7 @@ def test_every_declared_field_is_in_the_real_crd(kind):
     folder, ours = core_crds()[0], crd_from_model(kind)
     if not isinstance(folder, Path):
         pytest.skip("RECONCILEKIT_UPSTREAM_CRDS is not set")
-    theirs = yaml.safe_load((folder / f"cluster.x-k8s.io_{ours['spec']['names']['plural']}.yaml").read_text())
+    [file] = folder.parent.glob(f"cluster-api*/*_{ours['spec']['names']['plural']}.yaml")
+    theirs = yaml.safe_load(file.read_text())
     schemas = [crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] for crd in (ours, theirs)]
     assert list(mismatches(*schemas, kind.__name__)) == []

@@ -9,17 +9,20 @@ import pytest
 
 from examples.machine_provider import GROUP, crds
 from reconcilekit import Client, MergePatch
-from reconcilekit.api.core.v1 import Node, Pod, Secret
+from reconcilekit.api.core.v1 import ConfigMap, Node, Pod, Secret
 from reconcilekit.api.policy.v1 import PodDisruptionBudget
 from reconcilekit.controllers.machine.api import (
     Cluster,
     ClusterClass,
+    ClusterResourceSet,
     Machine,
     MachineDeployment,
     MachineHealthCheck,
+    MachinePool,
 )
 from reconcilekit.testing import ControlPlane
 from tests.controllers.machine.objects import (
+    PREFIX,
     VERSION,
     class_objects,
     cluster_objects,
@@ -28,13 +31,19 @@ from tests.controllers.machine.objects import (
     gvk,
     health_check,
     kubeconfig,
+    machine_spec,
     make,
+    open_crd,
+    optional_crds,
     pod,
+    ref,
     topology_cluster,
+    toy,
     with_workers,
     worker_class,
 )
 from tests.controllers.machine.servers import MachineOperator
+from tests.controllers.machine.test_resource_set import SELECTED, manifest, resource_set, source
 from tests.controllers.machine.world import message, names, says
 from tests.support.accounts import STRICT_OWNERS, generated_account
 from tests.support.operator import EXAMPLES, Operator, eventually
@@ -45,7 +54,7 @@ ROOT = EXAMPLES.parent
 @pytest.fixture(scope="module")
 def planes():
     with (
-        ControlPlane(kinds=core_crds(), api_server_flags=[STRICT_OWNERS]) as management,
+        ControlPlane(kinds=[*core_crds(), *optional_crds()], api_server_flags=[STRICT_OWNERS]) as management,
         ControlPlane() as workload,
     ):
         yield management, workload
@@ -54,7 +63,9 @@ def planes():
 @pytest.fixture(scope="module")
 def accounts(planes):
     return (
-        generated_account(planes[0], "machine_operator.py", "--provider-group", GROUP),
+        generated_account(
+            planes[0], "machine_operator.py", "--provider-group", GROUP, "--cluster-resource-sets"
+        ),
         generated_account(planes[0], "machine_provider.py"),
     )
 
@@ -173,6 +184,52 @@ async def test_a_cluster_is_made_upgraded_repaired_and_deleted(planes, accounts,
             *(gvk(f"Toy{name}Template") for name in ("Cluster", "ControlPlane", "Config", "Machine")),
         ):
             await client.delete_all(kind)
+
+
+async def test_a_pool_and_a_resource_set_work_with_the_generated_permissions(planes, accounts):
+    management, workload = planes
+    management.install(*crds(), open_crd("ToyPool", {PREFIX + "v1beta2": "v1"}))
+    spec = machine_spec("p", bootstrap={"dataSecretName": "p"}, infrastructureRef=ref("ToyPool", "p"))
+    objects = [
+        *cluster_objects("c", workload.kubeconfig.read_text(), labels=SELECTED),
+        servers := toy("ToyPool", "p", {"providerIDList": ["toy://a"]}),
+        server := toy("ToyMachine", "a", labels={PREFIX + "cluster-name": "c", PREFIX + "pool-name": "p"}),
+        make(MachinePool, "p", {"clusterName": "c", "template": {"spec": spec}}),
+        source(a=manifest()),
+        resource_set(strategy="Reconcile"),
+    ]
+
+    async def is_up():
+        pool = await client.get(MachinePool, "p")
+        assert (names(await client.list(Machine)), len(pool.status.node_refs)) == ([server.metadata.name], 1)
+        return says(await client.get(ClusterResourceSet, "s"), "ResourcesApplied") == "True/Applied"
+
+    async def is_gone():
+        return not [
+            one
+            for kind in (Cluster, MachinePool, Machine, ClusterResourceSet)
+            for one in await client.list(kind)
+        ]
+
+    async with Client(management.config) as admin, Client(workload.config) as nodes:
+        client = admin.with_options(namespace="default")
+        await nodes.create(Node.from_dict({"metadata": {"name": "a"}, "spec": {"providerID": "toy://a"}}))
+        for obj in objects:
+            await client.create(obj)
+        done = {"initialization": {"provisioned": True}}
+        await client.patch_status(objects[1], MergePatch({"status": done}))
+        await client.patch_status(
+            servers, MergePatch({"status": done | {"infrastructureMachineKind": "ToyMachine"}})
+        )
+        with MachineOperator(accounts[0], "--cluster-resource-sets", "--retry-interval=0.25") as operator:
+            await eventually(is_up)
+            assert (await nodes.get(ConfigMap, "settings", namespace="default")).data == {"v": "1"}
+            for obj in (objects[-1], objects[3]):
+                await client.delete(obj)
+            await eventually(is_gone)
+            assert "forbidden" not in operator.output
+        await nodes.delete(await nodes.get(Node, "a"))
+        await client.delete(objects[0])
 
 
 def test_the_demo_ends_with_the_broken_node_replaced():

@@ -205,7 +205,10 @@ async def test_a_paused_or_deleting_cluster_gets_only_its_condition(world):
         ({"version": "v1.32.9"}, "v1.32.9"),
         ({"version": "latest"}, "latest"),
         (with_workers(entry("w", rollout=rolling("many", 0))), "maxSurge"),
-        ({"workers": {"machinePools": [{"name": "p", "class": "p"}]}}, "machinePools"),
+        (
+            {"workers": {"machinePools": [{"name": "p", "class": "general"}]}},
+            "no worker class general for a MachinePool",
+        ),
     ],
 )
 async def test_a_bad_topology_changes_no_child_and_resumes_when_corrected(world, fault, named):

@@ -63,6 +63,7 @@ def add_operator(manager, line_to, *, provider=True, contract="v1beta2", history
         machine.MachineReconciler(client, tracker, **settings),
         machine.MachineSetReconciler(client, **settings),
         machine.MachineDeploymentReconciler(client, revision_history_limit=history, **settings),
+        machine.MachinePoolReconciler(client, tracker, **settings),
         machine.MachineHealthCheckReconciler(client, tracker, **settings),
     ):
         reconciler.setup_with_manager(manager)

@@ -1,5 +1,14 @@
 """The kinds of `cluster.x-k8s.io/v1beta2`, with the fields that the controllers use. Other fields are kept."""
 
+from reconcilekit.controllers.machine.api.addons import (
+    ClusterResourceSet,
+    ClusterResourceSetBinding,
+    ClusterResourceSetBindingSpec,
+    ClusterResourceSetSpec,
+    ResourceBinding,
+    ResourceReference,
+    ResourceSetBinding,
+)
 from reconcilekit.controllers.machine.api.blueprint import (
     ClassPatch,
     ClusterClass,
@@ -11,6 +20,8 @@ from reconcilekit.controllers.machine.api.blueprint import (
     InfrastructureClass,
     PartSettings,
     PatchDefinition,
+    PoolClass,
+    PoolSettings,
     Templated,
     VariableDefinition,
     VariableSchema,
@@ -79,12 +90,14 @@ from reconcilekit.controllers.machine.api.parts import (
     TemplateReference,
     UnhealthyCondition,
 )
+from reconcilekit.controllers.machine.api.pools import MachinePool, MachinePoolSpec, MachinePoolStatus
 from reconcilekit.controllers.machine.api.topology import (
     ClassReference,
     ControlPlaneTopology,
     HealthCheckTopology,
     Overrides,
     PartTopology,
+    PoolTopology,
     Topology,
     Variable,
     WorkerHealthCheckTopology,
@@ -104,6 +117,10 @@ __all__ = [
     "ClusterCounters",
     "ClusterInitialization",
     "ClusterNetwork",
+    "ClusterResourceSet",
+    "ClusterResourceSetBinding",
+    "ClusterResourceSetBindingSpec",
+    "ClusterResourceSetSpec",
     "ClusterSpec",
     "ClusterStatus",
     "ContractReference",
@@ -134,6 +151,9 @@ __all__ = [
     "MachineHealthCheckSpec",
     "MachineHealthCheckStatus",
     "MachineInitialization",
+    "MachinePool",
+    "MachinePoolSpec",
+    "MachinePoolStatus",
     "MachineSet",
     "MachineSetSpec",
     "MachineSetStatus",
@@ -150,9 +170,15 @@ __all__ = [
     "PartSettings",
     "PartTopology",
     "PatchDefinition",
+    "PoolClass",
+    "PoolSettings",
+    "PoolTopology",
     "Remediation",
     "RemediationLimit",
     "RemediationTrigger",
+    "ResourceBinding",
+    "ResourceReference",
+    "ResourceSetBinding",
     "RollingUpdate",
     "Rollout",
     "RolloutStrategy",
@@ -177,5 +203,16 @@ __all__ = [
     "WorkersTopology",
 ]
 
-KINDS = (Cluster, ClusterClass, Machine, MachineDeployment, MachineDrainRule, MachineHealthCheck, MachineSet)
+KINDS = (
+    Cluster,
+    ClusterClass,
+    Machine,
+    MachineDeployment,
+    MachineDrainRule,
+    MachineHealthCheck,
+    MachineSet,
+    MachinePool,
+    ClusterResourceSet,
+    ClusterResourceSetBinding,
+)
 """Every kind, for a test cluster to install."""

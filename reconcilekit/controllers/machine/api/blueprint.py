@@ -100,10 +100,32 @@ class WorkerClass(WorkerSettings):
 
 
 @model
+class PoolSettings(Model):
+    """What both a class and a topology can say of a MachinePool. The topology wins."""
+
+    class_: str
+    metadata: Metadata = field(factory=Metadata)
+    deletion: DeletionTimeouts = field(factory=DeletionTimeouts)
+    taints: list[MachineTaint] = field(factory=list, list_map_keys=["key", "effect"])
+    failure_domains: list[str] = field(factory=list)
+    min_ready_seconds: int | None = None
+
+
+@model
+class PoolClass(PoolSettings):
+    """The blueprint of a MachinePool."""
+
+    bootstrap: Templated
+    infrastructure: Templated
+    naming: Naming = field(factory=Naming)
+
+
+@model
 class WorkerClasses(Model):
     """The blueprints of workers."""
 
     machine_deployments: list[WorkerClass] = field(factory=list, list_map_keys=["class"])
+    machine_pools: list[PoolClass] = field(factory=list, list_map_keys=["class"])
 
 
 @model

@@ -6,6 +6,7 @@ from reconcilekit import Model, field, model
 from reconcilekit.controllers.machine.api.blueprint import (
     HealthCheckClass,
     PartSettings,
+    PoolSettings,
     WorkerHealthCheckClass,
     WorkerSettings,
 )
@@ -66,11 +67,20 @@ class WorkerTopology(WorkerSettings, PartTopology):
 
 
 @model
+class PoolTopology(PoolSettings):
+    """One MachinePool of a Cluster. Without `replicas`, the count is left to others."""
+
+    name: str
+    replicas: int | None = None
+    variables: Overrides = field(factory=Overrides)
+
+
+@model
 class WorkersTopology(Model):
-    """A Cluster's workers. MachinePools are refused."""
+    """A Cluster's workers."""
 
     machine_deployments: list[WorkerTopology] = field(factory=list, list_map_keys=["name"])
-    machine_pools: list[dict[str, Any]] = field(factory=list)
+    machine_pools: list[PoolTopology] = field(factory=list, list_map_keys=["name"])
 
 
 @model

@@ -19,6 +19,7 @@ from reconcilekit.controllers.machine.api import (
     ContractReference,
     Machine,
     MachineDeployment,
+    MachinePool,
     MachineSet,
 )
 from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope
@@ -101,7 +102,9 @@ def is_orphan(child: Resource) -> bool:
     return not controller_of(child) and not child.metadata.deletion_timestamp
 
 
-def references_of(obj: Machine | MachineSet | MachineDeployment) -> dict[str, ContractReference]:
+def references_of(
+    obj: Machine | MachineSet | MachineDeployment | MachinePool,
+) -> dict[str, ContractReference]:
     spec = obj.spec if isinstance(obj, Machine) else obj.spec.template.spec
     bootstrap = {"bootstrap": spec.bootstrap.config_ref} if spec.bootstrap.config_ref else {}
     return bootstrap | {"infrastructure": spec.infrastructure_ref}

@@ -24,12 +24,13 @@ from reconcilekit import (
 from reconcilekit.controllers.machine.api import Cluster, ContractReference, keys
 from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
 from reconcilekit.controllers.machine.rules.admission import blocking_errors, fill_defaults
-from reconcilekit.controllers.machine.rules.conditions import Verdict, named, report
+from reconcilekit.controllers.machine.rules.conditions import Reporting, Verdict, named, report
 from reconcilekit.controllers.machine.rules.relations import Member, cluster_key, is_moved
 
 log = get_logger(__name__)
 
 T = TypeVar("T", bound=Cluster | Member)
+R = TypeVar("R", bound=Reporting)
 
 
 def is_paused(obj: Resource, cluster: Cluster | None) -> bool:
@@ -37,10 +38,10 @@ def is_paused(obj: Resource, cluster: Cluster | None) -> bool:
 
 
 @attrs.define
-class Scope(Generic[T]):
+class Scope(Generic[R]):
     """One reconcile of one object."""
 
-    obj: T
+    obj: R
     now: datetime
     wait: timedelta | None = None
     errors: list[Exception] = attrs.field(factory=list)

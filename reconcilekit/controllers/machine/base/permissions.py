@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from reconcilekit import Manager
 from reconcilekit.api.core.v1 import Secret
 from reconcilekit.controllers.machine.api import (
-    KINDS,
     Cluster,
     ClusterClass,
     Machine,
     MachineDeployment,
+    MachineDrainRule,
     MachineHealthCheck,
+    MachinePool,
     MachineSet,
 )
 
@@ -22,15 +23,17 @@ PROVIDER_GROUPS = tuple(
 def declare_permissions(manager: Manager, provider_groups: Sequence[str]) -> None:
     if isinstance(provider_groups, str):
         raise TypeError(f"provider_groups must be a list, such as [{provider_groups!r}]")
-    for kind in KINDS:
+    members = (Machine, MachineSet, MachineDeployment, MachinePool, MachineHealthCheck)
+    for kind in (Cluster, ClusterClass, MachineDrainRule, *members):
         manager.permit(kind, "get", "list", "watch")
-    for member in (Machine, MachineSet, MachineDeployment, MachineHealthCheck):
+    for member in members:
         manager.permit(member, "create", "patch", "delete")
-    for owner in (Cluster, Machine, MachineSet, MachineDeployment):
+    for owner in (Cluster, Machine, MachineSet, MachineDeployment, MachinePool):
         manager.permit(owner, "update", subresource="finalizers")
     manager.permit(Cluster, "patch")
     manager.permit(ClusterClass, "patch")
     manager.permit(Machine, "patch", subresource="status")
+    manager.permit(MachinePool, "patch", subresource="status")
     manager.permit(Secret, "get", "create", "patch")
     for group in provider_groups:
         manager.permit(f"*.{group}", "get", "list", "watch", "create", "patch", "delete")

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from reconcilekit import Manager, ObjectKey, Predicate, Reader, Resource, find_condition
+from reconcilekit import KindNotServedError, Manager, ObjectKey, Predicate, Reader, Resource, find_condition
 from reconcilekit.api.core.v1 import Node
-from reconcilekit.controllers.machine.api import Cluster, Machine, keys
+from reconcilekit.controllers.machine.api import Cluster, Machine, MachinePool, keys
 from reconcilekit.controllers.machine.rules.relations import (
     Member,
     cluster_key,
@@ -91,3 +91,16 @@ async def to_cluster(obj: Member) -> list[ObjectKey]:
 async def find_controller(reader: Reader, obj: Resource, kind: type[R]) -> R | None:
     key = controller_key(obj, kind)
     return await reader.find(kind, key) if key else None
+
+
+async def pools_of(reader: Reader, cluster: ObjectKey) -> list[MachinePool]:
+    """A management cluster need not have their CRD."""
+    try:
+        pools = await reader.list(MachinePool, namespace=cluster.namespace)
+    except KindNotServedError:
+        return []
+    return [
+        pool
+        for pool in sorted(pools, key=lambda pool: pool.key)
+        if (pool.metadata.labels.get(keys.CLUSTER_NAME) or pool.spec.cluster_name) == cluster.name
+    ]

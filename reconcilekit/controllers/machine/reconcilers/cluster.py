@@ -23,12 +23,13 @@ from reconcilekit.controllers.machine.api import (
     Gate,
     Machine,
     MachineDeployment,
+    MachinePool,
     MachineSet,
     keys,
 )
 from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope
 from reconcilekit.controllers.machine.base.reconciler import Settings
-from reconcilekit.controllers.machine.base.watching import index_by_cluster, members_of, to_cluster
+from reconcilekit.controllers.machine.base.watching import index_by_cluster, members_of, pools_of, to_cluster
 from reconcilekit.controllers.machine.reconcilers.kubeconfig import (
     CertificateIssuer,
     KubeconfigIssuer,
@@ -82,6 +83,7 @@ class ClusterReconciler(Lifecycle[Cluster]):
         for kind in (MachineDeployment, MachineSet, Machine):
             index_by_cluster(manager, kind)
             builder.watches(kind, self._pacer.handler(to_cluster))
+        builder.watches(MachinePool, self._pacer.handler(to_cluster), optional=True)
         return builder.source(self.tracker.source(itself)) if self.tracker else builder
 
     async def _advance(self, scope: Scope[Cluster], cluster: Cluster) -> None:
@@ -118,6 +120,7 @@ class ClusterReconciler(Lifecycle[Cluster]):
         members = Members(
             await members_of(reader, MachineDeployment, cluster.key, indexed=indexed),
             await members_of(reader, MachineSet, cluster.key, indexed=indexed),
+            await pools_of(reader, cluster.key),
             await members_of(reader, Machine, cluster.key, indexed=indexed),
         )
         self._pacer.note(cluster.key, len(members.machines))
@@ -300,7 +303,7 @@ class ClusterReconciler(Lifecycle[Cluster]):
 
 
 def _first_to_go(cluster: Cluster, members: Members) -> list[Member]:
-    workers: list[Member] = [*members.deployments, *members.sets, *members.workers]
+    workers: list[Member] = [*members.deployments, *members.sets, *members.pools, *members.workers]
     return workers + ([] if cluster.spec.control_plane_ref else [*members.control_plane_machines])
 
 

@@ -281,7 +281,7 @@ class MachineReconciler(Lifecycle[Machine]):
                 self._controller,
                 Node,
                 lambda node: self._of_node(cluster, node),
-                [_NODE_CHANGES],
+                [NODE_CHANGES],
             )
 
 
@@ -325,4 +325,4 @@ def _node_facts(node: Node) -> object:
     )
 
 
-_NODE_CHANGES = changes_in(_node_facts)
+NODE_CHANGES = changes_in(_node_facts)

@@ -12,18 +12,18 @@ from reconcilekit.controllers.machine.api import (
     Machine,
     MachineDeployment,
     MachineHealthCheck,
+    MachinePool,
     MachineSet,
     MachineSpec,
     keys,
 )
 from reconcilekit.controllers.machine.rules.amounts import parse_range, scaled
 from reconcilekit.controllers.machine.rules.names import is_label_value, label_value, name_from
-from reconcilekit.controllers.machine.rules.relations import cluster_name_of, is_moved
+from reconcilekit.controllers.machine.rules.relations import Member, cluster_name_of, is_moved
 from reconcilekit.controllers.machine.rules.versions import is_version, with_v
 
 T = TypeVar("T", bound=Resource)
 _Problems: TypeAlias = Iterator[tuple[str, str]]
-_Member: TypeAlias = Machine | MachineSet | MachineDeployment | MachineHealthCheck
 
 _SHORTEST_STARTUP_TIMEOUT = 30
 
@@ -36,7 +36,9 @@ class _InvalidField(FieldError):  # noqa: N818
 def default(obj: T, old: T | None = None) -> T:
     """A copy of `obj` with its defaults. `old` is what it replaces, whose replica count an update keeps."""
     obj = copy.copy(obj)
-    fill_defaults(obj, old.spec.replicas if isinstance(old, MachineSet | MachineDeployment) else None)
+    fill_defaults(
+        obj, old.spec.replicas if isinstance(old, MachineSet | MachineDeployment | MachinePool) else None
+    )
     return obj
 
 
@@ -51,7 +53,7 @@ def blocking_errors(obj: Resource) -> list[FieldError]:
 
 
 def fill_defaults(obj: Resource, former_replicas: int | None = None) -> None:
-    if isinstance(obj, _Member):
+    if isinstance(obj, Member):
         if is_moved(obj):
             return  # With the new name in its selector, a group would lose sight of its Machines.
         obj.metadata.labels[keys.CLUSTER_NAME] = obj.spec.cluster_name
@@ -59,9 +61,10 @@ def fill_defaults(obj: Resource, former_replicas: int | None = None) -> None:
         case Cluster() if obj.spec.topology:
             obj.spec.topology.version = with_v(obj.spec.topology.version)
         case Machine():
-            _default_version(obj.spec)
-            if obj.spec.deletion.node_deletion_timeout_seconds is None:
-                obj.spec.deletion.node_deletion_timeout_seconds = 10
+            _default_machine(obj.spec)
+        case MachinePool():
+            _default_machine(obj.spec.template.spec)
+            _default_replicas(obj, former_replicas)
         case MachineSet() | MachineDeployment():
             _default_group(obj, former_replicas)
         case MachineHealthCheck() if obj.spec.checks.node_startup_timeout_seconds is None:
@@ -73,9 +76,14 @@ def _default_version(spec: MachineSpec) -> None:
         spec.version = with_v(spec.version)
 
 
-def _default_group(obj: MachineSet | MachineDeployment, former_replicas: int | None) -> None:
-    spec, labels = obj.spec, {keys.CLUSTER_NAME: obj.spec.cluster_name}
-    _default_version(spec.template.spec)
+def _default_machine(spec: MachineSpec) -> None:
+    _default_version(spec)
+    if spec.deletion.node_deletion_timeout_seconds is None:
+        spec.deletion.node_deletion_timeout_seconds = 10
+
+
+def _default_replicas(obj: MachineSet | MachineDeployment | MachinePool, former_replicas: int | None) -> None:
+    spec = obj.spec
     if spec.replicas is None:
         spec.replicas = 1 if former_replicas is None else former_replicas
         low, high = (
@@ -84,6 +92,12 @@ def _default_group(obj: MachineSet | MachineDeployment, former_replicas: int | N
         )
         if low.isdecimal() and high.isdecimal():
             spec.replicas = max(int(low), min(former_replicas or 0, int(high)))
+
+
+def _default_group(obj: MachineSet | MachineDeployment, former_replicas: int | None) -> None:
+    spec, labels = obj.spec, {keys.CLUSTER_NAME: obj.spec.cluster_name}
+    _default_version(spec.template.spec)
+    _default_replicas(obj, former_replicas)
     if _is_empty(spec.selector):
         key = keys.SET_NAME if isinstance(obj, MachineSet) else keys.DEPLOYMENT_NAME
         labels[key] = label_value(obj.metadata.name)
@@ -114,7 +128,7 @@ def _errors(obj: Resource, problems: Iterable[tuple[str, str]]) -> list[FieldErr
 def _blocking(obj: Resource) -> _Problems:
     if isinstance(obj, Cluster | MachineDeployment) and not is_label_value(obj.metadata.name):
         yield "metadata.name", "must serve as a label's value, so it can have at most 63 characters"
-    if isinstance(obj, _Member) and is_moved(obj):
+    if isinstance(obj, Member) and is_moved(obj):
         yield "spec.clusterName", f"cannot be changed; set it back to {cluster_name_of(obj)}"
     match obj:
         case Cluster() if obj.spec.topology:
@@ -125,6 +139,8 @@ def _blocking(obj: Resource) -> _Problems:
             yield from _machine("spec", obj.spec)
         case MachineSet() | MachineDeployment():
             yield from _group(obj)
+        case MachinePool():
+            yield from _replicated(obj)
         case MachineHealthCheck():
             yield from _health_check(obj)
 
@@ -140,13 +156,18 @@ def _machine(path: str, spec: MachineSpec) -> _Problems:
     yield from _version(f"{path}.version", spec.version)
 
 
-def _group(obj: MachineSet | MachineDeployment) -> _Problems:
+def _replicated(obj: MachineSet | MachineDeployment | MachinePool) -> _Problems:
     spec = obj.spec
     yield from _machine("spec.template.spec", spec.template.spec)
     if spec.template.spec.cluster_name != spec.cluster_name:
         yield "spec.template.spec.clusterName", "must be the same as spec.clusterName"
     if (spec.replicas or 0) < 0:
         yield "spec.replicas", "must not be negative"
+
+
+def _group(obj: MachineSet | MachineDeployment) -> _Problems:
+    spec = obj.spec
+    yield from _replicated(obj)
     if malformed := list(_refusal("spec.selector", Selector.of, spec.selector, "is malformed: ")):
         yield from malformed
     elif not Selector.of(spec.selector).matches(spec.template.metadata.labels):
@@ -190,8 +211,8 @@ def _refusal(path: str, read: Callable[[Any], object], value: object, preface: s
 
 def _tolerated(obj: Resource, old: Resource | None) -> _Problems:
     if (
-        isinstance(obj, _Member)
-        and isinstance(old, _Member)
+        isinstance(obj, Member)
+        and isinstance(old, Member)
         and obj.spec.cluster_name != cluster_name_of(old)
         and not is_moved(obj)
     ):

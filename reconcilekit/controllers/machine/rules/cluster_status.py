@@ -11,6 +11,7 @@ from reconcilekit.controllers.machine.api import (
     Gate,
     Machine,
     MachineDeployment,
+    MachinePool,
     MachineSet,
     keys,
 )
@@ -35,6 +36,7 @@ class Members:
 
     deployments: list[MachineDeployment]
     sets: list[MachineSet]
+    pools: list[MachinePool]
     machines: list[Machine]
 
     @property
@@ -46,9 +48,10 @@ class Members:
         return [machine for machine in self.machines if keys.CONTROL_PLANE not in machine.metadata.labels]
 
     @property
-    def groups(self) -> list[MachineDeployment | MachineSet]:
+    def groups(self) -> list[MachineDeployment | MachineSet | MachinePool]:
         """Those that no other group counts."""
-        return [*self.deployments, *(one for one in self.sets if not controller_key(one, MachineDeployment))]
+        alone = [one for one in self.sets if not controller_key(one, MachineDeployment)]
+        return [*self.deployments, *self.pools, *alone]
 
 
 def phase_of(cluster: Cluster) -> str:
@@ -63,7 +66,7 @@ def phase_of(cluster: Cluster) -> str:
 
 
 def counters_of(
-    machines: Sequence[Machine], groups: Sequence[MachineDeployment | MachineSet] = ()
+    machines: Sequence[Machine], groups: Sequence[MachineDeployment | MachineSet | MachinePool] = ()
 ) -> ClusterCounters:
     counters = ClusterCounters(
         desired_replicas=len(machines) + sum(group.spec.replicas or 0 for group in groups)
@@ -86,7 +89,9 @@ def of_members(members: Members, control_plane: Provided | None) -> dict[str, Ve
 
     verdicts = {type_: any_of(type_, saying(type_)) for type_ in ("ScalingUp", "ScalingDown", "RollingOut")}
     verdicts["Remediating"] = remediating(members.machines)
-    verdicts["WorkersAvailable"] = over(members.deployments, "Available", if_none="NoWorkers")
+    # Upstream's pool controller, which may run beside ours, reports no such condition.
+    pools = [one for one in members.pools if find_condition(one.status.conditions, "Available")]
+    verdicts["WorkersAvailable"] = over([*members.deployments, *pools], "Available", if_none="NoWorkers")
     for prefix, machines in (("ControlPlane", members.control_plane_machines), ("Worker", members.workers)):
         verdicts |= {f"{prefix}Machines{type_}": over(machines, type_) for type_ in ("Ready", "UpToDate")}
     return verdicts

@@ -1,11 +1,11 @@
 """What a Machine puts on its Node, and what it reads from it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reconcilekit import controller_of, find_condition
 from reconcilekit.api.core.v1 import Node, Taint
-from reconcilekit.controllers.machine.api import Machine, MachineTaint, keys
+from reconcilekit.controllers.machine.api import Machine, MachinePool, MachineTaint, keys
 from reconcilekit.controllers.machine.rules.conditions import Input, Verdict, summary
 
 _NODE_DOMAIN = "node.cluster.x-k8s.io"
@@ -38,7 +38,7 @@ def stamp(node: Node, machine: Machine, *, is_interruptible: bool, is_outdated: 
         key: value for key, value in machine.metadata.annotations.items() if _is_under(key, _NODE_DOMAIN)
     }
     annotations = node.metadata.annotations
-    _propagate_taints(node, machine, is_new=keys.LABELS_FROM_MACHINE not in annotations)
+    _propagate_taints(node, machine.spec.taints, is_new=keys.LABELS_FROM_MACHINE not in annotations)
     _replace(node.metadata.labels, labels, annotations, keys.LABELS_FROM_MACHINE)
     _replace(annotations, passed_on, annotations, keys.ANNOTATIONS_FROM_MACHINE)
     annotations[keys.CLUSTER_NAME] = machine.spec.cluster_name
@@ -56,9 +56,19 @@ def stamp(node: Node, machine: Machine, *, is_interruptible: bool, is_outdated: 
         node.spec.taints.append(Taint(key=keys.OUTDATED_TAINT, effect="PreferNoSchedule"))
 
 
-def _propagate_taints(node: Node, machine: Machine, *, is_new: bool) -> None:
+def stamp_for_pool(node: Node, pool: MachinePool) -> None:
+    """As `stamp`, for a Node that has no Machine."""
+    annotations = node.metadata.annotations
+    _propagate_taints(node, pool.spec.template.spec.taints, is_new=keys.OWNER_NAME not in annotations)
+    annotations[keys.CLUSTER_NAME] = pool.spec.cluster_name
+    annotations[keys.CLUSTER_NAMESPACE] = pool.metadata.namespace
+    annotations.update({keys.OWNER_KIND: "MachinePool", keys.OWNER_NAME: pool.metadata.name})
+    node.spec.taints[:] = [taint for taint in node.spec.taints if taint.key != keys.UNINITIALIZED_TAINT]
+
+
+def _propagate_taints(node: Node, given: Sequence[MachineTaint], *, is_new: bool) -> None:
     annotations, taints = node.metadata.annotations, node.spec.taints
-    wanted = {_identity(taint): taint for taint in machine.spec.taints}
+    wanted = {_identity(taint): taint for taint in given}
     if not wanted and keys.TAINTS_FROM_MACHINE not in annotations:
         return
     withdrawn = set(annotations.get(keys.TAINTS_FROM_MACHINE, "").split(",")) - wanted.keys()

@@ -9,11 +9,12 @@ from reconcilekit.controllers.machine.api import (
     Machine,
     MachineDeployment,
     MachineHealthCheck,
+    MachinePool,
     MachineSet,
     keys,
 )
 
-Member: TypeAlias = Machine | MachineSet | MachineDeployment | MachineHealthCheck
+Member: TypeAlias = Machine | MachineSet | MachineDeployment | MachineHealthCheck | MachinePool
 
 
 _SELECTED_CLUSTER = re.compile(rf"(?:^|,){re.escape(keys.CLUSTER_NAME)}=([^,]+)")

@@ -1,6 +1,6 @@
 """Kubernetes versions, which are semantic versions after a `v`."""
 
-from reconcilekit.controllers.machine.api import Machine
+from reconcilekit.controllers.machine.api import Machine, MachinePool
 from reconcilekit.extras import needing_extra
 
 with needing_extra("machine"):
@@ -23,7 +23,7 @@ def parse_version(text: str) -> Version:
     return Version.parse(text.removeprefix("v"), optional_minor_and_patch=True)
 
 
-def _satisfies(reported: str, wanted: str) -> bool:
+def satisfies(reported: str, wanted: str) -> bool:
     """Whether it is the wanted version. A distribution may add to that, as in v1.33.0-eks-1 or v1.33.0+k3s1."""
     reported, wanted = with_v(reported), with_v(wanted)
     suffix = reported.removeprefix(wanted)
@@ -43,4 +43,10 @@ def is_behind(reported: str, wanted: str) -> bool:
 def kubelet_differs(machine: Machine, version: str) -> bool:
     """Whether the Node reports a version, and another one."""
     reported = machine.status.node_info.get("kubeletVersion")
-    return bool(version and reported and not _satisfies(reported, version))
+    return bool(version and reported and not satisfies(reported, version))
+
+
+def kubelets_differ(pool: MachinePool) -> bool:
+    """Whether any of the pool's Nodes reports another version than the pool's."""
+    version = pool.spec.template.spec.version
+    return bool(version) and not all(satisfies(one["version"], version) for one in pool.status.versions)

@@ -17,6 +17,7 @@ from reconcilekit.controllers.machine.api import (
     Cluster,
     MachineDeployment,
     MachineHealthCheck,
+    MachinePool,
     MachineSet,
     keys,
 )
@@ -26,7 +27,7 @@ from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
 from reconcilekit.controllers.machine.base.watching import changes_in, cluster_facts, index_by_cluster
 from reconcilekit.controllers.machine.rules.relations import cluster_key
 from reconcilekit.controllers.machine.topology.reading import kind_for, machine_template_of, owned_labels
-from reconcilekit.controllers.machine.topology.state import CONTROL_PLANE, Blueprint
+from reconcilekit.controllers.machine.topology.state import CONTROL_PLANE, Blueprint, Role
 from reconcilekit.runtime import Builder
 
 
@@ -37,7 +38,7 @@ async def _groups_in(reader: Reader, namespace: str) -> list[MachineDeployment |
     ]
 
 
-def _used_by(groups: Iterable[MachineDeployment | MachineSet]) -> set[tuple[str, str]]:
+def _used_by(groups: Iterable[MachineDeployment | MachineSet | MachinePool]) -> set[tuple[str, str]]:
     return {(one.kind, one.name) for group in groups for one in references_of(group).values()}
 
 
@@ -46,7 +47,9 @@ async def delete_unused_copies(
 ) -> list[Unstructured]:
     """Delete and return the copies that nothing refers to: a control plane's former one, or what a failure left."""
     namespace = cluster.metadata.namespace
-    kinds = dict.fromkeys(template.gvk for slot, template in blueprint.templates.items() if slot.is_copy)
+    kinds = dict.fromkeys(
+        kind_for(slot, one) for slot, one in blueprint.templates.items() if slot.is_copy or slot.entry
+    )
     unused = [
         copy
         for kind in kinds
@@ -57,6 +60,8 @@ async def delete_unused_copies(
     for source in (client, live):
         if unused:
             used = _used_by(await _groups_in(source, namespace))
+            if any(slot.role == Role.POOL_INFRASTRUCTURE for slot in blueprint.templates):
+                used |= _used_by(await source.list(MachinePool, namespace=namespace))
             if reference := cluster.spec.control_plane_ref:
                 kind = kind_for(CONTROL_PLANE, blueprint.templates[CONTROL_PLANE])
                 if machines := machine_template_of(

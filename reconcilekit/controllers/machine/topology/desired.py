@@ -8,7 +8,15 @@ import attrs
 
 from reconcilekit import Unstructured
 from reconcilekit.controllers.gotemplate.budget import TemplateError
-from reconcilekit.controllers.machine.api import Cluster, PartSettings, PartTopology, Topology, keys
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    PartSettings,
+    PartTopology,
+    PoolClass,
+    PoolTopology,
+    Topology,
+    keys,
+)
 from reconcilekit.controllers.machine.api.parts import API_VERSION
 from reconcilekit.controllers.machine.providers.references import generate_template, origin_of
 from reconcilekit.controllers.machine.rules.documents import owner_reference, pruned
@@ -20,11 +28,13 @@ from reconcilekit.controllers.machine.rules.names import (
 )
 from reconcilekit.controllers.machine.topology.state import (
     CONTROL_PLANE,
+    ENTRY_LABELS,
     INFRASTRUCTURE,
     Blueprint,
     Role,
     Slot,
     TopologyError,
+    entries_of,
     worker_class,
 )
 from reconcilekit.controllers.machine.topology.upgrades import Versions
@@ -32,8 +42,7 @@ from reconcilekit.controllers.machine.topology.variables import values_of
 from reconcilekit.model import Json
 
 _NOT_PASSED_ON = (keys.DEFER_UPGRADE, keys.HOLD_UPGRADE_SEQUENCE, keys.UPGRADE_STEP, keys.LAST_APPLIED)
-_NAMING = "{{ .cluster.name }}-{{ .random }}"
-_WORKER_NAMING = "{{ .cluster.name }}-{{ .machineDeployment.topologyName }}-{{ .random }}"
+_BUILTINS = {Role.DEPLOYMENT: "machineDeployment", Role.POOL: "machinePool"}
 
 
 @attrs.frozen(kw_only=True)
@@ -56,39 +65,35 @@ class Design:
                 for slot in (Slot(Role.MACHINE_TEMPLATE), CONTROL_PLANE)
                 if slot in self.blueprint.templates
             ]
-        for entry in self.versions.workers:
-            slots += [
-                Slot(role, entry)
-                for role in (Role.MACHINE_TEMPLATE, Role.BOOTSTRAP_TEMPLATE, Role.DEPLOYMENT)
-            ]
+        for part in self.versions.workers:
+            slots += [part.infrastructure, part.bootstrap, part]
         return slots
 
     def fresh_name(self, slot: Slot, random: Random) -> str:
-        name, spec = self.cluster.metadata.name, self.blueprint.cluster_class.spec
-        if slot.is_copy:
-            return with_suffix(f"{name}-{slot.entry}-" if slot.entry else f"{name}-", random_suffix(random))
-        if slot.entry:
-            entry = next(one for one in self.topology.workers.machine_deployments if one.name == slot.entry)
-            naming = worker_class(self.blueprint.cluster_class, entry).naming.template or _WORKER_NAMING
-        else:
+        name, cluster_class = self.cluster.metadata.name, self.blueprint.cluster_class
+        prefix, values = f"{name}-{slot.entry}-" if slot.entry else f"{name}-", {"cluster": {"name": name}}
+        if slot.role in _BUILTINS:
+            naming = worker_class(cluster_class, self.topology, slot).naming
+            values[_BUILTINS[slot.role]] = {"topologyName": slot.entry}
+        elif slot in (INFRASTRUCTURE, CONTROL_PLANE):
             naming = (
-                spec.infrastructure if slot == INFRASTRUCTURE else spec.control_plane
-            ).naming.template or _NAMING
+                cluster_class.spec.control_plane
+                if slot == CONTROL_PLANE
+                else cluster_class.spec.infrastructure
+            ).naming
+        else:
+            return with_suffix(prefix, random_suffix(random))
         try:
-            return name_from(
-                naming, {"cluster": {"name": name}, "machineDeployment": {"topologyName": slot.entry}}, random
-            )
+            return name_from(naming.template or f"{prefix}{{{{ .random }}}}", values, random)
         except TemplateError as error:
             raise TopologyError(f"the class's naming template for {slot} cannot be used: {error}") from None
 
-    def class_name(self, entry: str) -> str:
-        return next(
-            (one.class_ for one in self.topology.workers.machine_deployments if one.name == entry), ""
-        )
+    def class_name(self, slot: Slot) -> str:
+        return entries_of(self.topology)[slot.part].class_ if slot.entry else ""
 
     def variables(self, slot: Slot) -> Json:
         """What patches see of the cluster, for the template of this slot."""
-        metadata, network, entry = self.cluster.metadata, self.cluster.spec.cluster_network, slot.entry
+        metadata, network, part = self.cluster.metadata, self.cluster.spec.cluster_network, slot.part
         class_ref = {
             "name": self.topology.class_ref.name,
             "namespace": self.blueprint.cluster_class.metadata.namespace,
@@ -115,24 +120,20 @@ class Design:
         }
         if slot == INFRASTRUCTURE:
             return values_of(self.topology.variables) | {"builtin": pruned(builtin)}
-        own = self._settings(entry)[1]
-        part = {"replicas": own.replicas, "metadata": self._part_metadata(entry)}
-        machines = {"infrastructureRef": {"name": self.names.get(Slot(Role.MACHINE_TEMPLATE, entry))}}
-        if entry:
-            builtin["machineDeployment"] = (
-                part
-                | machines
-                | {
-                    "name": self.names[Slot(Role.DEPLOYMENT, entry)],
-                    "topologyName": entry,
-                    "class": self.class_name(entry),
-                    "version": self.versions.workers[entry],
-                    "bootstrap": {"configRef": {"name": self.names[Slot(Role.BOOTSTRAP_TEMPLATE, entry)]}},
-                }
-            )
+        own = self._settings(part)[1]
+        facts = {"name": self.names[part], "replicas": own.replicas, "metadata": self._part_metadata(part)}
+        machines = {"infrastructureRef": {"name": self.names.get(part.infrastructure)}}
+        if part.entry:
+            builtin[_BUILTINS[part.role]] = {
+                **facts,
+                **machines,
+                "topologyName": part.entry,
+                "class": self.class_name(part),
+                "version": self.versions.workers[part],
+                "bootstrap": {"configRef": {"name": self.names[part.bootstrap]}},
+            }
         else:
-            builtin["controlPlane"] = part | {
-                "name": self.names[CONTROL_PLANE],
+            builtin["controlPlane"] = facts | {
                 "version": self.versions.control_plane,
                 "machineTemplate": machines,
             }
@@ -144,33 +145,39 @@ class Design:
         for slot in self.slots:
             if slot.is_copy:
                 intents[slot] = self._copy(slot, templates[slot])
-            elif slot.entry:
-                intents[slot] = self._deployment(slot.entry)
+            elif slot.role == Role.DEPLOYMENT:
+                intents[slot] = self._deployment(slot)
+            elif slot.role == Role.POOL:
+                intents[slot] = self._pool(slot)
             else:
                 clone = self._clone(slot, templates[slot])
                 intents[slot] = _overlaid(clone, self._control_plane()) if slot == CONTROL_PLANE else clone
         return intents
 
-    def health_check(self, entry: str) -> Json | None:
-        of_class, own = (_health_definition(settings) for settings in self._settings(entry))
-        has_machines = Slot(Role.MACHINE_TEMPLATE, entry) in self.blueprint.templates
+    def health_check(self, part: Slot) -> Json | None:
+        of_class, own = self._settings(part)
+        if isinstance(of_class, PoolClass) or isinstance(own, PoolTopology):
+            return None
+        definition = _health_definition(own) or _health_definition(of_class)
         if (
-            not has_machines
-            or not (own or of_class)
-            or self._settings(entry)[1].health_check.enabled is False
+            part.infrastructure not in self.blueprint.templates
+            or not definition
+            or own.health_check.enabled is False
         ):
             return None
-        name = self.names[Slot(Role.DEPLOYMENT, entry) if entry else CONTROL_PLANE]
-        selected = {keys.OWNED: "", **({keys.ENTRY_NAME: entry} if entry else {keys.CONTROL_PLANE: ""})}
+        selected = {
+            keys.OWNED: "",
+            **({keys.ENTRY_NAME: part.entry} if part.entry else {keys.CONTROL_PLANE: ""}),
+        }
         spec = {
             "clusterName": self.cluster.metadata.name,
             "selector": {"matchLabels": selected},
-            **(own or of_class),
+            **definition,
         }
         return {
             "apiVersion": API_VERSION,
             "kind": "MachineHealthCheck",
-            "metadata": self._metadata(name, entry, {}),
+            "metadata": self._metadata(part, {}),
             "spec": spec,
         }
 
@@ -179,36 +186,36 @@ class Design:
         kind = gvk.kind if slot.is_copy else gvk.kind.removesuffix("Template")
         return {"apiGroup": gvk.group, "kind": kind, "name": self.names[slot]}
 
-    def _settings(self, entry: str) -> tuple[PartSettings, PartTopology]:
+    def _settings(self, part: Slot) -> tuple[PartSettings | PoolClass, PartTopology | PoolTopology]:
         """What the class and the topology say of the control plane, or of some workers."""
-        for one in self.topology.workers.machine_deployments:
-            if one.name == entry:
-                return worker_class(self.blueprint.cluster_class, one), one
-        return self.blueprint.cluster_class.spec.control_plane, self.topology.control_plane
+        cluster_class, topology = self.blueprint.cluster_class, self.topology
+        if part.entry:
+            return worker_class(cluster_class, topology, part), entries_of(topology)[part]
+        return cluster_class.spec.control_plane, topology.control_plane
 
-    def _merged(self, entry: str) -> Json:
-        of_class, own = (settings.to_dict() for settings in self._settings(entry))
+    def _merged(self, part: Slot) -> Json:
+        of_class, own = (settings.to_dict() for settings in self._settings(part))
         merged = _overlaid(of_class, own)
         return merged | {"rollout": of_class.get("rollout", {}) | own.get("rollout", {})}
 
-    def _labels(self, entry: str) -> dict[str, str]:
+    def _labels(self, part: Slot) -> dict[str, str]:
         return {
             keys.CLUSTER_NAME: self.cluster.metadata.name,
             keys.OWNED: "",
-            **({keys.ENTRY_NAME: entry} if entry else {}),
+            **({ENTRY_LABELS[part.role]: part.entry} if part.entry else {}),
         }
 
-    def _part_metadata(self, entry: str) -> Json:
-        of_class, own = (settings.metadata for settings in self._settings(entry))
-        labels = of_class.labels | own.labels | self._labels(entry)
+    def _part_metadata(self, part: Slot) -> Json:
+        of_class, own = (settings.metadata for settings in self._settings(part))
+        labels = of_class.labels | own.labels | self._labels(part)
         return pruned({"labels": labels, "annotations": _passed_on(of_class.annotations | own.annotations)})
 
-    def _metadata(self, name: str, entry: str, given: Json, *, is_controlled: bool = False) -> Json:
+    def _metadata(self, slot: Slot, given: Json, *, is_controlled: bool = False) -> Json:
         return pruned(
             {
-                "name": name,
+                "name": self.names[slot],
                 "namespace": self.cluster.metadata.namespace,
-                "labels": given.get("labels", {}) | self._labels(entry) | inherited_labels(self.cluster),
+                "labels": given.get("labels", {}) | self._labels(slot.part) | inherited_labels(self.cluster),
                 "annotations": _passed_on(given.get("annotations", {})),
                 "ownerReferences": [owner_reference(self.cluster, controller=is_controlled)],
             }
@@ -219,12 +226,13 @@ class Design:
             "labels": template.metadata.labels,
             "annotations": template.metadata.annotations | origin_of(template),
         }
-        return template.to_dict() | {"metadata": self._metadata(self.names[slot], slot.entry, given)}
+        return template.to_dict() | {"metadata": self._metadata(slot, given)}
 
     def _clone(self, slot: Slot, template: Unstructured) -> Json:
         cluster = self.cluster.metadata
         clone = generate_template(template, namespace=cluster.namespace, cluster_name=cluster.name).to_dict()
-        clone["metadata"] = self._metadata(self.names[slot], "", clone["metadata"], is_controlled=True)
+        # A pool takes control of its own objects.
+        clone["metadata"] = self._metadata(slot, clone["metadata"], is_controlled=not slot.entry)
         # An empty host or port would overwrite what the provider has filled in.
         endpoint = {
             key: value
@@ -234,7 +242,7 @@ class Design:
         return _overlaid(clone, pruned({"spec": {"controlPlaneEndpoint": endpoint}}))
 
     def _control_plane(self) -> Json:
-        merged, slot = self._merged(""), Slot(Role.MACHINE_TEMPLATE)
+        merged, slot = self._merged(CONTROL_PLANE), Slot(Role.MACHINE_TEMPLATE)
         spec = {
             "version": self.versions.control_plane,
             "replicas": merged.get("replicas"),
@@ -255,19 +263,33 @@ class Design:
                     "name": self.names[slot],
                     "namespace": self.cluster.metadata.namespace,
                 }
-            spec["machineTemplate"] = machine | {"metadata": self._part_metadata("")}
-        return pruned({"metadata": self._part_metadata(""), "spec": spec})
+            spec["machineTemplate"] = machine | {"metadata": self._part_metadata(CONTROL_PLANE)}
+        return pruned({"metadata": self._part_metadata(CONTROL_PLANE), "spec": spec})
 
-    def _deployment(self, entry: str) -> Json:
-        merged, metadata, name = self._merged(entry), self._part_metadata(entry), self.cluster.metadata.name
-        timeouts = dict(merged.get("deletion", {}))
-        order = timeouts.pop("order", None)
+    def _deployment(self, part: Slot) -> Json:
+        merged = self._merged(part)
+        spec = {
+            "selector": {"matchLabels": self._labels(part)},
+            "rollout": merged["rollout"],
+            "deletion": {"order": merged.get("deletion", {}).get("order")},
+            "remediation": {
+                "maxInFlight": merged.get("healthCheck", {}).get("remediation", {}).get("maxInFlight")
+            },
+        }
+        return self._workers(part, merged, spec)
+
+    def _pool(self, part: Slot) -> Json:
+        merged = self._merged(part)
+        return self._workers(part, merged, {"failureDomains": merged.get("failureDomains")})
+
+    def _workers(self, part: Slot, merged: Json, own_spec: Json) -> Json:
+        metadata, name = self._part_metadata(part), self.cluster.metadata.name
         machine = {
             "clusterName": name,
-            "version": self.versions.workers[entry],
-            "bootstrap": {"configRef": self.reference(Slot(Role.BOOTSTRAP_TEMPLATE, entry))},
-            "infrastructureRef": self.reference(Slot(Role.MACHINE_TEMPLATE, entry)),
-            "deletion": timeouts,
+            "version": self.versions.workers[part],
+            "bootstrap": {"configRef": self.reference(part.bootstrap)},
+            "infrastructureRef": self.reference(part.infrastructure),
+            "deletion": merged.get("deletion", {}) | {"order": None},
             **{
                 key: merged.get(key)
                 for key in ("failureDomain", "minReadySeconds", "readinessGates", "taints")
@@ -276,16 +298,11 @@ class Design:
         spec = {
             "clusterName": name,
             "replicas": merged.get("replicas"),
-            "selector": {"matchLabels": self._labels(entry)},
-            "rollout": merged["rollout"],
-            "deletion": {"order": order},
-            "remediation": {
-                "maxInFlight": merged.get("healthCheck", {}).get("remediation", {}).get("maxInFlight")
-            },
             "template": {"metadata": metadata, "spec": machine},
+            **own_spec,
         }
-        own = self._metadata(self.names[Slot(Role.DEPLOYMENT, entry)], entry, metadata)
-        return pruned({"apiVersion": API_VERSION, "kind": "MachineDeployment", "metadata": own, "spec": spec})
+        own = self._metadata(part, metadata)
+        return pruned({"apiVersion": API_VERSION, "kind": part.role.value, "metadata": own, "spec": spec})
 
 
 def _health_definition(settings: PartSettings) -> Json:

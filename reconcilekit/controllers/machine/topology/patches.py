@@ -123,11 +123,12 @@ def _selects(selector: Json, template: Unstructured, slot: Slot, worker_class: s
         return bool(
             resources.get("infrastructureCluster" if slot.role == Role.INFRASTRUCTURE else "controlPlane")
         )
+    classes = "machinePoolClass" if slot.part.role == Role.POOL else "machineDeploymentClass"
     return any(
         pattern == worker_class
         or (pattern.startswith("*") and worker_class.endswith(pattern[1:]))
         or (pattern.endswith("*") and worker_class.startswith(pattern[:-1]))
-        for pattern in resources.get("machineDeploymentClass", {}).get("names", [])
+        for pattern in resources.get(classes, {}).get("names", [])
     )
 
 

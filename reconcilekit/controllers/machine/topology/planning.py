@@ -8,7 +8,13 @@ from random import Random
 import attrs
 
 from reconcilekit import NotFoundError, Reader, Resource, Unstructured
-from reconcilekit.controllers.machine.api import Cluster, MachineDeployment, MachineHealthCheck, keys
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    MachineDeployment,
+    MachineHealthCheck,
+    MachinePool,
+    keys,
+)
 from reconcilekit.controllers.machine.base.applying import Applier
 from reconcilekit.controllers.machine.providers.reader import ProviderObjects
 from reconcilekit.controllers.machine.rules.admission import blocking_errors
@@ -16,18 +22,21 @@ from reconcilekit.controllers.machine.topology.desired import Design
 from reconcilekit.controllers.machine.topology.patches import PatchGenerator, patched
 from reconcilekit.controllers.machine.topology.reading import Survey, require_owned
 from reconcilekit.controllers.machine.topology.state import (
+    CONTROL_PLANE,
     Blueprint,
     Current,
     Role,
     Slot,
     TopologyError,
     UnwatchedError,
+    entries_of,
 )
 from reconcilekit.controllers.machine.topology.upgrades import plan_versions
 from reconcilekit.model import Json
 
 _OWN_KINDS: dict[Role, type[Resource]] = {
     Role.DEPLOYMENT: MachineDeployment,
+    Role.POOL: MachinePool,
     Role.HEALTH_CHECK: MachineHealthCheck,
 }
 
@@ -68,19 +77,21 @@ class Planner:
             cluster=cluster, topology=topology, blueprint=blueprint, versions=versions, names=current.names
         )
         intents = await self._intents(design, current)
-        entries = [entry.name for entry in topology.workers.machine_deployments]
+        entries = entries_of(topology)
         unwanted: list[Resource] = [
             obj
-            for role in (Role.HEALTH_CHECK, Role.DEPLOYMENT)
-            for entry in current.deployments
-            if entry not in entries
-            and (obj := current.objects.get(Slot(role, entry)))
-            and keys.OWNED in obj.metadata.labels
+            for part in current.workers
+            if part not in entries
+            for slot in (
+                [Slot(Role.HEALTH_CHECK, part.entry), part] if part.role == Role.DEPLOYMENT else [part]
+            )
+            if (obj := current.objects.get(slot)) and keys.OWNED in obj.metadata.labels
         ]
-        for entry in ("", *(entry for entry in entries if Slot(Role.DEPLOYMENT, entry) in design.names)):
-            slot = Slot(Role.HEALTH_CHECK, entry)
+        deployments = [part for part in entries if part.role == Role.DEPLOYMENT and part in design.names]
+        for part in (CONTROL_PLANE, *deployments):
+            slot = Slot(Role.HEALTH_CHECK, part.entry)
             check = current.objects.get(slot)
-            if intent := design.health_check(entry):
+            if intent := design.health_check(part):
                 intents[slot] = intent
                 if check:
                     require_owned(check)
@@ -104,7 +115,7 @@ class Planner:
                 slot: await patched(
                     blueprint.templates[slot],
                     slot,
-                    worker_class=design.class_name(slot.entry),
+                    worker_class=design.class_name(slot),
                     patches=blueprint.cluster_class.spec.patches,
                     variables=design.variables(slot),
                     generators=self.generators,

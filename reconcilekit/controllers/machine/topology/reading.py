@@ -1,5 +1,7 @@
 """Reads a class's templates and a cluster's objects, and refuses what a topology must not take over."""
 
+from typing import Any
+
 import attrs
 
 from reconcilekit import (
@@ -19,15 +21,18 @@ from reconcilekit.controllers.machine.api import (
     Machine,
     MachineDeployment,
     MachineHealthCheck,
+    MachinePool,
     TemplateReference,
     keys,
 )
+from reconcilekit.controllers.machine.base.watching import pools_of
 from reconcilekit.controllers.machine.providers.reader import ProviderObjects
 from reconcilekit.controllers.machine.providers.references import get_object_reference
 from reconcilekit.controllers.machine.rules.contract import Provided
 from reconcilekit.controllers.machine.rules.relations import foreign_claim
 from reconcilekit.controllers.machine.topology.state import (
     CONTROL_PLANE,
+    ENTRY_LABELS,
     INFRASTRUCTURE,
     Blueprint,
     Current,
@@ -35,28 +40,31 @@ from reconcilekit.controllers.machine.topology.state import (
     Slot,
     TopologyError,
     UnwatchedError,
+    Workers,
     template_references,
 )
 
-_TO_CLUSTER = EnqueueOwner(Cluster)
+_TO_CLUSTER = EnqueueOwner(Cluster, every_owner=True)
 
 
 async def find_template(
-    providers: ProviderObjects, reference: TemplateReference, namespace: str
+    providers: ProviderObjects, reference: TemplateReference, namespace: str, handler: Any = None
 ) -> Unstructured | None:
     gvk = GroupVersionKind.parse(reference.api_version, reference.kind)
     try:
-        return await providers.find_as(gvk, ObjectKey(namespace=namespace, name=reference.name))
+        return await providers.find_as(
+            gvk, ObjectKey(namespace=namespace, name=reference.name), handler=handler
+        )
     except KindNotServedError:
         return None
 
 
 async def read_blueprint(
-    providers: ProviderObjects, cluster_class: ClusterClass, cluster: Cluster
+    providers: ProviderObjects, cluster_class: ClusterClass, cluster: Cluster, handler: Any
 ) -> Blueprint:
     templates = {}
     for slot, reference in template_references(cluster_class, cluster.spec.topology).items():
-        template = await find_template(providers, reference, cluster_class.metadata.namespace)
+        template = await find_template(providers, reference, cluster_class.metadata.namespace, handler)
         if template is None:
             raise UnwatchedError(
                 f"{reference.kind} {reference.name} of ClusterClass {cluster_class.metadata.name} does not exist"
@@ -112,32 +120,35 @@ class Survey:
         await self._health_check("", current.names.get(CONTROL_PLANE))
         namespace, labels = cluster.metadata.namespace, owned_labels(cluster)
         of_cluster = {keys.CLUSTER_NAME: cluster.metadata.name}
-        for deployment in await self.reader.list(MachineDeployment, namespace=namespace, labels=of_cluster):
-            entry = self._entry_of(deployment)
-            other = current.deployments.get(entry)
-            if other and not other.metadata.deletion_timestamp and not deployment.metadata.deletion_timestamp:
-                raise TopologyError(f"the workers {entry} have two MachineDeployments; delete one")
-            if entry and (other is None or other.metadata.deletion_timestamp):
-                current.deployments[entry] = deployment
-        for entry, deployment in current.deployments.items():
-            if not deployment.metadata.deletion_timestamp:
-                self._note(Slot(Role.DEPLOYMENT, entry), deployment)
-                spec = deployment.spec.template.spec
-                await self._referenced(Slot(Role.MACHINE_TEMPLATE, entry), spec.infrastructure_ref)
-                await self._referenced(Slot(Role.BOOTSTRAP_TEMPLATE, entry), spec.bootstrap.config_ref)
-                await self._health_check(entry, deployment.metadata.name)
+        deployments = await self.reader.list(MachineDeployment, namespace=namespace, labels=of_cluster)
+        found: list[Workers] = [*deployments, *await pools_of(self.reader, cluster.key)]
+        for workers in found:
+            other = current.workers.get(part := self._part_of(workers))
+            if other and not other.metadata.deletion_timestamp and not workers.metadata.deletion_timestamp:
+                raise TopologyError(f"the workers {part.entry} have two {part.role}s; delete one")
+            if part.entry and (other is None or other.metadata.deletion_timestamp):
+                current.workers[part] = workers
+        for part, workers in current.workers.items():
+            if not workers.metadata.deletion_timestamp:
+                self._note(part, workers)
+                spec = workers.spec.template.spec
+                await self._referenced(part.infrastructure, spec.infrastructure_ref)
+                await self._referenced(part.bootstrap, spec.bootstrap.config_ref)
+                if part.role == Role.DEPLOYMENT:
+                    await self._health_check(part.entry, workers.metadata.name)
         current.machines = await self.reader.list(Machine, namespace=namespace, labels=labels)
         return current
 
-    def _entry_of(self, deployment: MachineDeployment) -> str:
-        """Empty if it is not the topology's. One that has lost a label must not get a twin."""
-        labels, selected = deployment.metadata.labels, deployment.spec.selector.match_labels
-        made_for = selected.get(keys.ENTRY_NAME, "") if keys.OWNED in selected else ""
-        if keys.OWNED in labels:
-            return labels.get(keys.ENTRY_NAME, made_for)
-        return (
-            made_for if made_for and Slot(Role.MACHINE_TEMPLATE, made_for) in self.blueprint.templates else ""
-        )
+    def _part_of(self, workers: Workers) -> Slot:
+        """Without an entry if it is not the topology's. One that has lost a label must not get a twin."""
+        if isinstance(workers, MachinePool):
+            role, given = Role.POOL, workers.spec.template.metadata.labels
+        else:
+            role, given = Role.DEPLOYMENT, workers.spec.selector.match_labels
+        made_for = Slot(role, given.get(ENTRY_LABELS[role], "") if keys.OWNED in given else "")
+        if keys.OWNED in workers.metadata.labels:
+            return Slot(role, workers.metadata.labels.get(ENTRY_LABELS[role], made_for.entry))
+        return made_for if made_for.infrastructure in self.blueprint.templates else Slot(role)
 
     async def _forgotten(self, gvk: GroupVersionKind) -> ContractReference | None:
         """Replacing a Cluster with its manifest drops its references, and must not lead to second objects."""
@@ -156,7 +167,7 @@ class Survey:
             return None
         gvk = kind_for(slot, self.blueprint.templates[slot])
         await self.providers.follow(gvk, None if slot.is_copy else _TO_CLUSTER)
-        if reference is None and not slot.is_copy:
+        if reference is None and slot in (INFRASTRUCTURE, CONTROL_PLANE):
             reference = await self._forgotten(gvk)
         if reference is None:
             return None

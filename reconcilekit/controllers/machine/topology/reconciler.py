@@ -25,6 +25,7 @@ from reconcilekit.controllers.machine.api import (
     Machine,
     MachineDeployment,
     MachineHealthCheck,
+    MachinePool,
     keys,
 )
 from reconcilekit.controllers.machine.base.lifecycle import Scope, is_paused
@@ -33,6 +34,7 @@ from reconcilekit.controllers.machine.base.watching import changes_in, to_cluste
 from reconcilekit.controllers.machine.rules.admission import blocking_errors, fill_defaults
 from reconcilekit.controllers.machine.rules.conditions import Verdict
 from reconcilekit.controllers.machine.rules.relations import class_key
+from reconcilekit.controllers.machine.rules.versions import kubelets_differ
 from reconcilekit.controllers.machine.topology.cleanup import delete_unused_copies
 from reconcilekit.controllers.machine.topology.desired import Design
 from reconcilekit.controllers.machine.topology.patches import PatchGenerator, refuse_other_extensions
@@ -44,6 +46,8 @@ from reconcilekit.controllers.machine.topology.state import (
     Blueprint,
     TopologyError,
     UnwatchedError,
+    Workers,
+    template_references,
 )
 from reconcilekit.controllers.machine.topology.variables import complete_variables
 from reconcilekit.model import Json
@@ -80,19 +84,34 @@ class ClusterReconciler(BaseReconciler):
         def version(machine: Machine) -> object:
             return machine.spec.version, machine.status.node_info.get("kubeletVersion", machine.spec.version)
 
-        async def of_class(cluster_class: ClusterClass) -> list[ObjectKey]:
-            await clusters.wait_for_sync()
-            return clusters.keys(fields={_BY_CLASS: str(cluster_class.key)})
+        def progress(pool: MachinePool) -> object:
+            return _shape(pool), kubelets_differ(pool)
 
-        clusters = manager.cache.informer(Cluster)
-        clusters.index(_BY_CLASS, lambda one: str(key) if (key := class_key(one)) else None)
+        manager.cache.index(Cluster, _BY_CLASS, lambda one: str(key) if (key := class_key(one)) else None)
         return (
             manager.controller(Cluster, name=self.name, predicates=[changes_in(_shape)])
-            .watches(ClusterClass, of_class)
+            .watches(ClusterClass, self._clusters_of)
             .watches(MachineDeployment, to_cluster, predicates=[changes_in(_shape)])
             .watches(MachineHealthCheck, to_cluster, predicates=[changes_in(_shape)])
             .watches(Machine, self._pacer.handler(to_cluster), predicates=[is_owned, changes_in(version)])
+            .watches(MachinePool, to_cluster, predicates=[changes_in(progress)], optional=True)
         )
+
+    async def _clusters_of(self, cluster_class: ClusterClass) -> list[Cluster]:
+        return await self.client.list(Cluster, fields={_BY_CLASS: str(cluster_class.key)})
+
+    async def _users_of(self, template: Resource) -> list[ObjectKey]:
+        """The Clusters whose class has this template, or whose copy it is."""
+        labels, namespace = template.metadata.labels, template.metadata.namespace
+        if keys.OWNED in labels and keys.CLUSTER_NAME in labels:
+            return [ObjectKey(namespace=namespace, name=labels[keys.CLUSTER_NAME])]
+        return [
+            cluster.key
+            for cluster_class in await self.client.list(ClusterClass, namespace=namespace)
+            if (template.gvk.kind, template.metadata.name)
+            in {(one.kind, one.name) for one in template_references(cluster_class).values()}
+            for cluster in await self._clusters_of(cluster_class)
+        ]
 
     async def reconcile(self, request: Request, /) -> Result:
         """Reconcile the topology of the Cluster of `request.key`."""
@@ -135,12 +154,10 @@ class ClusterReconciler(BaseReconciler):
             return Verdict(
                 False, "ClusterClassNotReconciled", f"Waiting for ClusterClass {key} to be reconciled"
             )
-        if topology.workers.machine_pools:
-            raise TopologyError("machinePools are not supported; use machineDeployments")
         refuse_other_extensions(cluster_class.spec.patches)
         complete_variables(topology, cluster_class)
         cluster.metadata.labels.update(owned_labels(cluster))
-        blueprint = await read_blueprint(self._providers, cluster_class, cluster)
+        blueprint = await read_blueprint(self._providers, cluster_class, cluster, self._users_of)
         plan = await self._plan(cluster, blueprint, known=(scope.obj, cluster_class))
         if plan is None:
             return None
@@ -199,7 +216,7 @@ class ClusterReconciler(BaseReconciler):
                     await applier.create(intent)
                     self.recorder.normal(cluster, "TopologyCreate", f"{intent['kind']} {name}")
                     continue
-                if isinstance(obj, MachineDeployment):
+                if isinstance(obj, Workers):
                     await self._keep_replicas(obj, intent)
                 if await applier.update(obj, intent):
                     self.recorder.normal(cluster, "TopologyUpdate", f"{intent['kind']} {name}")
@@ -212,20 +229,18 @@ class ClusterReconciler(BaseReconciler):
             await self.client.delete(obj, missing_ok=True)
             self.recorder.normal(cluster, "TopologyDelete", f"{obj.gvk.kind} {obj.metadata.name}")
 
-    async def _keep_replicas(self, deployment: MachineDeployment, intent: Json) -> None:
+    async def _keep_replicas(self, workers: Workers, intent: Json) -> None:
         """A count that the topology lets go of would fall to the default, unless someone else holds it first."""
-        if "replicas" in intent["spec"] or await self._applier(_FIELD_MANAGER).is_settled(deployment, intent):
+        if "replicas" in intent["spec"] or await self._applier(_FIELD_MANAGER).is_settled(workers, intent):
             return
-        live = await self.api_reader.get(MachineDeployment, deployment.key)
-        if live.spec.replicas is not None:
+        live = await self.api_reader.get(workers.gvk, workers.key)
+        if (replicas := live.get("spec", "replicas")) is not None:
             metadata = {key: intent["metadata"][key] for key in ("name", "namespace")}
             held = {
                 "metadata": metadata | {"resourceVersion": live.metadata.resource_version},
-                "spec": {"replicas": live.spec.replicas},
+                "spec": {"replicas": replicas},
             }
-            await self.client.apply(
-                MachineDeployment.from_dict(held), field_manager=f"{_FIELD_MANAGER}-replicas"
-            )
+            await self.client.apply(type(workers).from_dict(held), field_manager=f"{_FIELD_MANAGER}-replicas")
 
 
 def _shape(obj: Resource) -> object:

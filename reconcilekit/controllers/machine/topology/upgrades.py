@@ -1,36 +1,46 @@
 """Who takes which version next: the control plane first, a minor at a time, and then the workers in turn."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import attrs
 
-from reconcilekit.controllers.machine.api import Cluster, MachineDeployment, Topology, keys
+from reconcilekit.controllers.machine.api import Cluster, MachinePool, Topology, keys
 from reconcilekit.controllers.machine.rules.conditions import Verdict, listing
 from reconcilekit.controllers.machine.rules.versions import (
     MOST_MINORS_BEHIND,
     is_version,
     kubelet_differs,
+    kubelets_differ,
     parse_version,
     with_v,
 )
-from reconcilekit.controllers.machine.topology.state import Current, TopologyError
+from reconcilekit.controllers.machine.topology.state import (
+    Current,
+    Role,
+    Slot,
+    TopologyError,
+    Workers,
+    entries_of,
+)
 
 
 @attrs.define(kw_only=True)
 class Versions:
     control_plane: str
     is_control_plane_waiting: bool = False
-    workers: dict[str, str] = attrs.field(factory=dict)
-    """By entry. One that is left out gets no change now, so that it rolls only once."""
+    workers: dict[Slot, str] = attrs.field(factory=dict)
+    """One that is left out gets no change now, so that it rolls only once."""
     under_way: list[str] = attrs.field(factory=list)
-    deferred: list[str] = attrs.field(factory=list)
+    deferred: list[Slot] = attrs.field(factory=list)
 
     @property
     def verdict(self) -> Verdict:
         if self.under_way:
             return Verdict(False, "ClusterUpgrading", listing(self.under_way, "; "))
         if self.deferred:
-            return Verdict(False, "MachineDeploymentsUpgradeDeferred", f"Deferred: {listing(self.deferred)}")
+            message = f"Deferred: {listing(part.entry for part in self.deferred)}"
+            return Verdict(False, f"{self.deferred[0].role}sUpgradeDeferred", message)
         return Verdict(True, "ReconcileSucceeded")
 
 
@@ -59,25 +69,28 @@ def plan_versions(cluster: Cluster, topology: Topology, listed: Sequence[str], c
     steps = steps_to(target, at, listed)
     is_plane_upgrading = bool(plane and plane.is_upgrading)
     is_plane_stable = plane is not None and not plane.is_provisioning and not is_plane_upgrading
-    living = {name: one for name, one in current.deployments.items() if not one.metadata.deletion_timestamp}
-    upgrading = [name for name, one in living.items() if _is_upgrading(one, current)]
-    versions, room = Versions(control_plane=at), _concurrency(cluster) - len(upgrading)
-    versions.under_way += [f"the workers {name} are upgrading" for name in upgrading]
+    living = {part: one for part, one in current.workers.items() if not one.metadata.deletion_timestamp}
+    upgrading = [part for part, one in living.items() if _is_upgrading(one, current)]
+    versions, most = Versions(control_plane=at), _concurrency(cluster)
+    versions.under_way += [f"the workers {part.entry} are upgrading" for part in upgrading]
+    # Deployments and pools each have a sequence of their own.
+    busy, held = Counter(part.role for part in upgrading), set[Role]()
     hooks = [key for key in cluster.metadata.annotations if key.startswith(keys.BEFORE_UPGRADE_HOOK)]
     may_move = is_plane_stable and not (steps and hooks)
-    is_any_due = is_held = False
-    for entry in topology.workers.machine_deployments:
+    is_any_due = False
+    for part, entry in entries_of(topology).items():
         name, annotations = entry.name, entry.metadata.annotations
-        is_held |= keys.HOLD_UPGRADE_SEQUENCE in annotations
-        if name not in living:
+        if keys.HOLD_UPGRADE_SEQUENCE in annotations:
+            held.add(part.role)
+        if part not in living:
             if steps or is_plane_upgrading:
                 versions.under_way.append(f"the workers {name} are created after the control plane's upgrade")
-            elif name not in current.deployments:
-                versions.workers[name] = target
+            elif part not in current.workers:
+                versions.workers[part] = target
             continue
-        own = with_v(living[name].spec.template.spec.version)
+        own = with_v(living[part].spec.template.spec.version)
         if own == target:
-            versions.workers[name] = own
+            versions.workers[part] = own
             continue
         is_due = (
             not steps
@@ -85,10 +98,11 @@ def plan_versions(cluster: Cluster, topology: Topology, listed: Sequence[str], c
             or parse_version(steps[0]).minor - parse_version(own).minor > MOST_MINORS_BEHIND
         )
         is_any_due |= is_due
-        if is_held or keys.DEFER_UPGRADE in annotations:
-            versions.deferred.append(name)
-        elif is_due and may_move and room > 0:
-            versions.workers[name], room = at, room - 1
+        if part.role in held or keys.DEFER_UPGRADE in annotations:
+            versions.deferred.append(part)
+        elif is_due and may_move and busy[part.role] < most:
+            versions.workers[part] = at
+            busy[part.role] += 1
             versions.under_way.append(f"the workers {name} are upgrading")
         else:
             versions.under_way.append(f"the workers {name} wait for their turn")
@@ -103,12 +117,14 @@ def plan_versions(cluster: Cluster, topology: Topology, listed: Sequence[str], c
     return versions
 
 
-def _is_upgrading(deployment: MachineDeployment, current: Current) -> bool:
-    version = deployment.spec.template.spec.version
+def _is_upgrading(workers: Workers, current: Current) -> bool:
+    if isinstance(workers, MachinePool):
+        return kubelets_differ(workers)
+    version = workers.spec.template.spec.version
     return any(
         machine.spec.version != version or kubelet_differs(machine, version)
         for machine in current.machines
-        if machine.metadata.labels.get(keys.DEPLOYMENT_NAME) == deployment.metadata.name
+        if machine.metadata.labels.get(keys.DEPLOYMENT_NAME) == workers.metadata.name
     )
 
 

@@ -10,7 +10,7 @@ from jsonschema.exceptions import best_match
 from reconcilekit.controllers.machine.api import ClusterClass, Topology, Variable
 from reconcilekit.controllers.machine.topology.formats import UNCHECKABLE, has_format
 from reconcilekit.controllers.machine.topology.json_values import go_pattern, identity_of, values_in
-from reconcilekit.controllers.machine.topology.state import TopologyError
+from reconcilekit.controllers.machine.topology.state import TopologyError, entries_of
 from reconcilekit.controllers.machine.topology.variable_rules import RULES, check_rules, compiled
 from reconcilekit.model import Json, with_schema_defaults
 
@@ -72,8 +72,11 @@ def complete_variables(topology: Topology, cluster_class: ClusterClass) -> None:
             topology.variables.append(Variable(name=name, value=schemas[name]["default"]))
         elif name not in given and definition.required:
             raise TopologyError(f"the variable {name} is required; add it to spec.topology.variables")
-    parts, room = (topology.control_plane, *topology.workers.machine_deployments), _MOST_VALUES
-    for variable in [*topology.variables, *(one for part in parts for one in part.variables.overrides)]:
+    parts, room = (
+        [topology.control_plane.variables, *(one.variables for one in entries_of(topology).values())],
+        _MOST_VALUES,
+    )
+    for variable in [*topology.variables, *(one for part in parts for one in part.overrides)]:
         if variable.name not in schemas:
             raise TopologyError(
                 f"ClusterClass {cluster_class.metadata.name} defines no variable {variable.name}"
