@@ -51,6 +51,7 @@ def test_the_controller_packages_import_only_what_users_may():
                     "reconcilekit.cel",
                     "reconcilekit.extras",
                     "reconcilekit.kube_yaml",
+                    "reconcilekit.go_patterns",
                 )
             ):
                 exported = importlib.import_module(source).__all__ if is_public(source) else ()

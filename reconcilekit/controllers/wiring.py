@@ -17,6 +17,7 @@ from reconcilekit import (
     SystemClock,
     get_logger,
 )
+from reconcilekit.toolkit import step_conditions
 
 log = get_logger(__name__)
 
@@ -47,6 +48,8 @@ class PackagedController(ABC):
     _events_api: ClassVar[Literal["events.k8s.io/v1", "v1"] | None] = "events.k8s.io/v1"
     """None if it records no Event itself, and so asks for no right to."""
 
+    _runs_steps: ClassVar[bool] = False
+
     def __init__(
         self,
         client: Client,
@@ -69,6 +72,10 @@ class PackagedController(ABC):
 
     def setup_with_manager(self, manager: Manager, /) -> Controller:
         """Add the controller to a Manager, with its watches and the permissions that it needs."""
+        if (steps := step_conditions(self)) and not self._runs_steps:
+            raise TypeError(
+                f"{type(self).__name__} reports no conditions, so its step {steps[0]} would never run"
+            )
         self.random = manager.random
         if self.api_reader is self.client:
             self.api_reader = manager.api_reader

@@ -6,15 +6,19 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
+import attrs
+
 from reconcilekit.model import Resource
+from reconcilekit.model.conditions import CONDITIONS_SET
 from reconcilekit.reconcile.context import CURRENT, ask_for
-from reconcilekit.reconcile.outcome import Result, check_result, soonest
-from reconcilekit.toolkit.verdicts import Verdict, as_stated, own_word
+from reconcilekit.reconcile.outcome import NotReady, Result, check_result, soonest
+from reconcilekit.toolkit.verdicts import Verdict, as_stated, condition_in, is_fresh, own_word
 
 F = TypeVar("F", bound=Callable[[Any, Any], Awaitable[Result | None]])
 
 VERDICTS: ContextVar[list[Verdict] | None] = ContextVar("verdicts", default=None)
 """Collects the verdict of each step as it ends, so that a run which is cut short can still be reported."""
+_KEPT: ContextVar[list[bool]] = ContextVar("kept")
 
 
 class Step(NamedTuple):
@@ -36,6 +40,14 @@ def step(condition: str, /, *, after: Sequence[str] = ()) -> Callable[[F], F]:
     return mark
 
 
+def keep_condition() -> None:
+    """Say, in a step, that it keeps its condition itself. That then stays as the step leaves it, also after an error.
+
+    It is for a condition that may rightly outlast a failure, or wait for an answer. `NotReady` still makes it False.
+    """
+    _KEPT.get([]).append(True)
+
+
 def _is_async(method: object) -> bool:
     return inspect.iscoroutinefunction(method)
 
@@ -44,6 +56,11 @@ def steps_of(reconciler: object) -> dict[str, Step]:
     """By the names of their methods. A method that overrides a step keeps that step's place."""
     cls: Any = type(reconciler)
     return _steps_of(cls)
+
+
+def step_conditions(reconciler: object, /) -> list[str]:
+    """The conditions of an object's steps, in order. Raises `TypeError` if the steps do not fit together."""
+    return [one.condition for one in steps_of(reconciler).values()]
 
 
 @functools.lru_cache(maxsize=256)
@@ -90,13 +107,35 @@ async def run_steps(reconciler: object, obj: Resource, /) -> list[Verdict]:
 
 
 async def _run(method: Callable[[Resource], Awaitable[object]], condition: str, obj: Resource) -> Verdict:
-    before = obj._wire()
+    before, was_fresh, kept, stated = (
+        obj._wire(),
+        is_fresh(obj, condition),
+        list[bool](),
+        set[tuple[str, str, str]](),
+    )
+    # What was said of the condition before this step is not the step's word.
+    keeping, stating = _KEPT.set(kept), CONDITIONS_SET.set(stated)
     try:
-        verdict = Verdict(condition, "True", result=check_result(await method(obj)))
-    except Exception as error:
-        verdict = Verdict.of_error(condition, error)
-    ask_for(verdict.result)
-    return as_stated(verdict, own_word(condition, obj, before))
+        try:
+            verdict = Verdict(condition, "True", result=check_result(await method(obj)))
+        except Exception as error:
+            verdict = Verdict.of_error(condition, error)
+        ask_for(verdict.result)
+        if kept and not isinstance(verdict.error, NotReady):
+            found = condition_in(obj._wire(), condition) or {}
+            return attrs.evolve(
+                verdict,
+                status=found.get("status", "Unknown"),
+                reason=found.get("reason") or verdict.reason,
+                message=found.get("message", ""),
+                is_kept=True,
+            )
+        return as_stated(verdict, None if kept else own_word(condition, obj, before, was_fresh=was_fresh))
+    finally:
+        _KEPT.reset(keeping)
+        CONDITIONS_SET.reset(stating)
+        if (of_the_run := CONDITIONS_SET.get()) is not None:
+            of_the_run |= stated
 
 
 def conclude(verdicts: Sequence[Verdict], /) -> Result | None:

@@ -30,6 +30,8 @@ class Verdict:
     error: Exception | None = attrs.field(default=None, kw_only=True)
     stated: dict[str, Any] | None = attrs.field(default=None, kw_only=True, repr=False)
     """The condition as the reconciler itself set it, if it did."""
+    is_kept: bool = attrs.field(default=False, kw_only=True)
+    """Whether it only repeats the object's condition, which its step keeps itself: see `keep_condition`."""
 
     @classmethod
     def of_error(cls, type: str, error: Exception) -> Self:
@@ -48,7 +50,9 @@ class Verdict:
         self, conditions: list[Any], /, *, observed_generation: int | None = None, now: datetime | None = None
     ) -> bool:
         """Set the condition in a list, as `set_condition` does, and say whether that changed it."""
-        return self.status is not None and set_condition(
+        if self.status is None or self.is_kept:
+            return False
+        return set_condition(
             conditions,
             self.type,
             self.status,
@@ -72,10 +76,14 @@ def condition_in(wire: Json, type: str) -> Json | None:
     return next((each for each in conditions if each.get("type") == type), None)
 
 
-def own_word(type: str, obj: Resource, before: Json, stored: Json | None = None) -> Json | None:
+def own_word(
+    type: str, obj: Resource, before: Json, stored: Json | None = None, *, was_fresh: bool = False
+) -> Json | None:
     """The condition of this type if the reconciler has set it since `obj` was `before`, in `obj` or as `stored`."""
     stated, earlier = CONDITIONS_SET.get() or (), condition_in(before, type)
-    if (own := condition_in(obj._wire(), type)) and (own != earlier or _was_assigned(obj, type)):
+    if (own := condition_in(obj._wire(), type)) and (
+        own != earlier or (not was_fresh and is_fresh(obj, type))
+    ):
         return own
     written = condition_in(stored or {}, type)
     if written and written != earlier:
@@ -83,7 +91,7 @@ def own_word(type: str, obj: Resource, before: Json, stored: Json | None = None)
     return own if own and (type, own.get("status"), own.get("reason")) in stated else None
 
 
-def _was_assigned(obj: Resource, type: str) -> bool:
+def is_fresh(obj: Resource, type: str) -> bool:
     """A condition that was built afresh may equal the stored one."""
     conditions = getattr(vars(obj).get("status"), "__dict__", {}).get("conditions") or ()
     return any(getattr(each, "type", None) == type and "status" in each._assigned for each in conditions)

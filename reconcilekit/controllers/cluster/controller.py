@@ -36,6 +36,7 @@ from reconcilekit.controllers.cluster.taints import (
     scheduling_taints,
 )
 from reconcilekit.controllers.wiring import PackagedController
+from reconcilekit.toolkit import conclude, run_steps
 
 log = get_logger(__name__)
 
@@ -52,11 +53,14 @@ class Controller(PackagedController):
     Only with `failover` does bad health lead to a `NoExecute` taint, and with `hold_on_total_outage` only while
     some other Cluster is ready. With `enable_taint_manager`, a deletion waits until no binding lists the Cluster.
     `api_reader` must bypass the cache; it, `recorder` and `clock` are the Manager's by default.
+
+    A subclass may add steps, which run once the namespace is there. `Ready` stays the agent's to report.
     """
 
     name = CONTROLLER_NAME
     # The newer API would fold Events that differ only in their message, such as in the taints listed.
     _events_api = "v1"
+    _runs_steps = True
 
     def __init__(
         self,
@@ -143,7 +147,13 @@ class Controller(PackagedController):
             await self.client.patch(cluster, optimistic_lock=True)
         has_space = await ensure_space(self, cluster)
         await change_taints(self, cluster, scheduling_taints(cluster.ready_status))
-        return None if has_space else self._wait_for_space
+        if not has_space:
+            return self._wait_for_space
+        verdicts, generation = await run_steps(self, cluster), cluster.metadata.generation
+        for verdict in verdicts:
+            verdict.write_to(cluster.status.conditions, observed_generation=generation, now=self.clock.now())
+        await self.client.patch_status(cluster)
+        return conclude(verdicts)
 
     async def _remove(self, cluster: Cluster) -> Result | None:
         name = cluster.metadata.name

@@ -136,15 +136,18 @@ class NoExecuteTaintManager(PackagedController):
             backlog.plan(name, {key: delay for key, delay in delays.items() if delay is not None})
         return self._look_again if evicting else None
 
+    def time_until_eviction(self, cluster: Cluster, binding: Binding, /) -> timedelta | None:
+        """Zero if the binding must leave the Cluster now, and None if it may stay. Its tolerations decide."""
+        return time_until_eviction(cluster.spec.taints, tolerations_of(binding), self.clock.now())
+
     def _delay(self, cluster: Cluster, binding: Binding) -> timedelta | None:
         try:
             if binding.metadata.deletion_timestamp or cluster.metadata.name not in cluster_names(binding):
                 return None
-            tolerations = tolerations_of(binding)
+            return self.time_until_eviction(cluster, binding)
         except (PlacementError, FieldError) as error:
             log.error("a binding cannot be judged, so it stays", binding=str(binding.key), error=str(error))
             return None
-        return time_until_eviction(cluster.spec.taints, tolerations, self.clock.now())
 
     async def _work(self, backlog: Backlog) -> None:
         queue = backlog.queue

@@ -20,7 +20,7 @@ from reconcilekit.controllers.disruption.claim_index import ClaimIndex
 from reconcilekit.controllers.disruption.consolidation import Consolidation
 from reconcilekit.controllers.disruption.drift import CHECK_DELAY, CHECK_INTERVAL, DRIFT_INTERVAL, Drift
 from reconcilekit.controllers.disruption.labels import NODE_POOL
-from reconcilekit.controllers.disruption.outcome import Outcome
+from reconcilekit.controllers.disruption.outcome import attempt, finish
 from reconcilekit.controllers.disruption.provider import CloudProvider, is_managed
 from reconcilekit.controllers.wiring import PackagedController
 
@@ -37,11 +37,12 @@ class Controller(PackagedController, ObjectReconciler[NodeClaim]):
     """Keeps `Drifted` and `Consolidatable` current on the claims whose node class `cloud_provider` serves.
 
     The timers are `Drift`'s, and `clock` is the Manager's by default. A subclass may replace the attributes
-    `drift` and `consolidation`.
+    `drift` and `consolidation`, and add steps, which run after both.
     """
 
     name = "nodeclaim.disruption"
     _events_api = None
+    _runs_steps = True
 
     def __init__(
         self,
@@ -87,13 +88,12 @@ class Controller(PackagedController, ObjectReconciler[NodeClaim]):
         if pool is None:
             return Result()
         was_drifted, node_class = _is_drifted(node_claim), await self._cached_class_of(pool)
-        outcome = Outcome()
-        await outcome.run(self.drift.reconcile(pool, node_claim))
+        verdicts = [await attempt(self.drift.reconcile(pool, node_claim))]
         if _is_drifted(node_claim) and not was_drifted and await self._cache_lags(pool, node_class):
             return Result(requeue=True)
         if pool.spec.replicas is None:
-            await outcome.run(self.consolidation.reconcile(pool, node_claim))
-        return await outcome.finish(self.client, node_claim)
+            verdicts.append(await attempt(self.consolidation.reconcile(pool, node_claim)))
+        return await finish(self.client, node_claim, verdicts)
 
     async def _cached_class_of(self, pool: NodePool) -> Unstructured | None:
         reference = pool.spec.template.spec.node_class_ref

@@ -96,7 +96,7 @@ class Drift:
             conditions.clear(DRIFTED)
             return Result()
         try:
-            reason = await self._reason(node_pool, node_claim)
+            reason = await self.reason(node_pool, node_claim)
         except NodeClaimNotFoundError:
             return Result(requeue_after=self._interval)  # A cloud may list a new machine late.
         if reason:
@@ -105,7 +105,8 @@ class Drift:
             conditions.clear(DRIFTED)
         return Result(requeue_after=self._interval)
 
-    async def _reason(self, pool: NodePool, claim: NodeClaim) -> str | None:
+    async def reason(self, pool: NodePool, claim: NodeClaim, /) -> str | None:
+        """Why a launched claim has drifted, in one CamelCase word, or None. Override it to change what counts."""
         provider = self.cloud_provider
         if hashes_differ(pool, claim, HASH_ANNOTATION, HASH_VERSION_ANNOTATION):
             return NODE_POOL_DRIFTED

@@ -17,14 +17,17 @@ from reconcilekit import (
     Predicate,
     Result,
     add_finalizer,
+    remove_condition,
     remove_finalizer,
+    step,
 )
 from reconcilekit import Controller as RuntimeController
 from reconcilekit.controllers.disruption import ConditionSet, NodeClaim, NodePool
 from reconcilekit.controllers.disruption.claim_index import ClaimIndex
 from reconcilekit.controllers.disruption.expiring import expiring
-from reconcilekit.controllers.disruption.outcome import Outcome
-from reconcilekit.controllers.nodeclass.api import CAPACITY_RESERVATIONS_READY, KIND, EC2NodeClass, class_name
+from reconcilekit.controllers.disruption.outcome import attempt, finish
+from reconcilekit.controllers.nodeclass import api
+from reconcilekit.controllers.nodeclass.api import KIND, EC2NodeClass, class_name
 from reconcilekit.controllers.nodeclass.events import waiting_on_node_claim_termination_event
 from reconcilekit.controllers.nodeclass.hashing import Hashes
 from reconcilekit.controllers.nodeclass.instance_profile import InstanceProfile
@@ -39,8 +42,10 @@ from reconcilekit.controllers.nodeclass.resolution import (
 )
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step
 from reconcilekit.controllers.nodeclass.validation import Validation
+from reconcilekit.controllers.transitions import counting_only_net_changes
 from reconcilekit.controllers.wiring import PackagedController
 from reconcilekit.runtime import MaxOf, TokenBucket
+from reconcilekit.toolkit import keep_condition, run_steps, step_conditions
 
 _FINALIZER = "karpenter.k8s.aws/termination"
 
@@ -57,10 +62,13 @@ class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
     `refresh_interval`, no class waits longer than that for its next reconcile. `validate_permissions` makes the dry
     runs, whose verdicts go into `validation_cache` (by default for 30 minutes). `reserved_capacity` resolves
     capacity reservations. `recorder` and `clock` are the Manager's by default.
+
+    A subclass may add steps, which count in `Ready`, and override those that are here.
     """
 
     name = "nodeclass"
     _events_api = "v1"
+    _runs_steps = reports_own_steps = True
 
     def __init__(
         self,
@@ -99,23 +107,13 @@ class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
             validate_permissions=validate_permissions,
             clock=clock,
         )
-        self._resolvers: list[Step] = [
-            AMI(providers.ami, clock=clock),
-            *(
-                [CapacityReservation(providers.capacity_reservation, clock=clock)]
-                if reserved_capacity
-                else []
-            ),
-            PlacementGroup(providers.placement_group, clock=clock),
-            Subnet(providers.subnet, clock=clock),
-            SecurityGroup(providers.security_group, clock=clock),
-            self._instance_profile,
-        ]
-        self._steps = [*self._resolvers, self._readiness, self._validation]
-        answered = {step.condition for step in self._steps}
-        self._dependents = [type for type in EC2NodeClass.ready_dependents if type in answered]
-        for step in self._steps:
-            step._dependents = self._dependents
+        self._ami, self._subnet = AMI(providers.ami, clock=clock), Subnet(providers.subnet, clock=clock)
+        self._reservation = CapacityReservation(providers.capacity_reservation, clock=clock)
+        self._placement_group = PlacementGroup(providers.placement_group, clock=clock)
+        self._security_group = SecurityGroup(providers.security_group, clock=clock)
+        self._dependents = step_conditions(self)
+        if not reserved_capacity:
+            self._dependents.remove(api.CAPACITY_RESERVATIONS_READY)
 
     def _register(self, manager: Manager) -> RuntimeController:
         self._claims = ClaimIndex.by_node_class(manager.cache)
@@ -133,32 +131,73 @@ class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
 
     async def reconcile(self, node_class: EC2NodeClass, /) -> Result:
         """Resolve one class and patch its status if that changed, or go on with its deletion."""
-        outcome = Outcome()
         try:
             if node_class.metadata.deletion_timestamp:
                 return await self._terminate(node_class)
             add_finalizer(node_class, _FINALIZER)
-            await outcome.run(self._hashes.annotate(node_class, self.client, self.api_reader))
+            hashed = await attempt(self._hashes.annotate(node_class, self.client, self.api_reader))
             await self.client.patch(node_class, optimistic_lock=True)
         except ConflictError:
             return Result(requeue=True)
         except NotFoundError:
             return Result()
-        result = await self._resolve(node_class, outcome)
+        stored, generation = node_class.status.conditions, node_class.metadata.generation
+        with counting_only_net_changes(stored):
+            conditions = ConditionSet(node_class, dependents=self._dependents, clock=self.clock)
+            with counting_only_net_changes(stored):  # The message of `Ready` goes by the others' times.
+                verdicts = await run_steps(self, node_class)
+                for verdict in verdicts:
+                    verdict.write_to(stored, observed_generation=generation, now=self.clock.now())
+            conditions.derive_ready()
+        return await finish(self.client, node_class, [hashed, *verdicts])
+
+    @step(api.AMIS_READY)
+    async def resolve_amis(self, node_class: EC2NodeClass, /) -> Result | None:
+        """Runs `AMI`."""
+        return await self._run(self._ami, node_class)
+
+    @step(api.CAPACITY_RESERVATIONS_READY)
+    async def resolve_capacity_reservations(self, node_class: EC2NodeClass, /) -> Result | None:
+        """Runs `CapacityReservation`. Without `reserved_capacity` there is no such condition."""
+        if self._reserved_capacity:
+            return await self._run(self._reservation, node_class)
+        keep_condition()
+        remove_condition(node_class.status.conditions, api.CAPACITY_RESERVATIONS_READY)
+        return None
+
+    @step(api.PLACEMENT_GROUP_READY)
+    async def resolve_placement_group(self, node_class: EC2NodeClass, /) -> Result | None:
+        """Runs `PlacementGroup`."""
+        return await self._run(self._placement_group, node_class)
+
+    @step(api.SUBNETS_READY)
+    async def resolve_subnets(self, node_class: EC2NodeClass, /) -> Result | None:
+        """Runs `Subnet`."""
+        return await self._run(self._subnet, node_class)
+
+    @step(api.SECURITY_GROUPS_READY)
+    async def resolve_security_groups(self, node_class: EC2NodeClass, /) -> Result | None:
+        """Runs `SecurityGroup`."""
+        return await self._run(self._security_group, node_class)
+
+    @step(api.INSTANCE_PROFILE_READY)
+    async def resolve_instance_profile(self, node_class: EC2NodeClass, /) -> Result | None:
+        """Runs `InstanceProfile`."""
+        return await self._run(self._instance_profile, node_class)
+
+    @step(api.VALIDATION_SUCCEEDED)
+    async def validate(self, node_class: EC2NodeClass, /) -> Result | None:
+        """Runs `Readiness`, and then `Validation`."""
+        await self._run(self._readiness, node_class)
+        return await self._run(self._validation, node_class)
+
+    async def _run(self, part: Step, node_class: EC2NodeClass) -> Result:
+        keep_condition()
+        part._dependents = self._dependents
+        result = await part.reconcile(node_class)
         if result.requeue_after and self._refresh_interval:
             return Result(requeue_after=min(result.requeue_after, self._refresh_interval))
         return result
-
-    async def _resolve(self, node_class: EC2NodeClass, outcome: Outcome) -> Result:
-        conditions = ConditionSet(node_class, dependents=self._dependents, clock=self.clock)
-        # Left from a run with reserved capacity, it might hold `Ready` down for good.
-        if not self._reserved_capacity and conditions.clear(CAPACITY_RESERVATIONS_READY):
-            conditions.derive_ready()
-        for step in self._resolvers:
-            await outcome.run(step.reconcile(node_class))
-        if await outcome.run(self._readiness.reconcile(node_class)):
-            await outcome.run(self._validation.reconcile(node_class))
-        return await outcome.finish(self.client, node_class)
 
     async def _terminate(self, node_class: EC2NodeClass) -> Result:
         if _FINALIZER not in node_class.metadata.finalizers:

@@ -26,7 +26,7 @@ class Step(ABC):
     condition: str
     """The type of the condition that it answers for."""
     _dependents: Sequence[str] = EC2NodeClass.ready_dependents
-    """The conditions that `Ready` is derived from. The controller leaves out those that no step answers for."""
+    """The conditions that `Ready` is derived from. The controller gives those of its own steps."""
 
     def __init__(self, *, clock: Clock | None = None) -> None:
         self.clock = clock or SystemClock()

@@ -91,7 +91,9 @@ class ObjectAdapter(Generic[R]):
         self.stranded: set[ObjectKey] = set()
         """Objects outside the cache's label selectors whose deletion waits for our finalizer."""
         self._reconciler, self._view, self._owned, self._references = reconciler, view, owned, references
-        self._steps = [step.condition for step in steps_of(reconciler).values()]
+        self._steps = (
+            [] if reconciler.reports_own_steps else [step.condition for step in steps_of(reconciler).values()]
+        )
         self._has_conditions = reports_conditions(reconciler)
         self._marks_generation = declares(view, "observed_generation")
         self._status = StatusWriter(lambda: reconciler.client, view, clock)
@@ -219,7 +221,7 @@ class ObjectAdapter(Generic[R]):
 
     async def _report(self, obj: R, before: Json, error: Exception | None) -> None:
         reconciler, stored = self._reconciler, await self._latest(obj)
-        steps = list(VERDICTS.get() or ())
+        steps = list(VERDICTS.get() or ()) if self._steps else []
         # The error is the run's own if it did not come from the steps, as with a timeout.
         from_steps = {id(leaf) for step in steps if step.error for leaf in failures_in(step.error)}
         is_own = error is not None and (

@@ -66,6 +66,8 @@ class ObjectReconciler(Generic[R]):
     """If set, such as to `"Ready"`, each outcome is reported in `status.conditions` under this type."""
     saves_status: bool = False
     """If true, edits to `obj.status` and its `observedGeneration` are written after each run, whatever its outcome."""
+    reports_own_steps: bool = False
+    """If true, `reconcile` calls `run_steps` and stores the verdicts itself, for a kind with rules of its own."""
     poll: timedelta | None = None
     """If set, each object is reconciled at least this often, as with the builder's `every`."""
 

@@ -40,6 +40,7 @@ async def provide(world, *servers, name="p", **status):
 async def running(world, **machine):
     await world.start_with_cluster(provider=False)
     await world.create(*pool_objects(**machine))
+    await world.status("ToyConfig", "p", initialization={"dataSecretCreated": True}, dataSecretName="p")
     await provide(world, "a", "b")
     for name in "ab":
         await world.join(name, taints=[UNINITIALIZED])
@@ -209,15 +210,14 @@ async def test_pools_are_upgraded_in_turn_each_until_its_kubelets_have_followed(
 
 
 async def test_a_pool_that_cannot_be_created_leaves_no_objects_behind(world):
-    refusals = iter(range(2))
-
     def refuse(call):
-        if call.is_write and call.resource.startswith("machinepools") and next(refusals, None) is not None:
+        if call.is_write and call.resource.startswith("machinepools"):
             raise ForbiddenError("not now")
 
     with world.cluster.intercept(refuse):
         await in_a_topology(world, o.entry("w"))
-        await world.wait(5)
+        assert await world.all("ToyPool") == []
+    await world.wait(5)
     assert [len(await world.all(kind)) for kind in (MachinePool, "ToyPool", "ToyConfig")] == [1, 1, 1]
 
 

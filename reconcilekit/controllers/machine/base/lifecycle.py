@@ -3,14 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime, timedelta
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import attrs
 
 from reconcilekit import (
+    Client,
     Error,
     NotFoundError,
+    NotReady,
     Request,
     Resource,
     Result,
@@ -21,16 +24,32 @@ from reconcilekit import (
     remove_finalizer,
     set_owner_reference,
 )
+from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine.api import Cluster, ContractReference, keys
 from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
 from reconcilekit.controllers.machine.rules.admission import blocking_errors, fill_defaults
-from reconcilekit.controllers.machine.rules.conditions import Reporting, Verdict, named, report
+from reconcilekit.controllers.machine.rules.conditions import (
+    UNREADABLE,
+    Reporting,
+    Verdict,
+    inputs,
+    named,
+    report,
+    summary,
+)
+from reconcilekit.controllers.machine.rules.contract import Provided
 from reconcilekit.controllers.machine.rules.relations import Member, cluster_key, is_moved
+from reconcilekit.controllers.transitions import counting_only_net_changes
+from reconcilekit.toolkit import keep_condition, run_steps
 
 log = get_logger(__name__)
 
 T = TypeVar("T", bound=Cluster | Member)
 R = TypeVar("R", bound=Reporting)
+
+
+class TakenError(Error):
+    """A reference names an object of another Cluster."""
 
 
 def is_paused(obj: Resource, cluster: Cluster | None) -> bool:
@@ -45,6 +64,13 @@ class Scope(Generic[R]):
     now: datetime
     wait: timedelta | None = None
     errors: list[Exception] = attrs.field(factory=list)
+    cluster: Cluster | None = None
+    provided: dict[str, Provided | None] = attrs.field(factory=dict)
+    """What the steps have read, by its role."""
+    node: tuple[Client, Node] | None = None
+    has_failed_to_read: bool = False
+    steps: list[str] = attrs.field(factory=list)
+    """The conditions of the steps that have run, which count in the object's summary."""
 
     @property
     def is_deleting(self) -> bool:
@@ -53,6 +79,25 @@ class Scope(Generic[R]):
     def report(self, verdicts: Mapping[str, Verdict]) -> None:
         for type_, verdict in verdicts.items():
             report(self.obj, type_, verdict, self.now)
+
+    async def run_steps(self: "Scope[Any]", reconciler: object) -> None:
+        """Their errors are deferred."""
+        conditions, generation = self.obj.status.conditions, self.obj.metadata.generation
+        with counting_only_net_changes(conditions):
+            verdicts = await run_steps(reconciler, self.obj)
+            for verdict in verdicts:
+                verdict.write_to(conditions, observed_generation=generation, now=self.now)
+        for verdict in verdicts:
+            self.steps.append(verdict.type)
+            if isinstance(verdict.error, NotReady):
+                self.requeue(verdict.error.retry_after)
+            elif verdict.error:
+                self.errors.append(verdict.error)
+
+    def with_steps(self, word: str, verdict: Verdict) -> Verdict:
+        """A summary, which is True only if the steps are too."""
+        steps = summary(word, inputs(self.obj.status.conditions, self.steps))
+        return steps if verdict.status and not steps.status else verdict
 
     def waits(self, reason: str, message: str) -> None:
         """Say what a deletion is waiting for."""
@@ -87,11 +132,15 @@ class Scope(Generic[R]):
         return Result(requeue_after=self.wait)
 
 
+_SCOPE: ContextVar[Scope[Any]] = ContextVar("scope")
+
+
 class Lifecycle(BaseReconciler, Generic[T]):
     """Finalizer, pause, defaults and validation before the work; the writing of spec and status after it."""
 
     _kind: type[T]
     _finalizer: ClassVar[str] = ""
+    _runs_steps = True
 
     async def reconcile(self, request: Request, /) -> Result:
         """Reconcile the object of `request.key`."""
@@ -107,7 +156,7 @@ class Lifecycle(BaseReconciler, Generic[T]):
             self._pacer.note(request.key, 0)
             return Result()
         cluster = obj if isinstance(obj, Cluster) else await self.client.find(Cluster, cluster_key(obj))
-        scope = Scope(obj, self.clock.now())
+        _SCOPE.set(scope := Scope(obj, self.clock.now(), cluster=cluster))
         # Only a deletion goes on without its Cluster. One that the cache has yet to show will wake us.
         if cluster is None and (not scope.is_deleting or await self._has_cluster(obj)):
             return Result()
@@ -151,6 +200,23 @@ class Lifecycle(BaseReconciler, Generic[T]):
         """Work on an object that is being deleted, and say whether it may go."""
         return True
 
+    @contextmanager
+    def _stepping(self, condition: str | None) -> Iterator[Scope[T]]:
+        """The frame of a built-in step. Its error is deferred, and makes `condition` Unknown."""
+        keep_condition()
+        with (scope := _SCOPE.get()).deferring_errors():
+            try:
+                yield scope
+            except Exception as error:
+                verdict = (
+                    Verdict(None, "InternalError", str(error))
+                    if isinstance(error, TakenError)
+                    else UNREADABLE
+                )
+                scope.has_failed_to_read = True
+                scope.report({condition: verdict} if condition else {})
+                raise
+
     async def _has_cluster(self, obj: Cluster | Member) -> bool:
         return isinstance(obj, Cluster) or await self.api_reader.find(Cluster, cluster_key(obj)) is not None
 
@@ -166,6 +232,7 @@ class Lifecycle(BaseReconciler, Generic[T]):
             self.recorder.warning(scope.obj, "InvalidSpec", message)
             await self._describe_invalid(scope)
             raise TerminalError(message)
+        await scope.run_steps(self)
         await self._advance(scope, cluster)
         return False
 

@@ -76,7 +76,7 @@ def cluster_facts(cluster: Cluster) -> object:
     )
 
 
-def node_health(node: Node) -> object:
+def _node_health(node: Node) -> object:
     """A Node's conditions without their heartbeats."""
     conditions = [
         (one.type, one.status, one.last_transition_time, one.message) for one in node.status.conditions
@@ -104,3 +104,18 @@ async def pools_of(reader: Reader, cluster: ObjectKey) -> list[MachinePool]:
         for pool in sorted(pools, key=lambda pool: pool.key)
         if (pool.metadata.labels.get(keys.CLUSTER_NAME) or pool.spec.cluster_name) == cluster.name
     ]
+
+
+def _node_facts(node: Node) -> object:
+    metadata = node.metadata
+    return (
+        _node_health(node),
+        metadata.labels,
+        metadata.annotations,
+        node.spec,
+        node.status.node_info,
+        node.status.volumes_attached,
+    )
+
+
+NODE_CHANGES = changes_in(_node_facts)

@@ -5,7 +5,6 @@ from typing import Any, Unpack
 from reconcilekit import (
     Client,
     EnqueueOwner,
-    Error,
     Manager,
     ObjectKey,
     Reader,
@@ -13,6 +12,7 @@ from reconcilekit import (
     is_controlled_by,
     set_controller_reference,
     set_owner_reference,
+    step,
 )
 from reconcilekit.api.core.v1 import Secret
 from reconcilekit.controllers.machine.api import (
@@ -27,7 +27,7 @@ from reconcilekit.controllers.machine.api import (
     MachineSet,
     keys,
 )
-from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope
+from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope, TakenError
 from reconcilekit.controllers.machine.base.reconciler import Settings
 from reconcilekit.controllers.machine.base.watching import index_by_cluster, members_of, pools_of, to_cluster
 from reconcilekit.controllers.machine.reconcilers.kubeconfig import (
@@ -40,17 +40,13 @@ from reconcilekit.controllers.machine.remote import WorkloadClusters
 from reconcilekit.controllers.machine.remote.access import probe_verdict
 from reconcilekit.controllers.machine.rules import cluster_status as status
 from reconcilekit.controllers.machine.rules.cluster_status import Members
-from reconcilekit.controllers.machine.rules.conditions import UNREADABLE, Verdict, listing, named
+from reconcilekit.controllers.machine.rules.conditions import Verdict, listing, named
 from reconcilekit.controllers.machine.rules.contract import Provided, mirror
 from reconcilekit.controllers.machine.rules.relations import Member, class_key, foreign_claim
 from reconcilekit.runtime import Builder
 
 _TO_CLUSTER = EnqueueOwner(Cluster, every_owner=True)
 _NOT_YET_MADE = Verdict(False, "ObjectDoesNotExist", "Waiting for the topology to be reconciled")
-
-
-class _TakenError(Error):
-    """A reference names an object of another Cluster."""
 
 
 class ClusterReconciler(Lifecycle[Cluster]):
@@ -87,7 +83,7 @@ class ClusterReconciler(Lifecycle[Cluster]):
         return builder.source(self.tracker.source(itself)) if self.tracker else builder
 
     async def _advance(self, scope: Scope[Cluster], cluster: Cluster) -> None:
-        await self._observe(scope, await self._members(cluster, self.client))
+        await self._sum_up(scope, await self._members(cluster, self.client))
         if (
             cluster.spec.control_plane_endpoint.is_valid
             and not cluster.spec.control_plane_ref
@@ -126,29 +122,33 @@ class ClusterReconciler(Lifecycle[Cluster]):
         self._pacer.note(cluster.key, len(members.machines))
         return members
 
+    @step("InfrastructureReady")
+    async def follow_infrastructure(self, cluster: Cluster, /) -> None:
+        """Claim the infrastructure cluster, and take its endpoint and failure domains."""
+        with self._stepping("InfrastructureReady") as scope:
+            verdict = _NOT_YET_MADE if _awaits_topology(cluster) else await self._follow_infrastructure(scope)
+            scope.report({"InfrastructureReady": verdict})
+
+    @step("ControlPlaneAvailable")
+    async def follow_control_plane(self, cluster: Cluster, /) -> None:
+        """Claim the control plane, and take its endpoint and counters."""
+        with self._stepping("ControlPlaneAvailable") as scope:
+            verdict = _NOT_YET_MADE
+            if not _awaits_topology(cluster):
+                verdict, scope.provided["control plane"] = await self._follow_control_plane(scope)
+            scope.report({"ControlPlaneAvailable": verdict})
+
     async def _observe(self, scope: Scope[Cluster], members: Members) -> None:
-        cluster, control_plane = scope.obj, None
-        infrastructure_ready = control_plane_available = UNREADABLE
-        if cluster.spec.topology and not (cluster.spec.infrastructure_ref and cluster.spec.control_plane_ref):
-            infrastructure_ready = control_plane_available = _NOT_YET_MADE
-        else:
-            with scope.deferring_errors():
-                try:
-                    infrastructure_ready = await self._follow_infrastructure(scope)
-                except _TakenError as error:
-                    infrastructure_ready = Verdict(None, "InternalError", str(error))
-                    raise
-            with scope.deferring_errors():
-                try:
-                    control_plane_available, control_plane = await self._follow_control_plane(scope, members)
-                except _TakenError as error:
-                    control_plane_available = Verdict(None, "InternalError", str(error))
-                    raise
+        """For a Cluster that is invalid or being deleted, for which no subclass's step runs."""
+        await ClusterReconciler.follow_infrastructure(self, scope.obj)
+        await ClusterReconciler.follow_control_plane(self, scope.obj)
+        await self._sum_up(scope, members)
+
+    async def _sum_up(self, scope: Scope[Cluster], members: Members) -> None:
+        cluster, control_plane = scope.obj, scope.provided.get("control plane")
         is_initialized = bool(cluster.status.initialization.control_plane_initialized)
         scope.report(
             {
-                "InfrastructureReady": infrastructure_ready,
-                "ControlPlaneAvailable": control_plane_available,
                 "ControlPlaneInitialized": named("Initialized", is_initialized),
                 **status.of_members(members, control_plane),
             }
@@ -160,6 +160,7 @@ class ClusterReconciler(Lifecycle[Cluster]):
             scope.report({"RemoteConnectionProbe": verdict})
             scope.requeue(turns_at)
         gates = cluster.spec.availability_gates or await self._gates_of_class(cluster)
+        gates = [*gates, *(Gate(condition_type=one) for one in scope.steps)]
         scope.report({"Available": status.availability(cluster, gates, is_probed=self.tracker is not None)})
         if cluster.status.phase != (phase := status.phase_of(cluster)):
             cluster.status.phase = phase
@@ -193,15 +194,15 @@ class ClusterReconciler(Lifecycle[Cluster]):
             return named("Ready", True)
         return mirror(provided, reference, "Ready", latched=done.infrastructure_provisioned)
 
-    async def _follow_control_plane(
-        self, scope: Scope[Cluster], members: Members
-    ) -> tuple[Verdict, Provided | None]:
-        cluster, machines = scope.obj, members.control_plane_machines
+    async def _follow_control_plane(self, scope: Scope[Cluster]) -> tuple[Verdict, Provided | None]:
+        cluster = scope.obj
         reference, done = cluster.spec.control_plane_ref, cluster.status.initialization
         provided = (
             await self._claim(scope, reference, latched=done.control_plane_initialized) if reference else None
         )
         if reference is None:
+            labels = f"{keys.CLUSTER_NAME}={cluster.metadata.name},{keys.CONTROL_PLANE}"
+            machines = await self.client.list(Machine, namespace=cluster.metadata.namespace, labels=labels)
             is_up = any(machine.status.node_ref for machine in machines)
             cluster.status.control_plane = status.counters_of(machines)
         else:
@@ -230,7 +231,7 @@ class ClusterReconciler(Lifecycle[Cluster]):
             return None
         obj = provided.obj
         if claim := foreign_claim(obj, cluster):
-            raise _TakenError(claim)
+            raise TakenError(claim)
         if cluster.spec.topology:
             set_controller_reference(obj, owner=cluster)
         elif not is_controlled_by(obj, owner=cluster):
@@ -300,6 +301,12 @@ class ClusterReconciler(Lifecycle[Cluster]):
             if not provided.is_deleting:
                 await self.client.delete(provided.obj, missing_ok=True)
         return provided is None
+
+
+def _awaits_topology(cluster: Cluster) -> bool:
+    return bool(cluster.spec.topology) and not (
+        cluster.spec.infrastructure_ref and cluster.spec.control_plane_ref
+    )
 
 
 def _first_to_go(cluster: Cluster, members: Members) -> list[Member]:

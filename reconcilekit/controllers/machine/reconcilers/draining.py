@@ -10,16 +10,16 @@ from reconcilekit import Client, KindNotServedError, LabelSelector, ObjectKey, R
 from reconcilekit.api.apps.v1 import DaemonSet
 from reconcilekit.api.core.v1 import Namespace, Node, PersistentVolume, Pod
 from reconcilekit.api.storage.v1 import VolumeAttachment
-from reconcilekit.controllers.drain import (
+from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDrainRule, keys
+from reconcilekit.controllers.machine.rules.conditions import listing
+from reconcilekit.controllers.machine.rules.nodes import is_node_unreachable
+from reconcilekit.toolkit.drain import (
     daemon_set_of,
     evict_pods,
     is_finished,
     is_mirror_pod,
     is_terminating_for,
 )
-from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDrainRule, keys
-from reconcilekit.controllers.machine.rules.conditions import listing
-from reconcilekit.controllers.machine.rules.nodes import is_node_unreachable
 
 # No kubelet will confirm that a Pod has ended on an unreachable Node.
 _UNREACHABLE_GRACE = timedelta(seconds=1)

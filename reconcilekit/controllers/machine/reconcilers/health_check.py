@@ -24,12 +24,12 @@ from reconcilekit.controllers.machine.api import Cluster, Machine, MachineHealth
 from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope
 from reconcilekit.controllers.machine.base.reconciler import Settings
 from reconcilekit.controllers.machine.base.watching import (
+    NODE_CHANGES,
     changes_in,
     cluster_facts,
     index_by_cluster,
     index_by_node,
     members_of,
-    node_health,
 )
 from reconcilekit.controllers.machine.providers.references import generate_template
 from reconcilekit.controllers.machine.reconcilers.node_lookup import node_of, nodes_of
@@ -49,7 +49,6 @@ EVENT_REMEDIATION_RESTRICTED = "RemediationRestricted"
 """On a MachineHealthCheck, when too many of its Machines are unhealthy."""
 
 _WAITING = Verdict(False, "WaitingForRemediation", "Waiting for remediation")
-_NODE_CHANGES = changes_in(node_health)
 
 
 class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
@@ -65,6 +64,10 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
         super().__init__(client, **settings)
         self.tracker = tracker
         self._announced: LRUCache[tuple[str, Timeout], None] = LRUCache(10_000)
+
+    def find_fault(self, machine: Machine, node: Node, /) -> str | None:
+        """Override it to say why a Machine is unhealthy beyond what its check names. The check's limits still hold."""
+        return None
 
     def _builder(self, manager: Manager) -> Builder[Any]:
         of_cluster, self._of_node = index_by_cluster(manager, MachineHealthCheck), index_by_node(manager)
@@ -91,7 +94,7 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
 
         if self._controller:
             handler = self._pacer.handler(of_node)
-            await self.tracker.watch(cluster, self.name, self._controller, Node, handler, [_NODE_CHANGES])
+            await self.tracker.watch(cluster, self.name, self._controller, Node, handler, [NODE_CHANGES])
 
     async def _advance(self, scope: Scope[MachineHealthCheck], cluster: Cluster) -> None:
         check, status = scope.obj, scope.obj.status
@@ -158,6 +161,9 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
         self, scope: Scope[MachineHealthCheck], cluster: Cluster, machine: Machine, node: Node | None
     ) -> tuple[Machine, Judgement]:
         judgement = judge(machine, node, cluster, scope.obj.spec.checks, scope.now)
+        is_judged = judgement.is_healthy or judgement.running
+        if node and is_judged and (fault := self.find_fault(machine, node)):
+            return machine, Judgement(Verdict(False, "UnhealthyNode", fault))
         is_late = judgement.verdict and judgement.verdict.reason == "NodeStartupTimeout"
         return machine, Judgement() if is_late and await self._has_unnoticed_server(machine) else judgement
 

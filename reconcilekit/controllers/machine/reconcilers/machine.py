@@ -14,6 +14,7 @@ from reconcilekit import (
     is_condition_true,
     remove_condition,
     set_controller_reference,
+    step,
 )
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine.api import (
@@ -28,12 +29,12 @@ from reconcilekit.controllers.machine.api import (
 from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope
 from reconcilekit.controllers.machine.base.reconciler import Settings
 from reconcilekit.controllers.machine.base.watching import (
+    NODE_CHANGES,
     changes_in,
     cluster_facts,
     find_controller,
     index_by_cluster,
     index_by_node,
-    node_health,
 )
 from reconcilekit.controllers.machine.reconcilers.machine_deletion import Deletion
 from reconcilekit.controllers.machine.reconcilers.node_lookup import (
@@ -44,7 +45,7 @@ from reconcilekit.controllers.machine.reconcilers.node_lookup import (
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
 from reconcilekit.controllers.machine.rules import deployments
 from reconcilekit.controllers.machine.rules import machine_status as status
-from reconcilekit.controllers.machine.rules.conditions import UNREADABLE, Verdict
+from reconcilekit.controllers.machine.rules.conditions import Verdict
 from reconcilekit.controllers.machine.rules.contract import Provided, mirror
 from reconcilekit.controllers.machine.rules.node_sync import info_of, of_node, stamp, without_node
 from reconcilekit.runtime import Builder
@@ -90,17 +91,40 @@ class MachineReconciler(Lifecycle[Machine]):
         return not controller_of(obj) and not any(label in obj.metadata.labels for label in _PART_OF_A_GROUP)
 
     async def _advance(self, scope: Scope[Machine], cluster: Cluster) -> None:
-        await self._observe(scope, cluster)
+        machine, infrastructure = scope.obj, scope.provided.get("infrastructure")
+        is_outdated = await self._compare_with_deployment(scope)
+        # After a failed read, the Node would lose what the provider's object calls for.
+        if not scope.has_failed_to_read:
+            with scope.deferring_errors():
+                if scope.node:
+                    workload, node = scope.node
+                    is_interruptible = bool(
+                        infrastructure and infrastructure.obj.get("status", "interruptible")
+                    )
+                    stamp(node, machine, is_interruptible=is_interruptible, is_outdated=is_outdated)
+                    await workload.patch(node)
+            if keys.CONTROL_PLANE in machine.metadata.labels:
+                with scope.deferring_errors():
+                    machine.status.certificates_expiry_date = _certificates_expiry(
+                        machine, scope.provided.get("bootstrap")
+                    )
         _conclude(scope)
 
     async def _finalize(self, scope: Scope[Machine], cluster: Cluster | None) -> bool:
         if not is_condition_true(scope.obj.status.conditions, "Deleting"):
             scope.waits("Deleting", "")
-        bootstrap, infrastructure = await self._observe(scope, cluster)
+        # Not a subclass's, since the deletion goes by what they read.
+        for follow in (
+            MachineReconciler.follow_bootstrap,
+            MachineReconciler.follow_infrastructure,
+            MachineReconciler.follow_node,
+        ):
+            await follow(self, scope.obj)
+        await self._compare_with_deployment(scope)
         deletion = Deletion(
             scope=scope,
-            bootstrap=bootstrap,
-            infrastructure=infrastructure,
+            bootstrap=scope.provided.get("bootstrap"),
+            infrastructure=scope.provided.get("infrastructure"),
             client=self.client,
             live=self.api_reader,
             providers=self._providers,
@@ -114,35 +138,25 @@ class MachineReconciler(Lifecycle[Machine]):
         finally:
             _conclude(scope)
 
-    async def _observe(
-        self, scope: Scope[Machine], cluster: Cluster | None
-    ) -> tuple[Provided | None, Provided | None]:
-        """Report on the bootstrap object, the infrastructure and the Node. Returns the first two."""
-        machine = scope.obj
-        bootstrap = infrastructure = None
-        bootstrap_ready = infrastructure_ready = UNREADABLE
-        with scope.deferring_errors():
-            bootstrap_ready, bootstrap = await self._follow_bootstrap(scope)
-        with scope.deferring_errors():
-            infrastructure_ready, infrastructure = await self._follow_infrastructure(scope)
-        scope.report({"BootstrapConfigReady": bootstrap_ready, "InfrastructureReady": infrastructure_ready})
-        is_outdated = await self._compare_with_deployment(scope)
-        is_observed = not scope.errors
-        with scope.deferring_errors():
-            if (
-                cluster
-                and (found := await self._follow_node(scope, cluster))
-                and is_observed
-                and not scope.is_deleting
-            ):
-                workload, node = found
-                is_interruptible = bool(infrastructure and infrastructure.obj.get("status", "interruptible"))
-                stamp(node, machine, is_interruptible=is_interruptible, is_outdated=is_outdated)
-                await workload.patch(node)
-        if keys.CONTROL_PLANE in machine.metadata.labels and is_observed and not scope.is_deleting:
-            with scope.deferring_errors():
-                machine.status.certificates_expiry_date = _certificates_expiry(machine, bootstrap)
-        return bootstrap, infrastructure
+    @step("BootstrapConfigReady")
+    async def follow_bootstrap(self, machine: Machine, /) -> None:
+        """Claim the bootstrap object, and take the name of its data."""
+        with self._stepping("BootstrapConfigReady") as scope:
+            verdict, scope.provided["bootstrap"] = await self._follow_bootstrap(scope)
+            scope.report({"BootstrapConfigReady": verdict})
+
+    @step("InfrastructureReady")
+    async def follow_infrastructure(self, machine: Machine, /) -> None:
+        """Claim the infrastructure machine, and take its provider ID and addresses."""
+        with self._stepping("InfrastructureReady") as scope:
+            verdict, scope.provided["infrastructure"] = await self._follow_infrastructure(scope)
+            scope.report({"InfrastructureReady": verdict})
+
+    @step("NodeHealthy")
+    async def follow_node(self, machine: Machine, /) -> None:
+        """Find the Node, and report on it."""
+        with self._stepping(None) as scope:
+            scope.node = await self._follow_node(scope, scope.cluster) if scope.cluster else None
 
     async def _follow_bootstrap(self, scope: Scope[Machine]) -> tuple[Verdict, Provided | None]:
         spec, done = scope.obj.spec.bootstrap, scope.obj.status.initialization
@@ -287,7 +301,7 @@ class MachineReconciler(Lifecycle[Machine]):
 
 def _conclude(scope: Scope[Machine]) -> None:
     machine = scope.obj
-    scope.report({"Ready": status.readiness(machine)})
+    scope.report({"Ready": status.readiness(machine, scope.steps)})
     available, turns_at = status.availability(machine, scope.now)
     scope.report({"Available": available})
     scope.requeue(turns_at)
@@ -311,18 +325,3 @@ def _certificates_expiry(machine: Machine, bootstrap: Provided | None) -> dateti
 def _rollout_facts(group: MachineSet | MachineDeployment) -> object:
     after = group.spec.rollout.after if isinstance(group, MachineDeployment) else controller_of(group)
     return deployments.revision(group), deployments.compute_hash(group.spec.template), after
-
-
-def _node_facts(node: Node) -> object:
-    metadata = node.metadata
-    return (
-        node_health(node),
-        metadata.labels,
-        metadata.annotations,
-        node.spec,
-        node.status.node_info,
-        node.status.volumes_attached,
-    )
-
-
-NODE_CHANGES = changes_in(_node_facts)

@@ -15,7 +15,6 @@ from reconcilekit import (
     public_message,
 )
 from reconcilekit.api.core.v1 import Node
-from reconcilekit.controllers.drain import cordon
 from reconcilekit.controllers.machine.api import Cluster, Machine, keys
 from reconcilekit.controllers.machine.base.lifecycle import Scope
 from reconcilekit.controllers.machine.base.timers import Timers
@@ -26,6 +25,7 @@ from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, Wo
 from reconcilekit.controllers.machine.rules.conditions import listing
 from reconcilekit.controllers.machine.rules.contract import Provided
 from reconcilekit.controllers.machine.rules.nodes import is_node_unreachable
+from reconcilekit.toolkit.drain import cordon
 
 _REMOTE_FAILURES = (ClusterNotConnectedError, ApiError, TransportError)
 

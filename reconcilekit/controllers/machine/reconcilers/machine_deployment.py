@@ -195,4 +195,4 @@ def _report(scope: Scope[MachineDeployment], family: Family, obstacle: str) -> N
     status.selector = str(Selector.of(deployment.spec.selector))
     available, needed = status.available_replicas or 0, deployments.limits_of(deployment).fewest_available
     shortage = f"{available} Machines are available, and {needed} are needed" if available < needed else ""
-    scope.report({"Available": named("Available", not shortage, shortage)})
+    scope.report({"Available": scope.with_steps("Available", named("Available", not shortage, shortage))})

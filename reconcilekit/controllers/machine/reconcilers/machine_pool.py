@@ -21,19 +21,19 @@ from reconcilekit import (
     is_controlled_by,
     public_message,
     set_controller_reference,
+    step,
 )
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine.api import Cluster, ContractReference, Machine, MachinePool, keys
 from reconcilekit.controllers.machine.base.groups import references_of
 from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope
 from reconcilekit.controllers.machine.base.reconciler import Settings
-from reconcilekit.controllers.machine.base.watching import changes_in, cluster_facts, pools_of
+from reconcilekit.controllers.machine.base.watching import NODE_CHANGES, changes_in, cluster_facts, pools_of
 from reconcilekit.controllers.machine.providers.references import is_ready
-from reconcilekit.controllers.machine.reconcilers.machine import NODE_CHANGES
 from reconcilekit.controllers.machine.reconcilers.node_lookup import NodeNotFoundError, node_with
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
 from reconcilekit.controllers.machine.rules import pools
-from reconcilekit.controllers.machine.rules.conditions import UNREADABLE, Verdict, listing, named, report
+from reconcilekit.controllers.machine.rules.conditions import Verdict, listing, named, report
 from reconcilekit.controllers.machine.rules.contract import Provided, mirror
 from reconcilekit.controllers.machine.rules.node_sync import stamp_for_pool
 from reconcilekit.controllers.machine.rules.relations import cluster_key, controller_key
@@ -74,13 +74,7 @@ class MachinePoolReconciler(Lifecycle[MachinePool]):
         return obj.status.replicas
 
     async def _advance(self, scope: Scope[MachinePool], cluster: Cluster) -> None:
-        pool, infrastructure = scope.obj, None
-        bootstrap_ready = infrastructure_ready = UNREADABLE
-        with scope.deferring_errors():
-            bootstrap_ready = await self._follow_bootstrap(scope)
-        with scope.deferring_errors():
-            infrastructure_ready, infrastructure = await self._follow_infrastructure(scope)
-        scope.report({"BootstrapConfigReady": bootstrap_ready, "InfrastructureReady": infrastructure_ready})
+        pool, infrastructure = scope.obj, scope.provided.get("infrastructure")
         if infrastructure:
             server_kind = infrastructure.obj.get("status", "infrastructureMachineKind")
             with scope.deferring_errors(), suppress(ClusterNotConnectedError):
@@ -90,7 +84,20 @@ class MachinePoolReconciler(Lifecycle[MachinePool]):
                     await self._keep_machines(scope, infrastructure, server_kind)
         self._pacer.note(pool.key, len(pool.spec.provider_id_list))
         pool.status.phase = pools.phase_of(pool)
-        scope.report({"Available": self._availability(scope, cluster)})
+        scope.report({"Available": scope.with_steps("Available", self._availability(scope, cluster))})
+
+    @step("BootstrapConfigReady")
+    async def follow_bootstrap(self, pool: MachinePool, /) -> None:
+        """Claim the bootstrap object, and take the name of its data."""
+        with self._stepping("BootstrapConfigReady") as scope:
+            scope.report({"BootstrapConfigReady": await self._follow_bootstrap(scope)})
+
+    @step("InfrastructureReady")
+    async def follow_infrastructure(self, pool: MachinePool, /) -> None:
+        """Claim the infrastructure machine pool, and take its provider IDs."""
+        with self._stepping("InfrastructureReady") as scope:
+            verdict, scope.provided["infrastructure"] = await self._follow_infrastructure(scope)
+            scope.report({"InfrastructureReady": verdict})
 
     def _availability(self, scope: Scope[MachinePool], cluster: Cluster) -> Verdict:
         health = self.tracker.health(cluster.key)

@@ -57,6 +57,7 @@ class ClusterResourceSetReconciler(BaseReconciler):
 
     name = "clusterresourceset-controller"
     _events_api = None
+    _runs_steps = True
 
     def __init__(self, client: Client, tracker: WorkloadClusters, **settings: Unpack[Settings]) -> None:
         super().__init__(client, **settings)
@@ -105,10 +106,11 @@ class ClusterResourceSetReconciler(BaseReconciler):
             await self.client.patch(resource_set, optimistic_lock=True)
             if scope.is_deleting:
                 return Result()
+            await scope.run_steps(self)
             verdict = Verdict(False, "InternalError", "See the operator's log")
             with scope.deferring_errors():
                 verdict = await self._apply_everywhere(scope)
-            scope.report({"ResourcesApplied": verdict})
+            scope.report({"ResourcesApplied": scope.with_steps("Applied", verdict)})
             resource_set.status.observed_generation = resource_set.metadata.generation
         scope.report({"Paused": named("Paused", paused)})
         await self.client.patch_status(resource_set)

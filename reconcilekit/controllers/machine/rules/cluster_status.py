@@ -27,7 +27,13 @@ from reconcilekit.controllers.machine.rules.conditions import (
 from reconcilekit.controllers.machine.rules.contract import Provided
 from reconcilekit.controllers.machine.rules.relations import controller_key
 
-_TOPOLOGY_FAULTS = ("Paused", "ReconcileFailed", "ClusterClassNotReconciled")
+_TOPOLOGY_FAULTS = (
+    "Paused",
+    "ReconcileFailed",
+    "ClusterClassNotReconciled",
+    "NotReconciled",
+    "ReconciledUnknown",
+)
 
 
 @attrs.frozen

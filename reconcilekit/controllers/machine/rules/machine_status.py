@@ -1,5 +1,6 @@
 """A Machine's phase, and the conditions that follow from its others."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from reconcilekit import find_condition
@@ -20,9 +21,9 @@ def phase_of(machine: Machine) -> str:
     return "Provisioning" if done.bootstrap_data_secret_created else "Pending"
 
 
-def readiness(machine: Machine) -> Verdict:
+def readiness(machine: Machine, steps: Sequence[str] = ()) -> Verdict:
     conditions = machine.status.conditions
-    types = ["Deleting", "BootstrapConfigReady", "InfrastructureReady", "NodeHealthy"]
+    types = ["Deleting", "BootstrapConfigReady", "InfrastructureReady", "NodeHealthy", *steps]
     types += ["HealthCheckSucceeded"] if find_condition(conditions, "HealthCheckSucceeded") else []
     return summary("Ready", inputs(conditions, types, machine.spec.readiness_gates))
 

@@ -12,10 +12,10 @@ from reconcilekit import (
     remove_finalizer,
 )
 from reconcilekit.controllers.machine.api import Cluster, ClusterClass, TemplateReference, keys
-from reconcilekit.controllers.machine.base.lifecycle import is_paused
+from reconcilekit.controllers.machine.base.lifecycle import Scope, is_paused
 from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
 from reconcilekit.controllers.machine.base.watching import changes_in
-from reconcilekit.controllers.machine.rules.conditions import Verdict, listing, named, report
+from reconcilekit.controllers.machine.rules.conditions import Verdict, listing, named
 from reconcilekit.controllers.machine.rules.relations import class_key
 from reconcilekit.controllers.machine.topology.reading import find_template
 from reconcilekit.controllers.machine.topology.state import TopologyError, template_references
@@ -30,6 +30,7 @@ class ClusterClassReconciler(BaseReconciler):
     """
 
     name = "clusterclass-controller"
+    _runs_steps = True
 
     def _builder(self, manager: Manager) -> Builder[Any]:
         return manager.controller(ClusterClass, name=self.name).watches(
@@ -50,6 +51,7 @@ class ClusterClassReconciler(BaseReconciler):
         if keys.CLASS_FINALIZER not in cluster_class.metadata.finalizers:
             return Result()
         paused, is_complete = is_paused(cluster_class, None), True
+        scope = Scope(cluster_class, self.clock.now())
         verdicts = {"Paused": named("Paused", paused)}
         if users:
             verdicts["Deleting"] = Verdict(True, "InUse", f"Waiting for the Clusters {listing(users)}")
@@ -68,11 +70,12 @@ class ClusterClassReconciler(BaseReconciler):
             )
             verdicts["RefVersionsUpToDate"] = named("UpToDate", not outdated, message, prefix="RefVersions")
             verdicts["VariablesReady"] = _publish_variables(cluster_class)
+            await scope.run_steps(self)
             cluster_class.status.observed_generation = cluster_class.metadata.generation
-        for type_, verdict in verdicts.items():
-            report(cluster_class, type_, verdict, self.clock.now())
+        scope.report(verdicts)
+        scope.requeue(None if is_complete and not users else self.timers.external_retry)
         await self.client.patch_status(cluster_class)
-        return Result(requeue_after=None if is_complete and not users else self.timers.external_retry)
+        return scope.outcome()
 
     async def _users(self, key: ObjectKey) -> list[str]:
         def among(clusters: list[Cluster]) -> list[str]:

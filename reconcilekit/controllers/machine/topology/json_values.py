@@ -1,9 +1,7 @@
-"""Comparing values and matching text in linear time, whatever a user gives."""
+"""Comparing values in linear time, whatever a user gives."""
 
 from collections.abc import Hashable, Iterator
 from typing import Any
-
-import re2
 
 
 def identity_of(value: Any) -> Hashable:
@@ -14,16 +12,6 @@ def identity_of(value: Any) -> Hashable:
         return tuple(map(identity_of, value))
     # As text, since numbers can be chosen so that their hashes collide.
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def go_pattern(pattern: str) -> Any:
-    """A compiled regular expression in Go's syntax; None if it is malformed."""
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error:
-        return None
 
 
 def values_in(value: Any) -> Iterator[Any]:

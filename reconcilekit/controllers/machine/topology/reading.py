@@ -5,13 +5,13 @@ from typing import Any
 import attrs
 
 from reconcilekit import (
-    EnqueueOwner,
     GroupVersionKind,
     KindNotServedError,
     ObjectKey,
     Reader,
     Resource,
     Unstructured,
+    controller_of,
     is_controlled_by,
 )
 from reconcilekit.controllers.machine.api import (
@@ -44,7 +44,13 @@ from reconcilekit.controllers.machine.topology.state import (
     template_references,
 )
 
-_TO_CLUSTER = EnqueueOwner(Cluster, every_owner=True)
+
+def _to_cluster(obj: Resource) -> ObjectKey | None:
+    """Only for an object in use. One that a failed reconcile made and removed must not cut its back-off short."""
+    labels = obj.metadata.labels
+    if controller_of(obj) and keys.CLUSTER_NAME in labels:
+        return ObjectKey(namespace=obj.metadata.namespace, name=labels[keys.CLUSTER_NAME])
+    return None
 
 
 async def find_template(
@@ -166,7 +172,7 @@ class Survey:
         if slot not in self.blueprint.templates:
             return None
         gvk = kind_for(slot, self.blueprint.templates[slot])
-        await self.providers.follow(gvk, None if slot.is_copy else _TO_CLUSTER)
+        await self.providers.follow(gvk, None if slot.is_copy else _to_cluster)
         if reference is None and slot in (INFRASTRUCTURE, CONTROL_PLANE):
             reference = await self._forgotten(gvk)
         if reference is None:

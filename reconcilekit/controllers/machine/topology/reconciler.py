@@ -65,6 +65,7 @@ class ClusterReconciler(BaseReconciler):
     """
 
     name = "topology-cluster-controller"
+    _runs_steps = True
 
     def __init__(
         self,
@@ -101,10 +102,8 @@ class ClusterReconciler(BaseReconciler):
         return await self.client.list(Cluster, fields={_BY_CLASS: str(cluster_class.key)})
 
     async def _users_of(self, template: Resource) -> list[ObjectKey]:
-        """The Clusters whose class has this template, or whose copy it is."""
-        labels, namespace = template.metadata.labels, template.metadata.namespace
-        if keys.OWNED in labels and keys.CLUSTER_NAME in labels:
-            return [ObjectKey(namespace=namespace, name=labels[keys.CLUSTER_NAME])]
+        """The Clusters whose class has this template."""
+        namespace = template.metadata.namespace
         return [
             cluster.key
             for cluster_class in await self.client.list(ClusterClass, namespace=namespace)
@@ -174,7 +173,8 @@ class ClusterReconciler(BaseReconciler):
             for obj in await delete_unused_copies(self.client, reader, self.api_reader, cluster, blueprint):
                 self.recorder.normal(cluster, "TopologyDelete", f"{obj.gvk.kind} {obj.metadata.name}")
         self._untidy.discard(cluster.key)
-        return plan.design.versions.verdict
+        await scope.run_steps(self)
+        return scope.with_steps("Reconciled", plan.design.versions.verdict)
 
     async def _plan(
         self, cluster: Cluster, blueprint: Blueprint, *, known: Iterable[Resource]

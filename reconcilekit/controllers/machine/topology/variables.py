@@ -9,9 +9,10 @@ from jsonschema.exceptions import best_match
 
 from reconcilekit.controllers.machine.api import ClusterClass, Topology, Variable
 from reconcilekit.controllers.machine.topology.formats import UNCHECKABLE, has_format
-from reconcilekit.controllers.machine.topology.json_values import go_pattern, identity_of, values_in
+from reconcilekit.controllers.machine.topology.json_values import identity_of, values_in
 from reconcilekit.controllers.machine.topology.state import TopologyError, entries_of
 from reconcilekit.controllers.machine.topology.variable_rules import RULES, check_rules, compiled
+from reconcilekit.go_patterns import go_pattern
 from reconcilekit.model import Json, with_schema_defaults
 
 _MOST_VALUES = 20_000
@@ -116,8 +117,12 @@ def _as_json_schema(schema: Mapping[str, Any], *, is_closed: bool = True) -> Jso
     result = {key: schema[key] for key in _KEYWORDS if _is_set(schema.get(key))}
     if result.get("format", "").replace("-", "") in UNCHECKABLE:
         raise TopologyError(f"the format {result['format']} is not supported; use a pattern")
-    if go_pattern(result.get("pattern", "")) is None:
-        raise TopologyError(f"the pattern {result['pattern']} is no regular expression in Go's syntax")
+    try:
+        go_pattern(result.get("pattern", ""))
+    except ValueError:
+        raise TopologyError(
+            f"the pattern {result['pattern']} is no regular expression in Go's syntax"
+        ) from None
     for rule in schema.get(RULES, ()):
         compiled(rule)
     if schema.get("x-kubernetes-int-or-string"):

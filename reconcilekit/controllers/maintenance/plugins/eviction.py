@@ -6,9 +6,9 @@ from typing import Annotated
 import attrs
 
 from reconcilekit.api.core.v1 import Node, Pod
-from reconcilekit.controllers.drain import evict_pods, is_mirror_pod, is_terminating_for
 from reconcilekit.controllers.maintenance.plugin import Parameters, RetryError
 from reconcilekit.controllers.maintenance.state import ENTERING_LABEL
+from reconcilekit.toolkit.drain import evict_pods, is_mirror_pod, is_terminating_for
 
 
 def _action(text: str) -> str:

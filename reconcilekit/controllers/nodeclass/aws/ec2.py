@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from reconcilekit.controllers.disruption.outcome import raise_all
 from reconcilekit.controllers.nodeclass.api import EC2NodeClass
 from reconcilekit.controllers.nodeclass.aws.memo import Memo, Memos
 from reconcilekit.controllers.nodeclass.aws.queries import Request, Search, any_of, tag_filters
@@ -114,7 +113,8 @@ class LaunchTemplates:
                     await self._ec2.delete_launch_template(LaunchTemplateName=template["LaunchTemplateName"])
             except Exception as error:
                 errors.append(error)
-        raise_all(errors)
+        if errors:
+            raise errors[0]
 
     async def resolve_cluster_cidr(self) -> str:
         return await self._cidr.get(self._cluster_name, self._describe_cidr)

@@ -10,7 +10,7 @@ import msgspec
 
 from reconcilekit.controllers.gotemplate.budget import TemplateError, check_length, spend
 from reconcilekit.controllers.gotemplate.functions import to_text
-from reconcilekit.controllers.machine.topology.json_values import go_pattern
+from reconcilekit.go_patterns import go_pattern
 
 _WORD = re.compile(r"[0-9]++[a-z][a-z0-9]*|(?:[A-Z]?[a-z]+|[A-Z]+(?![a-z]))(?:[0-9]++(?![a-z]))?|[0-9]+")
 _GROUP = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))", re.ASCII)
@@ -104,8 +104,10 @@ def _camel_case(text: str) -> str:
 
 def _matches(pattern: str, text: str) -> Iterator[Any]:
     spend(20 + len(pattern))
-    if (compiled := go_pattern(pattern)) is None:
-        raise TemplateError("its pattern is no regular expression in Go's syntax")
+    try:
+        compiled = go_pattern(pattern)
+    except ValueError:
+        raise TemplateError("its pattern is no regular expression in Go's syntax") from None
     spend(compiled.programsize * (10 + len(text)) // _SEARCH_COST_PER_STEP)
     last_end = -1
     for match in compiled.finditer(text):

@@ -5,7 +5,7 @@ import pytest
 from reconcilekit import ObjectKey, ObjectMeta, TooManyRequestsError
 from reconcilekit.api.core.v1 import Node, Pod
 from reconcilekit.api.policy.v1 import PodDisruptionBudget
-from reconcilekit.controllers.drain import (
+from reconcilekit.toolkit.drain import (
     cordon,
     daemon_set_of,
     evict_pods,

@@ -6,17 +6,11 @@ Nothing here waits: a drain is a series of reconciles, each of which evicts what
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from reconcilekit import (
-    ApiError,
-    Client,
-    ConflictError,
-    MergePatch,
-    NotFoundError,
-    ObjectKey,
-    ObjectMeta,
-    controller_of,
-)
 from reconcilekit.api.core.v1 import Node, Pod
+from reconcilekit.client import ApiError, Client, ConflictError, MergePatch, NotFoundError
+from reconcilekit.model import ObjectKey, ObjectMeta, controller_of
+
+__all__ = ["cordon", "daemon_set_of", "evict_pods", "is_finished", "is_mirror_pod", "is_terminating_for"]
 
 
 def is_mirror_pod(pod: Pod, /) -> bool:
