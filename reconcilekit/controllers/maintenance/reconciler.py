@@ -154,7 +154,8 @@ class NodeReconciler(PackagedController):
                     params.recorder.normal(stored, "ChangedMaintenanceState", note, action=EVENT_ACTION)
 
         await self._writer.write(node, lock=meta.finalizers != finalizers, on_stored=announce)
-        memory.unstored_sends.clear()
+        if not self.client.dry_run:
+            memory.unstored_sends.clear()
 
 
 def _readable_data(node: Node) -> Data:

@@ -87,10 +87,13 @@ class Step:
             if p.log_details:
                 p.log.info("schedule decided", instance=one.name, due=due)
             if due:
-                await one.plugin.notify(p)
+                if not p.client.dry_run:
+                    await one.plugin.notify(p)
                 sent[one.name] = memory.unstored_sends[one.name] = p.clock.now()
                 memory.announced[p.profile, one.name] = entry.transition
-                p.log.info("sent a notification", instance=one.name)
+                p.log.info(
+                    "dry run: would notify" if p.client.dry_run else "sent a notification", instance=one.name
+                )
 
     async def _choose(self) -> Transition | None:
         errors: list[Exception] = []

@@ -32,6 +32,7 @@ from reconcilekit.controllers.nodeclass.events import waiting_on_node_claim_term
 from reconcilekit.controllers.nodeclass.hashing import Hashes
 from reconcilekit.controllers.nodeclass.instance_profile import InstanceProfile
 from reconcilekit.controllers.nodeclass.providers import Providers, check_refresh_interval
+from reconcilekit.controllers.nodeclass.read_only import read_only
 from reconcilekit.controllers.nodeclass.reservations import CapacityReservation
 from reconcilekit.controllers.nodeclass.resolution import (
     AMI,
@@ -88,6 +89,7 @@ class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
     ) -> None:
         check_refresh_interval(refresh_interval)
         super().__init__(client, workers=workers, recorder=recorder, clock=clock)
+        providers = read_only(providers) if self.client.dry_run else providers
         self.providers, clock = providers, self.clock
         self._reserved_capacity, self._isolated_vpc = reserved_capacity, isolated_vpc
         self._refresh_interval = refresh_interval

@@ -107,7 +107,8 @@ async def new_cluster_client(source_name: str, client: Reader, key: ObjectKey) -
 
     Raises as `rest_config` does.
     """
-    return Client(await rest_config(source_name, client, key)).with_options(field_manager=source_name)
+    workload = Client(await rest_config(source_name, client, key)).with_options(field_manager=source_name)
+    return workload.with_options(dry_run=True) if isinstance(client, Client) and client.dry_run else workload
 
 
 def probe_verdict(health: Health, grace: timedelta, now: datetime) -> tuple[Verdict, datetime | None]:
