@@ -1,12 +1,14 @@
-"""Karpenter's NodePool and NodeClaim, as far as this package reads them. Other fields survive its writes."""
+"""Karpenter's NodePool and NodeClaim, as far as the controller packages use them. Other fields survive their writes."""
 
 from datetime import datetime
 from typing import ClassVar
 
-from reconcilekit import Condition, Model, Resource, field, model, resource
+from reconcilekit import Condition, Model, Quantity, Resource, field, model, resource
 
 __all__ = [
+    "Budget",
     "NodeClaim",
+    "NodeClaimResources",
     "NodeClaimSpec",
     "NodeClaimStatus",
     "NodeClaimTemplate",
@@ -15,6 +17,7 @@ __all__ = [
     "NodePool",
     "NodePoolDisruption",
     "NodePoolSpec",
+    "NodePoolStatus",
     "NodeSelectorRequirement",
     "Taint",
     "TemplateMetadata",
@@ -46,6 +49,7 @@ class NodeSelectorRequirement(Model):
     key: str
     operator: str
     values: list[str] = field(factory=list)
+    min_values: int | None = None
 
 
 @model
@@ -86,10 +90,22 @@ class NodeClaimTemplate(Model):
 
 
 @model
+class Budget(Model):
+    """How many of a pool's nodes may be leaving at once: a count or a percentage."""
+
+    nodes: str = "10%"
+    reasons: list[str] | None = None
+    schedule: str | None = None
+    duration: str | None = None
+
+
+@model
 class NodePoolDisruption(Model):
     """How long a node's pods must be quiet before it may be consolidated: a duration, or `Never`."""
 
     consolidate_after: str = "0s"
+    consolidation_policy: str = "WhenEmptyOrUnderutilized"
+    budgets: list[Budget] | None = None
 
 
 @model
@@ -99,13 +115,35 @@ class NodePoolSpec(Model):
     template: NodeClaimTemplate
     disruption: NodePoolDisruption = field(factory=NodePoolDisruption)
     replicas: int | None = None
+    limits: dict[str, Quantity] = field(factory=dict)
+    weight: int | None = None
+
+
+@model
+class NodePoolStatus(Model):
+    """Whether a pool can launch nodes, and what those that it has add up to."""
+
+    conditions: list[Condition] = field(factory=list)
+    resources: dict[str, Quantity] = field(factory=dict)
+    nodes: int | None = None
+    node_class_observed_generation: int | None = None
 
 
 @resource("karpenter.sh/v1", namespaced=False)
 class NodePool(Resource):
     """A group of nodes that are made from one template."""
 
+    ready_dependents: ClassVar[tuple[str, ...]] = ("ValidationSucceeded", "NodeClassReady")
+
     spec: NodePoolSpec
+    status: NodePoolStatus = field(factory=NodePoolStatus)
+
+
+@model
+class NodeClaimResources(Model):
+    """What a machine must have allocatable."""
+
+    requests: dict[str, Quantity] = field(factory=dict)
 
 
 @model
@@ -114,6 +152,11 @@ class NodeClaimSpec(Model):
 
     node_class_ref: NodeClassReference
     requirements: list[NodeSelectorRequirement] = field(factory=list)
+    resources: NodeClaimResources = field(factory=NodeClaimResources)
+    taints: list[Taint] = field(factory=list)
+    startup_taints: list[Taint] = field(factory=list)
+    termination_grace_period: str | None = None
+    expire_after: str = "720h"
 
 
 @model
@@ -124,6 +167,9 @@ class NodeClaimStatus(Model):
     last_pod_event_time: datetime | None = None
     image_id: str | None = field(default=None, name="imageID")
     provider_id: str | None = field(default=None, name="providerID")
+    node_name: str | None = None
+    capacity: dict[str, Quantity] = field(factory=dict)
+    allocatable: dict[str, Quantity] = field(factory=dict)
 
 
 @resource("karpenter.sh/v1", namespaced=False)

@@ -46,12 +46,16 @@ class LabelScheme:
     """The keys that only a claim on reserved capacity has."""
 
     def extended(
-        self, *, aliases: Mapping[str, str] | None = None, reserved: Iterable[str] = ()
+        self,
+        *,
+        aliases: Mapping[str, str] | None = None,
+        reserved: Iterable[str] = (),
+        well_known: Iterable[str] = (),
     ) -> "LabelScheme":
         """This scheme with more keys. The `reserved` ones become well known too."""
         added = frozenset(reserved)
         return LabelScheme(
             aliases={**self.aliases, **(aliases or {})},
-            well_known=self.well_known | added,
+            well_known=self.well_known | added | frozenset(well_known),
             reserved=self.reserved | added,
         )

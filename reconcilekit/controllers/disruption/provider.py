@@ -1,11 +1,11 @@
 """What the controllers need to know from a cloud."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import attrs
 
-from reconcilekit import Error, GroupVersionKind
+from reconcilekit import Error, GroupVersionKind, Quantity
 from reconcilekit.controllers.disruption.api import NodeClaim, NodeClassReference, NodePool
 from reconcilekit.controllers.disruption.labels import LabelScheme
 from reconcilekit.controllers.disruption.requirements import Requirements
@@ -21,6 +21,8 @@ class Offering:
 
     requirements: Requirements
     available: bool = True
+    price: float | None = attrs.field(default=None, kw_only=True)
+    """In any one unit, such as dollars an hour. Without it, no node is replaced to save money."""
 
 
 @attrs.frozen
@@ -29,6 +31,20 @@ class InstanceType:
 
     name: str
     offerings: Sequence[Offering]
+    requirements: Requirements = attrs.field(factory=Requirements, kw_only=True)
+    """The labels that its machines have in every offering, such as their architecture."""
+    capacity: Mapping[str, Quantity] = attrs.field(factory=dict, kw_only=True)
+    """What a machine has, including `pods`."""
+    overhead: Mapping[str, Quantity] = attrs.field(factory=dict, kw_only=True)
+    """The part of `capacity` that the system keeps for itself."""
+
+    @property
+    def allocatable(self) -> dict[str, Quantity]:
+        """What is left for Pods."""
+        return {
+            name: max(amount - self.overhead[name], Quantity(0)) if name in self.overhead else amount
+            for name, amount in self.capacity.items()
+        }
 
 
 class CloudProvider(Protocol):

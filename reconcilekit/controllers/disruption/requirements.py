@@ -10,6 +10,7 @@ from typing import Literal, Protocol, Self
 
 import attrs
 
+from reconcilekit.controllers.disruption.api import NodeSelectorRequirement
 from reconcilekit.controllers.disruption.labels import ALIASES
 
 _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,19})")
@@ -92,6 +93,19 @@ class Requirement:
             return "NotIn" if self._values.listed else "Exists"
         return "In" if self._values.listed else "DoesNotExist"
 
+    @property
+    def values(self) -> frozenset[str]:
+        """Those that `In` allows, or that `NotIn` forbids."""
+        return self._values.listed
+
+    def selectors(self) -> list[NodeSelectorRequirement]:
+        """The same as a claim's spec has it. Bounds take a selector each."""
+        bounds = [("Gte", self._values.lowest), ("Lte", self._values.highest)]
+        tests = [(operator, [str(bound)]) for operator, bound in bounds if math.isfinite(bound)]
+        if self.values or not tests:
+            tests.append((self.operator, sorted(self.values)))
+        return [NodeSelectorRequirement(key=self.key, operator=one, values=values) for one, values in tests]
+
     def has(self, value: str, /) -> bool:
         """Whether the label may have this value."""
         return self._values.has(value)
@@ -161,6 +175,10 @@ class Requirements(Mapping[str, Requirement]):
             else key in allow_undefined or wanted._is_negative
             for key, wanted in other._by_key.items()
         )
+
+    def selectors(self) -> list[NodeSelectorRequirement]:
+        """The way back from `from_selectors`, in the order of the keys."""
+        return [selector for key in sorted(self) for selector in self[key].selectors()]
 
     def __getitem__(self, key: str) -> Requirement:
         return self._by_key[key]
