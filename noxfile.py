@@ -69,8 +69,8 @@ def differential(session: nox.Session) -> None:
 def gallery(session: nox.Session) -> None:
     """Explore the gallery of buggy reconcilers, and their repaired twins under 100 seeds."""
     install(session)
-    test = "tests/testing/exploration/test_gallery.py"
-    session.run("pytest", "--numprocesses=2", "--timeout=1800", test, env={"GALLERY_SEEDS": "100"})
+    tests = [f"tests/testing/exploration/test_{name}.py" for name in ("gallery", "known_bugs")]
+    session.run("pytest", "--numprocesses=2", "--timeout=1800", *tests, env={"GALLERY_SEEDS": "100"})
 
 
 @nox.session(reuse_venv=False, venv_backend="virtualenv")

@@ -18,7 +18,7 @@ def shop(**spec):
 
 @pytest.fixture
 async def db(cluster):
-    await cluster.start(operator)
+    await cluster.start(operator, rbac=True)
     db = await cluster.client.create(shop(replicas=3, backup=Backup(claim_name="dumps")))
     await cluster.settle()
     return db
@@ -29,24 +29,13 @@ async def edit(cluster, db, **spec):
     await cluster.settle()
 
 
-async def roll_out(cluster, db):
-    servers = await cluster.client.get(StatefulSet, db.key)
-    counts = dict.fromkeys(
-        ["replicas", "readyReplicas", "updatedReplicas", "currentReplicas"], servers.spec.replicas
-    )
-    await cluster.client.patch_status(
-        servers, MergePatch({"status": counts | {"observedGeneration": servers.metadata.generation}})
-    )
-    await cluster.settle()
-
-
 async def ready(cluster, db):
     return find_condition((await cluster.client.get(Database, db.key)).status.conditions, "Ready")
 
 
 async def test_it_is_ready_only_while_its_servers_are(cluster, db):
     assert (await ready(cluster, db)).reason == "ChildNotReady"
-    await roll_out(cluster, db)
+    await cluster.roll_out()
     assert (await ready(cluster, db)).status == "True"
     await edit(cluster, db, image="postgres:18")
     assert (await ready(cluster, db)).reason == "ChildNotReady"
@@ -76,18 +65,12 @@ async def test_with_nothing_to_do_it_writes_nothing_and_waits_quietly(cluster, d
     assert (cluster.writes, caplog.text) == ([], "")
 
 
-def test_no_fault_changes_the_outcome():
-    async def scenario(cluster):
-        db = await cluster.client.create(shop(backup=Backup(claim_name="dumps")))
-        await cluster.settle()
-        await edit(cluster, db, settings={"max_connections": "50"}, backup=None)
-        await roll_out(cluster, db)
+async def everyday_life(cluster):
+    db = await cluster.client.create(shop(backup=Backup(claim_name="dumps")))
+    await cluster.settle()
+    await edit(cluster, db, settings={"max_connections": "50"}, backup=None)
+    await cluster.roll_out()
 
-    explore(
-        operator,
-        scenario,
-        kinds=[Database],
-        max_single_faults=40,
-        combinations=5,
-        masks=[r"[0-9a-f]{32}", r"[A-Za-z0-9+/]{43}="],
-    )
+
+def test_no_fault_changes_the_outcome():
+    explore(operator, everyday_life, kinds=[Database], vary="all")

@@ -97,6 +97,5 @@ def test_no_fault_leaks_or_doubles_a_role_or_a_database():
         scenario,
         kinds=KINDS,
         outside=[postgres],
-        max_single_faults=40,
-        combinations=5,
+        vary="all",
     )

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from reconcilekit.testing.exploration.faults import FaultType
     from reconcilekit.testing.exploration.outside import OutsideCluster, OutsideSystem
     from reconcilekit.testing.exploration.report import Finding
-    from reconcilekit.testing.exploration.run import Invariant, Scenario
     from reconcilekit.testing.exploration.state import ClusterState
+    from reconcilekit.testing.exploration.trial import Invariant, Scenario
     from reconcilekit.testing.memory.refusals import NotModelledError
     from reconcilekit.testing.timing import VirtualClock, virtual_time
 
@@ -65,7 +65,7 @@ _HOMES = {
     "exploration.faults": "FaultType",
     "exploration.outside": "OutsideCluster OutsideSystem",
     "exploration.report": "Finding",
-    "exploration.run": "Invariant Scenario",
+    "exploration.trial": "Invariant Scenario",
     "exploration.state": "ClusterState",
     "memory.refusals": "NotModelledError",
     "timing": "VirtualClock virtual_time",

@@ -4,12 +4,13 @@ pytest loads this in every project that has reconcilekit installed, so it import
 fixture is used, and works without the `testing` extra.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from reconcilekit import testing
+from reconcilekit.testing.progress import TERMINAL
 
 if TYPE_CHECKING:
     from reconcilekit.client import Client
@@ -53,6 +54,24 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         pytest.fail(f'the cluster marker takes "memory" and "real", not {unknown[0]!r}', pytrace=False)
     if servers and "_cluster_plane" in metafunc.fixturenames:
         metafunc.parametrize("_cluster_plane", servers, indirect=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    plugins = item.config.pluginmanager
+    reporter, capture = plugins.get_plugin("terminalreporter"), plugins.get_plugin("capturemanager")
+    if not (reporter and capture and reporter.isatty) or hasattr(item.config, "workerinput"):
+        return (yield)
+
+    def past_the_capture(text: str) -> None:
+        with capture.global_and_fixture_disabled():
+            print(text, end="", flush=True)
+
+    token = TERMINAL.set(past_the_capture)
+    try:
+        return (yield)
+    finally:
+        TERMINAL.reset(token)
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import time
 from contextlib import contextmanager
 from datetime import timedelta
 
+from examples.database_operator import Database, operator
+from examples.test_database_operator import everyday_life
 from examples.widget_operator import Widget, WidgetSpec, setup
 from reconcilekit import MergePatch
 from reconcilekit.api.core.v1 import ConfigMap
@@ -23,7 +25,7 @@ def widget(name="one"):
     return Widget(metadata=named(name), spec=WidgetSpec(message="hello", size=1))
 
 
-def test_exploring_the_widget_operator_fully_takes_under_five_seconds():
+def test_exploring_the_widget_operator_in_every_way_takes_under_ten_seconds():
     async def scenario(cluster):
         obj = await cluster.client.create(widget())
         await cluster.settle()
@@ -36,9 +38,16 @@ def test_exploring_the_widget_operator_fully_takes_under_five_seconds():
         await cluster.client.create(widget())
 
     with timed(seconds := []):
-        exploration = explore(setup, scenario, kinds=[Widget])
+        exploration = explore(setup, scenario, kinds=[Widget], vary="all")
     print(f"\nexploring Widgets: {len(exploration.traces)} runs in {seconds[0]:.2f} s")
-    assert seconds[0] < 5
+    assert seconds[0] < 10
+
+
+def test_exploring_the_database_operator_in_every_way_takes_under_thirty_seconds():
+    with timed(seconds := []):
+        exploration = explore(operator, everyday_life, kinds=[Database], vary="all")
+    print(f"\nexploring Databases: {len(exploration.traces)} runs in {seconds[0]:.2f} s")
+    assert seconds[0] < 30
 
 
 async def test_a_simple_test_takes_under_fifty_milliseconds():

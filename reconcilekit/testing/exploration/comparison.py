@@ -1,51 +1,65 @@
-"""End states, with all masked that may rightly differ between two runs, and the differences that remain."""
+"""States at rest, with all masked that may rightly differ between two runs, and the differences that remain."""
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
+import attrs
 
-from reconcilekit.model import Json
-from reconcilekit.testing.exploration.state import BOOKKEEPING
-from reconcilekit.testing.memory.builtin.kinds import CRDS
+from reconcilekit.client.field_managers import INTENT
+from reconcilekit.testing.exploration.paths import Path, changes_between, dotted, shown, without
+from reconcilekit.testing.memory.builtin.defaults import TEMPLATE_GENERATION
 from reconcilekit.testing.memory.schema import encode
-from reconcilekit.testing.memory.server import MemoryServer
+from reconcilekit.testing.memory.store import Stored
+from reconcilekit.toolkit.marks import RESTART_ON
 
-EndState = dict[str, list[Any]]
-"""Masked objects by their masked names, which objects with generated names share."""
+# These are computed from UIDs, which are masked, and from what is compared anyway.
+DIGESTS = (INTENT, RESTART_ON)
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_SHORTEST_TIME = 20
 _UNORDERED = ("conditions", "finalizers", "ownerReferences")
-_LONGEST_VALUE = 120
-_ABSENT = object()
+_COUNTERS = ("resourceVersion", "generation", TEMPLATE_GENERATION)
 
 
+@attrs.frozen(kw_only=True, slots=False)
 class Masker:
-    def __init__(
-        self, servers: Mapping[str, MemoryServer], dead_uids: set[str], masks: Sequence[str]
-    ) -> None:
-        self._dead_uids = dead_uids
-        generated = {name for server in servers.values() for name in server.writer.generated_names}
+    dead_uids: frozenset[str]
+    generated_names: frozenset[str]
+    masks: Sequence[re.Pattern[str]]
+    ignore: Sequence[str]
+
+    @functools.cached_property
+    def _generated(self) -> re.Pattern[str] | None:
         # Only the suffix, so that a name that was generated from a generated name is masked in both places.
-        suffixes = sorted({re.escape(name[-6:]) for name in generated})
-        self._generated = re.compile("|".join(suffixes)) if suffixes else None
-        self._masks = [re.compile(mask) for mask in masks]
+        suffixes = sorted({re.escape(name[-6:]) for name in self.generated_names})
+        return re.compile("|".join(suffixes)) if suffixes else None
+
+    def name(self, prefix: str, stored: Stored) -> str:
+        return f"{prefix}{stored.kind.kind} " + self.text(f"{stored.namespace}/{stored.name}".lstrip("/"))
+
+    def object(self, stored: Stored) -> Any:
+        obj = without(stored.obj, self.ignore)
+        return self.value(
+            _without_empties(obj) if stored.kind.custom else obj, stored.metadata.get("generation")
+        )
 
     def text(self, text: str) -> str:
-        text = _UID.sub(lambda uid: "<deleted uid>" if uid[0] in self._dead_uids else "<uid>", text)
-        text = _TIME.sub("<time>", text)
+        if len(text) >= _SHORTEST_TIME:
+            text = _UID.sub(lambda uid: "<deleted uid>" if uid[0] in self.dead_uids else "<uid>", text)
+            text = _TIME.sub("<time>", text)
         if self._generated:
             text = self._generated.sub(lambda suffix: suffix[0][:-5] + "<generated>", text)
-        for mask in self._masks:
+        for mask in self.masks:
             text = mask.sub("<masked>", text)
         return text
 
     def value(self, value: Any, generation: int | None = None, name: str = "") -> Any:
-        if name in ("resourceVersion", "generation"):
-            return "<number>"
+        if name in _COUNTERS or name in DIGESTS:
+            return "<masked>"
         if name == "observedGeneration" and generation:
             return "<current>" if value == generation else "<behind>"
         if isinstance(value, str):
@@ -56,9 +70,9 @@ class Masker:
             return sorted(items, key=encode) if name in _UNORDERED or items != list(value) else items
         if not isinstance(value, dict):
             return value
-        pairs = [
-            (self.text(str(key)), self.value(child, generation, str(key))) for key, child in value.items()
-        ]
+        pairs = [(self.text(key), self.value(child, generation, key)) for key, child in value.items()]
+        if len(masked := dict(pairs)) == len(pairs):
+            return masked
         masked, repeats = {}, Counter[str]()
         for key, child in sorted(pairs, key=encode):
             repeats[key] += 1
@@ -66,65 +80,71 @@ class Masker:
         return masked
 
 
-def end_state(
-    servers: Mapping[str, MemoryServer], outside: Mapping[str, object], masker: Masker, ignore: Sequence[str]
-) -> EndState:
-    state: EndState = defaultdict(list)
-    for prefix, server in servers.items():
-        for stored in server.store.everything():
-            if stored.kind.resource not in (*BOOKKEEPING, CRDS):
-                name = masker.text(f"{stored.namespace}/{stored.name}".lstrip("/"))
-                masked = masker.value(without(stored.obj, ignore), stored.metadata.get("generation"))
-                state[f"{prefix}{stored.kind.kind} {name}"].append(masked)
-    for name, value in outside.items():
-        state[name].append(masker.value(msgspec.to_builtins(value, order="deterministic", str_keys=True)))
-    return {name: sorted(objects, key=encode) for name, objects in sorted(state.items())}
+def _without_empties(value: Any) -> Any:
+    """In a custom object, a list or a map that was emptied is as good as one that was never written."""
+    if isinstance(value, dict):
+        return {
+            name: inner for name, each in value.items() if (inner := _without_empties(each)) not in ({}, [])
+        }
+    return list(map(_without_empties, value)) if isinstance(value, list) else value
 
 
-def without(obj: Json, paths: Sequence[str]) -> Json:
-    """The object less these dotted paths. A path goes through lists, and its last part may hold dots."""
-    if not paths:
-        return obj
-    result = {}
-    for name, value in obj.items():
-        below = [path.removeprefix(f"{name}.") for path in paths if path.startswith(f"{name}.")]
-        if isinstance(value, list):
-            value = [without(item, below) if isinstance(item, dict) else item for item in value]
-        elif isinstance(value, dict):
-            value = without(value, below)
-        if name not in paths and not (below and value == {}):
-            result[name] = value
-    return result
+@attrs.frozen(kw_only=True, slots=False, eq=False)
+class Snapshot:
+    """Every cluster and outside system at one moment. Each object comes with the prefix of its cluster."""
+
+    objects: Sequence[tuple[str, Stored]]
+    fakes: Mapping[str, Any]
+    masker: Masker
+    events: int
+    """How long the timeline was."""
+
+    @functools.cached_property
+    def state(self) -> dict[str, list[Any]]:
+        """Masked objects by their masked names, which objects with generated names share."""
+        state = defaultdict(list)
+        for prefix, stored in self.objects:
+            state[self.masker.name(prefix, stored)].append(self.masker.object(stored))
+        for name, value in self.fakes.items():
+            state[name].append(self.masker.value(value))
+        return {name: sorted(objects, key=encode) for name, objects in state.items()}
+
+    def find(self, like: Stored) -> Stored | None:
+        """The object of the main cluster that has the same kind and name."""
+        wanted = "", like.kind.resource, like.namespace, like.name
+        return next((s for p, s in self.objects if (p, s.kind.resource, s.namespace, s.name) == wanted), None)
 
 
-def differences(clean: EndState, faulty: EndState) -> Iterator[str]:
-    for name in sorted(clean | faulty):
-        expected, found = clean.get(name, []), faulty.get(name, [])
-        if not expected or not found:
-            yield f"{name}: {'is left over' if found else 'is missing'}"
-        elif len(expected) != len(found):
-            yield f"{name}: there are {len(found)}, and {len(expected)} in the clean run"
-        else:
-            is_secret = name.rpartition(" ")[0].rpartition("/")[2] == "Secret"
-            for before, after in zip(expected, found, strict=True):
-                for path, left, right in _changes(before, after, ""):
-                    values = (
-                        "differs" if is_secret else f"is {_shown(right)}, and {_shown(left)} in the clean run"
-                    )
-                    yield f"{name}: {path or 'the state'} {values}"
+class Difference(NamedTuple):
+    """Without a path, `expected` and `found` say how many objects have this name."""
+
+    name: str
+    path: Path | None
+    expected: Any
+    found: Any
+
+    @property
+    def kind(self) -> str:
+        return self.name.rpartition(" ")[0].rpartition("/")[2]
+
+    def describe(self, reference: str) -> str:
+        if self.path is None and not (self.expected and self.found):
+            return f"{self.name}: {'is left over' if self.found else 'is missing'}"
+        if self.path is None:
+            return f"{self.name}: there are {self.found}, and {self.expected} {reference}"
+        values = f"is {shown(self.found)}, and {shown(self.expected)} {reference}"
+        return f"{self.name}: {dotted(self.path) or 'the state'} {'differs' if self.kind == 'Secret' else values}"
 
 
-def _changes(left: Any, right: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(left, dict) and isinstance(right, dict):
-        for key in left | right:
-            yield from _changes(left.get(key, _ABSENT), right.get(key, _ABSENT), f"{path}.{key}".lstrip("."))
-    elif isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
-        for index, pair in enumerate(zip(left, right, strict=True)):
-            yield from _changes(*pair, f"{path}[{index}]")
-    elif left != right:
-        yield path, left, right
-
-
-def _shown(value: Any) -> str:
-    text = "absent" if value is _ABSENT else encode(value).decode()
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
+def differences(expected: Snapshot, found: Snapshot, *, statuses: bool = True) -> Iterator[Difference]:
+    for name in sorted(expected.state | found.state):
+        left, right = expected.state.get(name, []), found.state.get(name, [])
+        if len(left) != len(right):
+            yield Difference(name, None, len(left), len(right))
+            continue
+        if not statuses and name not in expected.fakes:
+            left, right = (
+                sorted((without(o, ["status"]) for o in side), key=encode) for side in (left, right)
+            )
+        for before, after in zip(left, right, strict=True):
+            yield from (Difference(name, *change) for change in changes_between(before, after))

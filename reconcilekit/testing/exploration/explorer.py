@@ -1,29 +1,40 @@
-"""The search: a clean run, every single fault, seeded combinations, and the shrinking of what fails."""
+"""What an exploration tries, and in which order: single faults, combinations of them, and added steps."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from random import Random
-from typing import Any
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import attrs
 
+from reconcilekit.model.kinds import Kind, view_of
 from reconcilekit.runtime.program.operator import Operator, Setup
-from reconcilekit.testing.cluster.cluster import NeverQuietError
 from reconcilekit.testing.crds import CRDSource
 from reconcilekit.testing.exploration.faults import (
+    ADDED_STEP_TYPES,
     FAULT_TYPES,
+    TIMING_TYPES,
     Fault,
     FaultType,
     Schedule,
-    format_schedule,
     parse_schedule,
 )
 from reconcilekit.testing.exploration.outside import OutsideCluster, OutsideSystem
-from reconcilekit.testing.exploration.report import Finding, problem_of
-from reconcilekit.testing.exploration.run import Invariant, Outcome, Plan, Scenario, Violation, play
+from reconcilekit.testing.exploration.report import Finding, Problem
+from reconcilekit.testing.exploration.search import Search
+from reconcilekit.testing.exploration.trial import Invariant, Plan, Scenario
+from reconcilekit.testing.exploration.variations import Variation, Variations
+from reconcilekit.testing.progress import Progress
 
+T = TypeVar("T")
+Vary: TypeAlias = Literal["timing", "spec", "children", "copies"]
+Check: TypeAlias = Callable[[], Problem | None]
+
+_TIMING: Sequence[Vary] = ("timing",)
+_LONG_LASTING = ("hang", "outage")
 _MOST_FAULTS_AT_ONCE = 4
 
 
@@ -33,10 +44,17 @@ class Exploration:
 
     Attributes:
         fault_points: The single faults that the clean run offered.
+        variations: What `vary` added to those.
+        unvaried: The fields for which no other value was found, and the variations that proved nothing, such as
+            a change that the server refused.
+        masked: The values that were not compared, since they differ between two clean runs.
         traces: Every request, event and fault of each run, by its schedule. The clean run's is `""`.
     """
 
     fault_points: tuple[str, ...]
+    variations: tuple[str, ...]
+    unvaried: tuple[str, ...]
+    masked: tuple[str, ...]
     traces: Mapping[str, tuple[str, ...]] = attrs.field(repr=False)
 
 
@@ -48,6 +66,8 @@ def explore(
     kinds: Sequence[CRDSource] = (),
     invariants: Sequence[Invariant] = (),
     outside: Sequence[OutsideSystem[Any] | OutsideCluster] = (),
+    vary: Sequence[Vary] | Literal["all"] = _TIMING,
+    keep: Sequence[str | Kind[Any]] = (),
     seed: int = 0,
     faults: Collection[FaultType] = FAULT_TYPES,
     max_single_faults: int | None = None,
@@ -71,9 +91,12 @@ def explore(
         kinds: The custom kinds, as `TestCluster.install` takes them.
         invariants: Called with a `ClusterState` after every write. Each asserts, or returns False when broken.
         outside: The fakes and further clusters that take part.
+        vary: What to vary beside the faults: `"timing"`, `"spec"`, `"children"` and `"copies"`, or `"all"`.
+        keep: Fields of a spec that are not to be changed, such as `"spec.storage"`, and kinds of children that are
+            not to be deleted or edited.
         seed: Decides the combinations, the sample of single faults and each Manager's `random`.
         faults: The types of fault to try.
-        max_single_faults: Try a sample of this many single faults, instead of all.
+        max_single_faults: Try a sample of this many single faults and timings, and of this many added steps.
         combinations: How many runs with two to four faults to try.
         replay: Run only this schedule, copied from a report.
         compare_counts: False accepts more creations and deletions, for a controller that rolls back.
@@ -86,7 +109,8 @@ def explore(
         manager_options: Keyword arguments for `TestCluster.start`: `flags`, and those of `Manager`.
     """
     __tracebackhide__ = True
-    _check_arguments(faults, kinds=kinds, masks=masks, ignore=ignore)
+    vary = get_args(Vary) if vary == "all" else vary
+    _check_arguments(faults, vary, keep=keep, kinds=kinds, masks=masks, ignore=ignore)
     plan = Plan(
         setup=setup,
         scenario=scenario,
@@ -99,71 +123,98 @@ def explore(
         masks=masks,
         ignore=ignore,
         manager_options=manager_options or {},
+        max_writes=max_writes,
     )
-    search = _Search(plan, max_writes, compare_counts)
+    search = Search(plan, compare_counts=compare_counts)
+    if problem := search.problem_of_the_clean_run():
+        raise Finding(problem, seed, search.chance.places) from problem.cause
     points = [point for point in search.clean.points if point.type in faults]
+    timings = [point for point in search.clean.points if point.type in TIMING_TYPES and "timing" in vary]
+    added, unvaried = _added_steps(search, vary if replay is None else get_args(Vary), keep)
     if replay is None:
-        schedules = _schedules(points, Random(seed), max_single_faults, combinations)
+        schedules = _schedules(points, timings, random := Random(seed), max_single_faults, combinations)
+        checks: list[Check] = [partial(search.problem_of_faults, each) for each in schedules]
+        checks += [
+            partial(search.problem_of_a_variation, *each)
+            for each in _sample(list(added.items()), random, max_single_faults)
+        ]
     else:
-        schedules = iter([parse_schedule(replay)])
-    if failed := search.first_failure(schedules, is_replay=replay is not None):
-        raise Finding(search.problem_of(failed), failed, seed) from _cause(failed)
-    return Exploration(fault_points=tuple(map(str, points)), traces=search.traces)
+        checks = [_replaying(search, parse_schedule(replay), added)]
+    if problem := _first_problem(checks):
+        raise Finding(problem, seed, search.chance.places) from problem.cause
+    exploration = Exploration(
+        fault_points=tuple(map(str, points)),
+        variations=tuple(map(str, [*timings, *added])),
+        unvaried=tuple(dict.fromkeys([*unvaried, *map(str, search.inconclusive)])),
+        masked=search.chance.places,
+        traces=search.traces,
+    )
+    for title, names in (
+        ("not compared, since it is random", exploration.masked),
+        ("not varied", exploration.unvaried),
+    ):
+        if names:
+            print(f"explore: {title}: {'; '.join(names)}")
+    return exploration
 
 
-class _Search:
-    def __init__(self, plan: Plan, max_writes: int, compare_counts: bool) -> None:
-        self.traces: dict[str, tuple[str, ...]] = {}
-        self._plan, self._max_writes, self._compare_counts = plan, max_writes, compare_counts
-        self.clean = self._play(())
-        self._max_writes = max(max_writes, 5 * self.clean.writes)
-
-    def problem_of(self, outcome: Outcome) -> list[str]:
-        problem = problem_of(outcome, self.clean, compare_counts=self._compare_counts)
-        if problem and not outcome.struck and outcome is not self.clean:
-            problem[0] = "two runs end differently; use manager.random and manager.clock, `masks` or `ignore`"
-        return problem
-
-    def first_failure(self, schedules: Iterator[Schedule], *, is_replay: bool) -> Outcome | None:
-        if self.problem_of(self.clean):
-            return self.clean
-        # Were the operator not repeatable, every difference would be blamed on a fault.
-        if self.problem_of(again := self._play(())):
-            return again
-        for schedule in schedules:
-            outcome = self._play(schedule)
-            if self.problem_of(outcome):
-                return self._shrink(outcome)
-            if is_replay and (unused := tuple(fault for fault in schedule if fault not in outcome.struck)):
-                raise ValueError(
-                    f"replay: the run never reaches {format_schedule(unused)}; explore it afresh"
-                )
+def _first_problem(checks: Sequence[Check]) -> Problem | None:
+    progress = Progress()
+    try:
+        for number, check in enumerate(checks, 1):
+            progress.show(f" exploring {number}/{len(checks)}")
+            if problem := check():
+                return problem
         return None
+    finally:
+        progress.clear()
 
-    def _shrink(self, failed: Outcome) -> Outcome:
-        for fault in failed.struck if len(failed.struck) > 1 else ():
-            outcome = self._play(tuple(other for other in failed.struck if other != fault))
-            if self.problem_of(outcome):
-                return self._shrink(outcome)
-        return failed
 
-    def _play(self, schedule: Schedule) -> Outcome:
-        outcome = play(self._plan, schedule, self._max_writes)
-        self.traces[format_schedule(schedule)] = tuple(map(str, outcome.timeline.entries))
-        return outcome
+def _added_steps(
+    search: Search, vary: Collection[str], keep: Sequence[str | Kind[Any]]
+) -> tuple[dict[Fault, Variation], list[str]]:
+    fields = [each for each in keep if isinstance(each, str)]
+    kinds = [view_of(each).gvk.kind for each in keep if not isinstance(each, str)]
+    variations = Variations(search.clean, search.chance, fields, kinds)
+    sources = {
+        "children": variations.of_children,
+        "spec": variations.of_specs,
+        "copies": variations.of_copies,
+    }
+    return dict(
+        each for name, source in sources.items() if name in vary for each in source()
+    ), variations.unvaried
+
+
+def _replaying(search: Search, schedule: Schedule, added: Mapping[Fault, Variation]) -> Check:
+    if not any(fault.type in ADDED_STEP_TYPES for fault in schedule):
+        return partial(search.problem_of_faults, schedule, must_strike=True)
+    if len(schedule) > 1 or schedule[0] not in added:
+        raise ValueError(
+            "replay: the scenario offers no such added step, or it is not alone; explore it afresh"
+        )
+    return partial(search.problem_of_a_variation, schedule[0], added[schedule[0]])
+
+
+def _sample(items: Sequence[T], random: Random, most: int | None) -> Sequence[T]:
+    if most is None or most >= len(items):
+        return items
+    return [items[index] for index in sorted(random.sample(range(len(items)), most))]
 
 
 def _schedules(
-    points: list[Fault], random: Random, most: int | None, combinations: int
+    points: list[Fault], timings: list[Fault], random: Random, most: int | None, combinations: int
 ) -> Iterator[Schedule]:
-    chosen = range(len(points))
-    sample = chosen if most is None or most >= len(points) else sorted(random.sample(chosen, most))
-    yield from ((points[index],) for index in sample)
+    briefest_first = sorted(points, key=lambda point: point.type in _LONG_LASTING)
+    sample = _sample([*briefest_first, *timings], random, most)
+    yield from ((fault,) for fault in sample)
     # A lost reply seldom hurts alone, because the write's own event tells the retry what happened.
-    for index in sample:
-        if points[index].type == "lose":
-            echoes = (points[later] for later in chosen[index:] if points[later].type == "hold")
-            yield from ((points[index], echo) for echo in islice(echoes, 1))
+    for fault in sample:
+        if fault.type == "lose":
+            echoes = (later for later in points[points.index(fault) :] if later.type == "hold")
+            yield from ((fault, echo) for echo in islice(echoes, 1))
+    points = [point for point in points if point.type not in _LONG_LASTING]
+    chosen = range(len(points))
     for _ in range(combinations if len(points) > 1 else 0):
         size = min(random.randint(2, _MOST_FAULTS_AT_ONCE), len(points))
         # Faults that are close together interact most, so every other combination is drawn from a window.
@@ -172,16 +223,18 @@ def _schedules(
         yield tuple(points[index] for index in sorted(random.sample(pool, size)))
 
 
-def _cause(outcome: Outcome) -> Exception | None:
-    return None if isinstance(outcome.error, Violation | NeverQuietError) else outcome.error
-
-
-def _check_arguments(faults: Collection[str], **lists: object) -> None:
-    for name, value in {"faults": faults, **lists}.items():
+def _check_arguments(faults: Collection[str], vary: Collection[str], **lists: Any) -> None:
+    for name, value in {"faults": faults, "vary": vary, **lists}.items():
         if isinstance(value, str):
             raise TypeError(f"{name} takes a list: write {name}=[{value!r}]")
-    if unknown := sorted(set(faults) - set(FAULT_TYPES)):
-        raise ValueError(f"faults: there is no {unknown[0]!r}; choose among {', '.join(FAULT_TYPES)}")
+    for name, given, known in (("faults", faults, FAULT_TYPES), ("vary", vary, get_args(Vary))):
+        if unknown := sorted(set(given) - set(known)):
+            raise ValueError(f"{name}: there is no {unknown[0]!r}; choose among {', '.join(known)}")
+    for field in lists["keep"]:
+        if isinstance(field, str) and not f"{field}.".startswith("spec."):
+            raise ValueError(
+                f"keep: {field!r} is no field of a spec, such as 'spec.storage'; name a kind by its class"
+            )
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -3,14 +3,19 @@
 import re
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
-FaultType: TypeAlias = Literal["crash", "fail", "lose", "conflict", "hold", "miss", "down"]
+FaultType: TypeAlias = Literal["crash", "fail", "lose", "conflict", "hold", "miss", "down", "hang", "outage"]
 FAULT_TYPES: tuple[FaultType, ...] = get_args(FaultType)
+TIMING_TYPES = ("delay", "hurry")
+ADDED_STEP_TYPES = ("change", "delete", "edit", "copy")
 
 _FAULT = re.compile(r"(?P<type>[a-z]+)@(?P<place>\S+):(?P<number>[1-9][0-9]*)")
 
 
 class Fault(NamedTuple):
-    """Strikes at the nth occurrence of something: a `write`, an outside `read`, a `step` or a kind's event."""
+    """Strikes at the nth occurrence of something, such as a `write`, a `step` or a kind's event.
+
+    For steps that the kit adds, the place is the object or the field that they are about.
+    """
 
     type: str
     place: str
@@ -31,7 +36,7 @@ def parse_schedule(text: str) -> Schedule:
     faults = []
     for word in text.split():
         match = _FAULT.fullmatch(word)
-        if not match or match["type"] not in FAULT_TYPES:
+        if not match or match["type"] not in (*FAULT_TYPES, *TIMING_TYPES, *ADDED_STEP_TYPES):
             raise ValueError(
                 f"replay: {word!r} is not a fault; copy the line from a report, as in 'crash@write:3'"
             )

@@ -1,29 +1,22 @@
-"""Stands between the operator and all that it talks to, finds the fault points, and strikes at the chosen ones."""
+"""Counts the places at which a fault is possible, and strikes at the chosen ones."""
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-import attrs
-import msgspec
-
-from reconcilekit.client.errors import ConnectError, ConnectionLostError, InternalError
-from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
-from reconcilekit.testing.calls import Call, call_of, name_in
 from reconcilekit.testing.exploration.faults import Fault, Schedule
-from reconcilekit.testing.exploration.state import BOOKKEEPING
 from reconcilekit.testing.exploration.timeline import Timeline
-from reconcilekit.testing.memory.reads import expiry_line
-from reconcilekit.testing.memory.refusals import as_reply
-from reconcilekit.testing.memory.server import MemoryServer
 
 T = TypeVar("T")
 
 _POLL = 0.05
 _LONGEST_HOLD = 5.0
-_LONGEST_RELIST = 65.0
+# Virtual time moves only when all else is idle, so any pause is long enough.
+_DELAY, _INSTANT = 0.002, 1e-6
+_LONG_TROUBLE = 1800.0
+# An operator that retries without a pause would keep the clock still for ever.
+_MOST_CALLS_IN_AN_OUTAGE = 20_000
 
 
 class Injector:
@@ -44,11 +37,39 @@ class Injector:
         self.writes = 0
         self.is_armed = True
         self.is_down = False
+        self.is_user_waiting = False
         self.relisting: dict[tuple[str, str], float] = {}
+        self.sent: dict[str, list[bytes]] = {}
+        self.trouble_ends: float | None = None
+        """When the hang or the outage ends that has struck."""
+        self.hurried: asyncio.Future[None] | None = None
+        """If the schedule has the user stop waiting at a write, this is done from then on."""
+        if any(fault[:2] == ("hurry", "write") for fault in schedule):
+            self.hurried = asyncio.get_running_loop().create_future()
         self._schedule = frozenset(schedule)
         self._on_crash = on_crash
         self._counts: Counter[str] = Counter()
         self._held: list[asyncio.Event] = []
+        self._called_in_this_step: set[str] = set()
+        self._outages: Counter[str] = Counter()
+        self._before_the_last_edit = 0
+
+    @property
+    def is_in_trouble(self) -> bool:
+        return self.trouble_ends is not None and asyncio.get_running_loop().time() < self.trouble_ends
+
+    def offered(self) -> list[Fault]:
+        """Hurrying stops at the user's last edit, or a scenario that plays the kubelet would miss its cue."""
+        early = self._before_the_last_edit
+        return [point for index, point in enumerate(self.points) if point.type != "hurry" or index < early]
+
+    def note_edit(self) -> None:
+        self._before_the_last_edit = len(self.points)
+
+    def end_step(self) -> None:
+        self._called_in_this_step.clear()
+        if self.reach("step", "down"):
+            self.crash("and is down during the user's next step")
 
     def reach(self, place: str, *types: str) -> set[str]:
         """Count a place at which these faults are possible, and say which of them strike."""
@@ -78,21 +99,31 @@ class Injector:
         compete: Callable[[], None] | None = None,
     ) -> T:
         """One write of the operator, to a cluster or to an outside system."""
-        faults = self.begin_write(what, compete)
+        faults = self.begin_write(what, compete, can_wait=True)
         if "fail" in faults:
             return fail()
+        if "delay" in faults:
+            self.timeline.note("FAULT", f"{what} is delayed until all else is idle")
+            await asyncio.sleep(_DELAY)
+            if self.is_down:
+                await asyncio.Future()
         try:
             result = await commit()
         finally:
             self.on_write()
         if not self.end_write(what, faults, lose):
             await asyncio.Future()
+        if "hurry" in faults:
+            await asyncio.sleep(_INSTANT)
         return result
 
-    def begin_write(self, what: str, compete: Callable[[], None] | None = None) -> set[str]:
+    def begin_write(
+        self, what: str, compete: Callable[[], None] | None = None, *, can_wait: bool = False
+    ) -> set[str]:
         """The faults that strike this write."""
         self.writes += 1
-        faults = self.reach("write", "crash", "fail", "lose", *(["conflict"] if compete else []))
+        further = {"conflict": compete, "delay": can_wait, "hurry": self.is_user_waiting}
+        faults = self.reach("write", "crash", "fail", "lose", *filter(further.get, further))
         if "fail" in faults:
             self.timeline.note("FAULT", f"{what} fails, and has no effect")
         elif compete and "conflict" in faults:
@@ -107,7 +138,35 @@ class Injector:
         elif "lose" in faults:
             self.timeline.note("FAULT", f"{what} takes effect, but its reply is lost")
             raise lose()
+        elif "hurry" in faults and self.hurried and not self.hurried.done():
+            self.timeline.note("FAULT", "the user acts without waiting for the rest of this")
+            self.hurried.set_result(None)
         return "crash" not in faults
+
+    def begin_call(self, system: str, method: str, *, can_wait: bool) -> str | None:
+        """Whether a call to an outside system meets a `hang` or an `outage`.
+
+        Each lasts long, so they are offered only at a method's first call in each of the user's steps.
+        """
+        place = f"{system}.{method}".replace(" ", "_")
+        if place not in self._called_in_this_step:
+            self._called_in_this_step.add(place)
+            if faults := self.reach(place, "outage", *(["hang"] if can_wait else [])):
+                self.trouble_ends = asyncio.get_running_loop().time() + _LONG_TROUBLE
+                if "hang" in faults:
+                    self.timeline.note("FAULT", f"{system}.{method}() hangs for up to half an hour")
+                    return "hang"
+                self.timeline.note(
+                    "FAULT", f"from {method}() on, each call to {system} fails for half an hour"
+                )
+                self._outages[system] = _MOST_CALLS_IN_AN_OUTAGE
+        if self._outages[system] and self.is_in_trouble:
+            self._outages[system] -= 1
+            return "outage"
+        return None
+
+    async def hang(self) -> None:
+        await asyncio.sleep(_LONG_TROUBLE)
 
     async def hold(self) -> None:
         """Wait until the operator has done all that it can without the events, or for a few seconds."""
@@ -133,107 +192,3 @@ class Injector:
         for released in self._held[:1]:
             released.set()
         return bool(self._held)
-
-
-class FaultyTransport:
-    """An operator's connection to one in-memory server. `prefix` names a cluster other than the main one."""
-
-    def __init__(self, server: MemoryServer, injector: Injector, prefix: str = "") -> None:
-        self.host = server.host
-        self._server, self._injector, self._prefix = server, injector, prefix
-
-    async def request(self, request: ApiRequest, /) -> ApiResponse:
-        self._refuse_the_dead()
-        call = call_of(request)
-        if call is None:
-            return await self._server.request(request)
-        if not call.is_write or call.resource in BOOKKEEPING:
-            return await self._send(request, call, "read")
-        stored = self._server.store.get(call.resource, call.key.namespace, call.key.name)
-
-        def touch() -> None:
-            if stored:
-                self._server.store.put(stored)
-
-        response = await self._injector.write(
-            f"{self._prefix}{call}",
-            lambda: self._send(request, call, "operator"),
-            fail=lambda: as_reply(InternalError("an injected failure")),
-            lose=lambda: ConnectionLostError("an injected loss of the reply"),
-            compete=touch if stored and call.verb != "create" else None,
-        )
-        if response.status == 201 and not call.subresource and not self._exists(call, name_in(response.body)):
-            # It was made for an owner that only a stale cache still shows, and collected at once. Any operator
-            # would now make it again and again, so the reply is slow enough for the cache to catch up.
-            await self._injector.outwait_stale_caches()
-        return response
-
-    @asynccontextmanager
-    async def stream(self, request: ApiRequest, /) -> AsyncIterator[ApiStream]:
-        self._refuse_the_dead()
-        self._injector.relisting.pop((self.host, request.path), None)
-        call = call_of(request)
-        async with self._server.stream(request) as stream:
-            if call is None or stream.status != 200:
-                yield stream
-                return
-            async with aclosing(self._events(stream.chunks, request.path, call.resource)) as events:
-                yield attrs.evolve(stream, chunks=events)
-
-    async def _events(
-        self, lines: AsyncIterator[bytes], path: str, resource: str
-    ) -> AsyncGenerator[bytes, None]:
-        injector, note = self._injector, self._injector.timeline.note
-        watch = self._prefix + resource.partition(".")[0]
-        async for line in lines:
-            event = msgspec.json.decode(line)
-            if event["type"] in ("BOOKMARK", "ERROR") or injector.is_down:
-                yield line
-                continue
-            what = f"{event['type']} {event['object']['metadata']['name']}"
-            faults = injector.reach(watch, "hold", "miss")
-            if "miss" in faults:
-                note("FAULT", f"the watch of {watch} misses every event from {what} on")
-                await injector.hold()
-                note("kit", f"the watch of {watch} expires, which forces a relist")
-                injector.relisting[self.host, path] = asyncio.get_running_loop().time() + _LONGEST_RELIST
-                yield expiry_line("an injected expiry")
-                return
-            if "hold" in faults:
-                note("FAULT", f"the watch of {watch} is held back from {what} on, so its cache is stale")
-                await injector.hold()
-                note("kit", f"the watch of {watch} catches up")
-            note("watch", f"{watch} {what}")
-            yield line
-
-    async def _send(self, request: ApiRequest, call: Call, actor: str) -> ApiResponse:
-        response = await self._server.request(request)
-        # An Event's name holds nothing that a report needs, and may hold the real time.
-        if not call.resource.startswith("events"):
-            self._injector.timeline.note(actor, f"{self._prefix}{attrs.evolve(call, status=response.status)}")
-        return response
-
-    def _exists(self, call: Call, name: str) -> bool:
-        return self._server.store.get(call.resource, call.key.namespace, name) is not None
-
-    def _refuse_the_dead(self) -> None:
-        # A crashed process runs no `finally` block, so whatever one tries while it unwinds must go nowhere.
-        if self._injector.is_down:
-            raise ConnectError("the operator has crashed")
-
-
-class UserTransport:
-    """The scenario's connection: no fault touches it, and no other task runs during its requests."""
-
-    def __init__(self, server: MemoryServer, injector: Injector, prefix: str = "") -> None:
-        self.host, self.stream = server.host, server.stream
-        self._server, self._injector, self._prefix = server, injector, prefix
-
-    async def request(self, request: ApiRequest, /) -> ApiResponse:
-        response = await self._server.request(request)
-        if (call := call_of(request)) and call.is_write:
-            self._injector.timeline.note(
-                "user", f"{self._prefix}{attrs.evolve(call, status=response.status)}"
-            )
-            self._injector.on_write()
-        return response

@@ -3,13 +3,12 @@
 import asyncio
 import inspect
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
 from enum import Enum
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
 from reconcilekit.client import Client
 from reconcilekit.client.transport import Transport
@@ -76,18 +75,42 @@ class OutsideSystem(Generic[T]):
             if _matches(method, self._local):
                 return function
 
+            what = f"{self.name}.{method}()"
+            error = partial(self._error, method)
+
             async def call(*args: Any, **kwargs: Any) -> Any:
+                async def commit() -> Any:
+                    injector.timeline.note("operator", what)
+                    return await function(*args, **kwargs)
+
                 await asyncio.sleep(0)
                 if injector.is_down:
                     raise ConnectionError("the operator has crashed")
-                with self._fault_point(injector, method) as crashed:
-                    result = await function(*args, **kwargs)
-                return await asyncio.Future() if crashed else result
+                if trouble := injector.begin_call(self.name, method, can_wait=True):
+                    if trouble == "hang":
+                        await injector.hang()
+                    raise error()
+                if self._is_read(injector, method):
+                    return await function(*args, **kwargs)
+                return await injector.write(what, commit, fail=partial(_raise, error), lose=error)
+
+            def write_at_once(work: Callable[[], Any]) -> Any:
+                if "fail" in (faults := injector.begin_write(what)):
+                    raise error()
+                injector.timeline.note("operator", what)
+                try:
+                    result = work()
+                finally:
+                    injector.on_write()
+                injector.end_write(what, faults, error)
+                return result
 
             def call_on_the_loop(*args: Any, **kwargs: Any) -> Any:
                 if not injector.is_down:
-                    with self._fault_point(injector, method):
-                        result = function(*args, **kwargs)
+                    if injector.begin_call(self.name, method, can_wait=False):
+                        raise error()
+                    work = partial(function, *args, **kwargs)
+                    result = work() if self._is_read(injector, method) else write_at_once(work)
                     if not injector.is_down:
                         return result
                 # Blocking code cannot be left waiting for ever, and this gets past its `except Exception`.
@@ -104,26 +127,19 @@ class OutsideSystem(Generic[T]):
     def _begin(self, injector: Injector) -> None:
         self._current = self._factory(), injector, asyncio.get_running_loop()
 
-    @contextmanager
-    def _fault_point(self, injector: Injector, method: str) -> Iterator[list[str]]:
-        """Surrounds one call. Afterwards, the list that it gives is not empty if the operator has crashed."""
-        what, crashes = f"{self.name}.{method}()", list[str]()
-        if _matches(method, self._reads):
-            if injector.reach("read", "fail"):
-                injector.timeline.note("FAULT", f"{what} fails")
-                raise self._error(method)
-            injector.timeline.note("read", what)
-            yield crashes
-            return
-        if "fail" in (faults := injector.begin_write(what)):
+    def _is_read(self, injector: Injector, method: str) -> bool:
+        """If it is one, this is its fault point."""
+        if not _matches(method, self._reads):
+            return False
+        if injector.reach("read", "fail"):
+            injector.timeline.note("FAULT", f"{self.name}.{method}() fails")
             raise self._error(method)
-        injector.timeline.note("operator", what)
-        try:
-            yield crashes
-        finally:
-            injector.on_write()
-        if not injector.end_write(what, faults, lambda: self._error(method)):
-            crashes.append(what)
+        injector.timeline.note("read", f"{self.name}.{method}()")
+        return True
+
+
+def _raise(error: Callable[[], Exception]) -> NoReturn:
+    raise error()
 
 
 def _matches(method: str, patterns: Sequence[str]) -> bool:

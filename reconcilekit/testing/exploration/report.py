@@ -2,12 +2,15 @@
 
 import textwrap
 import traceback
-from collections.abc import Iterator
+from collections.abc import Sequence
+
+import attrs
 
 from reconcilekit.testing.cluster.cluster import NeverQuietError
-from reconcilekit.testing.exploration.comparison import differences
-from reconcilekit.testing.exploration.faults import format_schedule
-from reconcilekit.testing.exploration.run import Outcome, Violation
+from reconcilekit.testing.exploration.comparison import Difference
+from reconcilekit.testing.exploration.faults import FAULT_TYPES, Schedule, format_schedule
+from reconcilekit.testing.exploration.paths import dotted
+from reconcilekit.testing.exploration.trial import Outcome, Violation
 
 _MOST_DETAILS = 12
 _ADVICE = {
@@ -21,7 +24,39 @@ _ADVICE = {
     "miss": "Events can be missed. Act on the state that there is now, not on the steps that led to it.",
     "down": "The operator can be down when things change. If a restart loses work, a finalizer or stored "
     "state is missing; if a restart does work that the clean run left undone, a watch is.",
+    "hang": "A call can hang until the reconcile is cancelled, which no `except Exception` sees. Undo what is "
+    "only in memory in a `finally` block, and set a `reconcile_timeout`.",
+    "outage": "An outage can last longer than any count of retries. Keep trying for as long as the object exists.",
+    "delay": "This is a race, so the clean run may be the one that is wrong. Two writers of one object need an "
+    "optimistic lock or separate fields, and workers must share no state.",
+    "hurry": "The operator does not see every state that the user passes through. Decide from the spec and from "
+    "what exists now, not from having seen a change.",
+    "change": "Every field must be set on each reconcile, and removed when the spec no longer asks for it, also "
+    "while a rollout is stuck. If this field is not meant to change, give it the rule `self == oldSelf`, or name it "
+    "in `keep`.",
+    "delete": "A child's kind must be watched, as with `owns`. If it is not to come back, name its kind in `keep`.",
+    "edit": "Write a child on each reconcile, not only when it is absent or the spec has changed, and watch its kind. "
+    "If others may edit it, name its kind in `keep`.",
+    "copy": "One reconciler serves all keys, and its workers take turns at each `await`. Keep what belongs to one "
+    "object in local variables.",
 }
+
+
+@attrs.frozen
+class Problem:
+    headline: str
+    details: list[str]
+    schedule: Schedule
+    outcome: Outcome
+    until: int | None = None
+    """How much of the timeline leads to it."""
+    beside: Sequence[str] = ()
+    """The timeline of the run that it was compared with."""
+    swapped: Difference | None = None
+
+    @property
+    def cause(self) -> Exception | None:
+        return None if isinstance(self.outcome.error, Violation | NeverQuietError) else self.outcome.error
 
 
 class Finding(AssertionError):  # noqa: N818
@@ -32,42 +67,46 @@ class Finding(AssertionError):  # noqa: N818
         trace: Every request, event and fault of that run.
     """
 
-    def __init__(self, problem: list[str], outcome: Outcome, seed: int) -> None:
-        self.replay = format_schedule(outcome.struck)
-        self.trace = tuple(map(str, outcome.timeline.entries))
-        headline, *details = problem
-        if len(details) > _MOST_DETAILS:
-            details[_MOST_DETAILS:] = [f"and {len(details) - _MOST_DETAILS} more"]
-        advice = dict.fromkeys(_ADVICE[fault.type] for fault in outcome.struck)
+    def __init__(self, problem: Problem, seed: int, masked: Sequence[str]) -> None:
+        self.replay = format_schedule(problem.schedule)
+        self.trace = problem.outcome.timeline.lines()
+        details = problem.details[:_MOST_DETAILS]
+        if len(problem.details) > _MOST_DETAILS:
+            details.append(f"and {len(problem.details) - _MOST_DETAILS} more")
         sections = [
-            [f"{f'With {self.replay}' if self.replay else 'Without any fault'}, {headline}"]
+            [f"{f'With {self.replay}' if self.replay else 'Without any fault'}, {problem.headline}"]
             + [f"  {line}" for line in details],
-            ["Timeline:", *outcome.timeline.summary()],
-            [textwrap.fill(text, 100) for text in advice],
+            ["Timeline:", *problem.outcome.timeline.summary(problem.until)],
+        ]
+        if problem.beside and any(fault.type not in FAULT_TYPES for fault in problem.schedule):
+            sections.append(list(problem.beside))
+        sections += [
+            [textwrap.fill(text, 100) for text in _advice(problem)],
+            ["Not compared, since it is random:", *(f"  {place}" for place in masked)] if masked else [],
             [f'Replay it with: explore(..., seed={seed}, replay="{self.replay}")'],
         ]
         super().__init__("\n\n".join("\n".join(section) for section in sections if section))
 
 
-def problem_of(outcome: Outcome, clean: Outcome, *, compare_counts: bool) -> list[str]:
-    """A headline and its details, or nothing if the run went well."""
-    if (error := outcome.error) is not None:
-        if isinstance(error, Violation):
-            return str(error).splitlines()
-        if isinstance(error, NeverQuietError):
-            return ["the operator never goes quiet", *str(error).splitlines()]
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"at {frame.filename}:{frame.lineno}"
-        return [f"the run ends in {type(error).__name__}", *str(error).splitlines(), where]
-    if found := list(differences(clean.state, outcome.state)):
-        return ["the end state differs from the clean run's", *found]
-    if compare_counts and (found := list(_surplus(clean, outcome))):
-        return ["more objects come and go than in the clean run", *found]
-    return []
+def _advice(problem: Problem) -> list[str]:
+    if problem.swapped and problem.swapped.path:
+        field = dotted(tuple(part for part in problem.swapped.path if isinstance(part, str)))
+        return [
+            "These objects hold each other's values, as when each takes the first free slot. If any order will do, "
+            f'pass ignore=["{field}"] and an invariant that no two are equal, or settle between their creations.'
+        ]
+    return list(dict.fromkeys(_ADVICE[fault.type] for fault in problem.schedule))
 
 
-def _surplus(clean: Outcome, outcome: Outcome) -> Iterator[str]:
-    for (change, kind), count in outcome.counts.items():
-        expected = clean.counts[change, kind]
-        if change != "MODIFIED" and count > expected:
-            yield f"{kind}: {count} {'created' if change == 'ADDED' else 'deleted'}, and {expected} in the clean run"
+def problem_of_an_error(outcome: Outcome, schedule: Schedule) -> Problem:
+    error = outcome.error
+    if isinstance(error, Violation) or error is None:
+        headline, *details = str(error).splitlines()
+    elif isinstance(error, NeverQuietError):
+        headline, details = "the operator never goes quiet", str(error).splitlines()
+    else:
+        headline, details = f"the run ends in {type(error).__name__}", str(error).splitlines()
+        details += [
+            f"at {frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-1:]
+        ]
+    return Problem(headline, details, schedule, outcome)

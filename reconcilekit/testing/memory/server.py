@@ -25,7 +25,7 @@ from reconcilekit.testing.memory.refusals import (
 )
 from reconcilekit.testing.memory.schema import encode
 from reconcilekit.testing.memory.store import Change, Store, Stored
-from reconcilekit.testing.memory.verbs import Exchange, wants_metadata_only
+from reconcilekit.testing.memory.verbs import Exchange, Rewrite, wants_metadata_only
 from reconcilekit.testing.memory.writes import Target, Writer
 from reconcilekit.testing.routes import Route, parse_route
 
@@ -74,18 +74,21 @@ class MemoryServer:
     def kind_at(self, route: Route) -> ServedKind | None:
         return self._kinds.get((route.group, route.version, route.plural))
 
+    def is_custom(self, resource: str) -> bool:
+        return self.store.get(CRDS, "", resource) is not None
+
     def kind_named(self, group: str, version: str, name: str) -> ServedKind | None:
         return next(
             (k for k in self._kinds.values() if (k.kind, k.group, k.version) == (name, group, version)), None
         )
 
-    async def request(self, request: ApiRequest, /) -> ApiResponse:
+    async def request(self, request: ApiRequest, /, *, rewrite: Rewrite | None = None) -> ApiResponse:
         try:
             route = parse_route(request.path)
             if route is None or not route.plural:
                 return ApiResponse(status=200, body=encode(self._discover(request.path, route)))
             target = self._target(route, request)
-            status, body = await Exchange(self.writer, self._pager, target, request).answer()
+            status, body = await Exchange(self.writer, self._pager, target, request, rewrite).answer()
         except ApiError as error:
             return as_reply(error)
         finally:

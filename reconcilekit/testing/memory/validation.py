@@ -65,7 +65,8 @@ def validate(kind: ServedKind, obj: Json, old: Json | None) -> None:
     elif kind.resource == CRDS:
         causes += crd_problems(obj)
     else:
-        causes += problems(kind, obj)
+        # Claim templates cannot change, and so are not judged again.
+        causes += (one for one in problems(kind, obj) if not (old and "volumeClaimTemplates" in one.field))
         causes += forbidden_changes(obj, old) if old else ()
     if causes:
         subject = f"{kind.kind}.{kind.group}" if kind.group else kind.kind

@@ -32,6 +32,8 @@ from reconcilekit.testing.memory.validation import decode
 from reconcilekit.testing.memory.writes import OvertakenError, Target, Writer, place
 
 Reply = tuple[int, bytes]
+Rewrite = Callable[[Json], Json]
+"""Alters the object that a write would store, whether it was sent whole or as a patch."""
 
 _MAX_BODY_BYTES = 3 << 20
 _MOST_ATTEMPTS = 100
@@ -53,7 +55,10 @@ def wants_metadata_only(request: ApiRequest) -> bool:
 class Exchange:
     """Answers one request that is not a watch."""
 
-    def __init__(self, writer: Writer, pager: Pager, target: Target, request: ApiRequest) -> None:
+    def __init__(
+        self, writer: Writer, pager: Pager, target: Target, request: ApiRequest, rewrite: Rewrite | None
+    ) -> None:
+        self._rewrite = rewrite
         self._writer, self._pager, self._target, self._request = writer, pager, target, request
         self._kind = target.kind
         self._content_type = request.headers.get("content-type", "").partition(";")[0]
@@ -170,6 +175,8 @@ class Exchange:
         if unmergeable:
             raise ApiError(f"failed to create typed patch object: {'; '.join(unmergeable)}", code=500)
         if self._target.subresource:
+            if kind.resource == "deployments.apps":
+                metadata.pop("labels", None)
             return {name: config[name] for name in ("metadata", "status") if name in config}
         return {name: value for name, value in config.items() if name != "status" or not kind.has_status}
 
@@ -276,7 +283,7 @@ class Exchange:
 
     def _decode(self, body: Any) -> Json:
         unknown: list[str] = []
-        obj = decode(self._kind, body, unknown)
+        obj = decode(self._kind, self._rewrite(body) if self._rewrite else body, unknown)
         policy = self._request.query.get("fieldValidation", "Warn")
         if unknown and policy == "Strict":
             listed = ", ".join(f'unknown field "{path}"' for path in unknown)

@@ -226,9 +226,11 @@ class Writer:
                 raise NotModelledError(
                     "a change of propagation policy in a dry run or with an optimistic lock"
                 )
-            if kind.resource == "pods":  # Even one that goes at once is first seen as terminating.
-                new = self._mark_as_deleting(new, 0)
-                current = current if dry_run or new.obj == current.obj else self.store.put(new)
+            if kind.resource == "pods" and current.metadata.get("deletionGracePeriodSeconds") != 0:
+                new = self._mark_as_deleting(
+                    new, 0
+                )  # Even one that goes at once is first seen as terminating.
+                current = current if dry_run else self.store.put(new)
             return new if dry_run else self.store.remove(current), True
         new = self._mark_as_deleting(new, grace)
         if new.obj == current.obj:
@@ -341,7 +343,7 @@ def _writable_part(target: Target, old: Json, sent: Json) -> Json:
         taken = old["metadata"] if kind.custom else _sent_metadata(target, old, sent)
         obj = _with_field({**old, "metadata": taken}, "status", sent)
     else:
-        obj = _with_field(sent, "status", old) if kind.has_status else sent
+        obj = _with_field(sent, "status", old) if kind.has_status else dict(sent)
     metadata = obj["metadata"] = dict(obj["metadata"])
     metadata.pop("generation", None)
     for name, value in old["metadata"].items():

@@ -55,7 +55,9 @@ def test_a_child_made_for_an_owner_that_a_stale_cache_still_shows_is_no_finding(
 
 
 def test_the_budget_and_the_types_of_fault_can_be_narrowed():
-    traces = exploring(print_posters, faults=["down", "crash"], max_single_faults=2, combinations=0).traces
+    traces = exploring(
+        print_posters, faults=["down", "crash"], vary=[], max_single_faults=2, combinations=0
+    ).traces
     assert len(traces) == 3
     assert all(schedule.startswith(("down", "crash")) for schedule in traces if schedule)
 
@@ -100,11 +102,11 @@ def test_a_controller_that_rolls_back_can_waive_the_counts():
 
 def test_times_are_masked_and_other_noise_can_be():
     assert exploring(stamping(lambda manager: {"at": manager.clock.now().isoformat()})).fault_points
-    noisy = stamping(lambda manager: {"token": f"t-{uuid.uuid4().hex}"})
-    with pytest.raises(Finding, match=r"(?s)two runs end differently.*data\.token"):
+    noisy = stamping(lambda manager: {f"t-{uuid.uuid4().hex}": "token"})
+    with pytest.raises(Finding, match=r"(?s)two runs end differently.*data\.t-"):
         exploring(noisy)
     assert exploring(noisy, masks=["t-[0-9a-f]+"]).fault_points
-    assert exploring(noisy, ignore=["data.token"]).fault_points
+    assert exploring(noisy, ignore=["data"]).fault_points
 
 
 def test_a_heartbeat_is_unrest_unless_its_field_is_ignored():
@@ -119,11 +121,16 @@ def test_a_heartbeat_is_unrest_unless_its_field_is_ignored():
 
 
 def test_a_report_never_shows_a_secrets_data():
-    async def rotate(manager, request):
-        await manager.client.apply(Secret(metadata=named("key"), data={"key": manager.random.randbytes(9)}))
+    async def count(manager, request):
+        old = await manager.api_reader.find(Secret, "key", namespace="default")
+        await manager.client.apply(
+            Secret(metadata=named("key"), data={"key": (old.data["key"] if old else b"") + b"hunter"})
+        )
 
-    with pytest.raises(Finding, match=r"Secret default/key: data\.key differs\n"):
-        exploring(reconciling_with(rotate))
+    with pytest.raises(Finding, match=r"Secret default/key: data\.key differs\n") as found:
+        exploring(reconciling_with(count))
+    assert "apply secrets default/key: data.key\n" in str(found.value)
+    assert "aHVudGVy" not in f"{found.value}{found.value.trace}"
 
 
 def test_an_operator_that_only_ever_fails_does_not_pass():
@@ -219,6 +226,10 @@ def test_a_failed_read_of_an_outside_system_raises_its_own_error():
         ({"replay": "explode@write:1"}, "is not a fault"),
         ({"replay": "crash@write:99"}, "never reaches crash@write:99"),
         ({"faults": ["crush"]}, "there is no 'crush'"),
+        ({"vary": ["specs"]}, "there is no 'specs'"),
+        ({"vary": "spec"}, "takes a list"),
+        ({"keep": ["Job"]}, "name a kind by its class"),
+        ({"replay": "change@Poster/spec.size:1"}, "no such added step"),
         ({"masks": "abc"}, "takes a list"),
     ],
 )

@@ -230,6 +230,9 @@ class Side:
             # A known difference: the real server leaves a DaemonSet's own annotation out of such a reply.
             notes = metadata.get("annotations", {})
             metadata["annotations"] = {key: notes[key] for key in notes if "daemonset" not in key}
+        if obj.get("spec", {}).get("type") == "ExternalName":
+            # Another: such a Service keeps a field that only its deletion and its managedFields show.
+            obj = obj | {"spec": obj["spec"] | {"internalTrafficPolicy": None}}
         entries = [{**entry, "time": None} for entry in metadata.get("managedFields", ())]
         metadata["managedFields"] = sorted(entries, key=lambda entry: json.dumps(entry, sort_keys=True))
         return without_chance({**obj, "metadata": metadata})
@@ -239,6 +242,7 @@ def without_chance(value, name=""):
     """Without what a server allocates, and without the nulls that Go writes for some empty fields."""
     if isinstance(value, dict):
         kept = {key: each for key, each in value.items() if each is not None or key == "note"}
+        kept.pop("f:internalTrafficPolicy", None)
         return {key: without_chance(each, key) for key, each in kept.items()}
     if isinstance(value, list):
         return [without_chance(each, name) for each in value]

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from reconcilekit.client.errors import StatusCause
 from reconcilekit.model import Json, LabelSelector, Quantity, Selector
 from reconcilekit.testing.memory import names
 from reconcilekit.testing.memory.builtin.field_rules import field_problems
+from reconcilekit.testing.memory.builtin.preparation import labels_of_a_job
 from reconcilekit.testing.memory.builtin.schemas import parts_of
 from reconcilekit.testing.memory.kinds import ServedKind, value_at
 from reconcilekit.testing.memory.refusals import bad_value, duplicate, forbidden, missing, unsupported
@@ -79,8 +81,6 @@ def _container(container: Json, path: str) -> Causes:
 def _selects_its_pods(spec: Json, path: str) -> Causes:
     if spec.get("selector") == {}:
         yield bad_value(f"{path}.selector", "an empty selector is invalid")
-    if "selector" not in spec:
-        yield missing(f"{path}.selector")
     try:
         selector = Selector.of(LabelSelector.from_dict(spec.get("selector", {})))
     except ValueError as error:
@@ -101,10 +101,31 @@ def _workload(spec: Json, path: str) -> Causes:
         yield forbidden(f"{path}.strategy.rollingUpdate", "may not be specified when the type is Recreate")
 
 
+def _replicated(spec: Json, path: str) -> Causes:
+    yield from () if "selector" in spec else [missing(f"{path}.selector")]
+    yield from _workload(spec, path)
+
+
+def _job(job: Json, path: str) -> Causes:
+    spec, metadata = job["spec"], job["metadata"]
+    yield from () if "selector" in spec else [missing("spec.selector")]
+    yield from _selects_its_pods(spec, "spec")
+    if spec["manualSelector"] or "selector" not in spec:
+        return
+    generated, labels = labels_of_a_job(metadata), spec["template"]["metadata"].get("labels", {})
+    for key, value in generated.items():
+        if labels.get(key) != value:
+            here = f"spec.template.metadata.labels[{key}]"
+            yield bad_value(here, f"must be '{value}'") if key in labels else missing(here)
+    with suppress(ValueError):
+        if not Selector.of(LabelSelector.from_dict(spec["selector"])).matches(generated):
+            yield bad_value(
+                "spec.selector", "`selector` not auto-generated; leave it out, or set manualSelector"
+            )
+
+
 def _job_spec(spec: Json, path: str) -> Causes:
     pod = spec["template"]["spec"]
-    if "manualSelector" in spec and path == "spec":
-        yield from _selects_its_pods(spec, path)
     yield from _mounts(pod, f"{path}.template.spec")
     if pod["restartPolicy"] == "Always":
         yield missing(f"{path}.template.spec.restartPolicy", 'valid values: "OnFailure", "Never"')
@@ -197,11 +218,13 @@ def _data(obj: Json, path: str) -> Causes:
 
 
 _CHECKS: dict[str, Callable[[Json, str], Causes]] = {
-    **dict.fromkeys(["DaemonSetSpec", "DeploymentSpec", "ReplicaSetSpec", "StatefulSetSpec"], _workload),
+    **dict.fromkeys(["DeploymentSpec", "ReplicaSetSpec", "StatefulSetSpec"], _replicated),
     "ClusterRoleBinding": _cluster_role_binding,
     "ConfigMap": _data,
     "Container": _container,
     "CronJob": _cron_job,
+    "DaemonSetSpec": _workload,
+    "Job": _job,
     "JobSpec": _job_spec,
     "PersistentVolumeClaimSpec": _claim_spec,
     "Pod": lambda pod, path: _mounts(pod["spec"], "spec"),

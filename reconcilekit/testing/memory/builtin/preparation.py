@@ -82,12 +82,16 @@ def _quality_of_service(spec: Json) -> str:
     return "Guaranteed" if all(limit and request == limit for request, limit in amounts) else "Burstable"
 
 
+def labels_of_a_job(metadata: Json) -> Json:
+    facts = {"controller-uid": metadata["uid"], "job-name": metadata.get("name", "")}
+    return facts | {f"batch.kubernetes.io/{name}": value for name, value in facts.items()}
+
+
 def _job(job: Json, old: Json | None, objects: Objects) -> None:
     spec, metadata = job["spec"], job["metadata"]
     if old is not None or spec["manualSelector"]:
         return
-    facts = {"controller-uid": metadata["uid"], "job-name": metadata.get("name", "")}
-    facts |= {f"batch.kubernetes.io/{name}": value for name, value in facts.items()}
+    facts = labels_of_a_job(metadata)
     template = spec["template"]
     own = template["metadata"].get("labels")
     if metadata.get("labels") is own:  # It has none but those that it was given by default.

@@ -62,6 +62,8 @@ def allocate(service: Json, old: Json | None, objects: Objects) -> None:
         spec.setdefault("clusterIPs", [spec["clusterIP"]])
         is_unbound = spec["clusterIP"] == "None" and "selector" not in spec
         policy = spec.setdefault("ipFamilyPolicy", "RequireDualStack" if is_unbound else "SingleStack")
+        if policy == "RequireDualStack" and not is_unbound:
+            raise invalid("Service", name, [bad_value("spec.ipFamilyPolicy", "this cluster has only IPv4")])
         spec.setdefault(
             "ipFamilies", ["IPv4", "IPv6"] if is_unbound and policy != "SingleStack" else ["IPv4"]
         )
