@@ -16,6 +16,7 @@ from examples.widget_operator import Widget
 from reconcilekit import Client, MergePatch
 from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.testing import ControlPlane
+from tests.benchmarks.picture import draw
 from tests.support.operator import EXAMPLES, Operator
 from tests.support.pods import create_running_pods, pod
 from tests.support.process_costs import cpu_seconds, memory_kib
@@ -86,6 +87,8 @@ def figures():
     asyncio.run(measure_pods(figures))
     asyncio.run(measure_widgets(figures))
     report(figures)
+    if path := os.environ.get("BENCHMARK_PICTURE"):
+        Path(path).write_text(draw(figures))
     return figures
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import re
 import tracemalloc
 from collections import Counter
 
@@ -26,8 +27,10 @@ async def test_five_hundred_databases_take_no_get_and_one_write_for_each_child_a
                 await client.create(Database(metadata=ObjectMeta(name=f"db{number}", namespace="default")))
             for expected in (500, 0):
                 relay.requests.clear()
-                with Operator("database_operator.py", relay.kubeconfig, "--log-level=debug") as operator:
-                    await eventually(lambda: operator.output.count("list Database") >= 500, patience=300)
+                with Operator("database_operator.py", relay.kubeconfig) as operator:
+                    await eventually(
+                        lambda: len(set(re.findall(r" name=(db\d+)", operator.output))) == 500, patience=300
+                    )
                     await eventually(all_report, patience=300)
                     spent = cpu_seconds(operator.process.pid)
                 writes = Counter(
