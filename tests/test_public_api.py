@@ -78,6 +78,7 @@ def test_the_core_needs_no_extra_and_loads_nothing_that_it_may_not_need():
         ("import reconcilekit.controllers.maintenance", "maintenance"),
         ("import reconcilekit.controllers.machine", "machine"),
         ("import reconcilekit; reconcilekit.run(print, args=['--traces'])", "otel"),
+        ("import reconcilekit.webhook.keyring", "webhook"),
     ],
 )
 def test_a_feature_whose_extra_is_missing_names_it(code, extra):

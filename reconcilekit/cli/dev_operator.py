@@ -36,7 +36,7 @@ def main(pipe: Connection, target: str, flags: list[str]) -> None:
         if (answer := pipe.recv()) is None:
             raise ConfigError("its CRDs or webhooks could not be installed")
         if webhooks:
-            WebhookServer.of(manager).configure(bind_address=answer[0], cert_dir=answer[1])
+            WebhookServer.of(manager)._serve_locally(*answer)
         manager.add(stop_when_orphaned, needs_leadership=False)
 
     async def stop_when_orphaned() -> None:

@@ -172,7 +172,13 @@ def _parser() -> argparse.ArgumentParser:
     one.add_argument("--namespace", help="an existing one to deploy to; default: a new NAME-system")
     one.add_argument("--replicas", type=int, default=2, metavar="N", help="default: %(default)s")
     one.add_argument("--no-crds", action="store_true", help="leave out the CRDs")
-    one.add_argument(
+    certificate = one.add_mutually_exclusive_group()
+    certificate.add_argument(
+        "--own-certificate",
+        action="store_true",
+        help="have the operator make and rotate its webhook certificate",
+    )
+    certificate.add_argument(
         "--ca-bundle",
         type=Path,
         metavar="FILE",

@@ -11,6 +11,11 @@ from reconcilekit.model.merge_patch import Json
 CONVERSION_PATH = "/convert"
 
 
+def secret_name(service: str) -> str:
+    """Of the Secret in which an operator keeps the certificate that it has made for this Service."""
+    return f"{service}-certificate"
+
+
 @attrs.frozen(kw_only=True)
 class AdmissionHook:
     mutating: bool
@@ -56,6 +61,17 @@ class Registration:
             }
             for kind, entries in by_kind.items()
         ]
+
+    def holders_of_bundles(self, configuration: str) -> list[tuple[GroupVersionKind, str]]:
+        """The kind and name of each object that tells the API server which certificate to trust."""
+        holders = [
+            (each["apiVersion"], each["kind"], configuration)
+            for each in self.configurations("", lambda path: {})
+        ]
+        holders += [
+            ("apiextensions.k8s.io/v1", "CustomResourceDefinition", name) for name in self.conversions
+        ]
+        return [(GroupVersionKind.parse(api_version, kind), name) for api_version, kind, name in holders]
 
     def conversion_for(self, crd: Any, client_config: Callable[[str], Json]) -> Json:
         """A CRD's `spec.conversion`. Raises `ValueError` if one of its versions would be left out."""

@@ -7,13 +7,16 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import attrs
+
+from reconcilekit.client import Client, ConfigError
 from reconcilekit.model import definition_of
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.runtime import Manager
 from reconcilekit.runtime.manager.known_kinds import look_up
-from reconcilekit.runtime.serving.endpoints import Address, parse_address
+from reconcilekit.runtime.serving.endpoints import Address
 from reconcilekit.runtime.serving.servers import listen
 from reconcilekit.tasks import in_background
 from reconcilekit.webhook.admission import Defaulter, Defaulting, Judge, Problems, Validating, Validator
@@ -21,6 +24,10 @@ from reconcilekit.webhook.certificates import CertificateWatcher
 from reconcilekit.webhook.conversion import Converter, H, Spoke
 from reconcilekit.webhook.registration import CONVERSION_PATH, AdmissionHook, Registration
 from reconcilekit.webhook.routes import Route, admission_route, application, conversion_route, measured
+from reconcilekit.webhook.settings import Settings
+
+if TYPE_CHECKING:
+    from reconcilekit.webhook.own_certificate import OwnCertificate
 
 CERTIFICATES = "k8s-webhook-server/serving-certs"
 
@@ -31,10 +38,9 @@ class WebhookServer:
     def __init__(self, manager: Manager, /) -> None:
         manager.set_webhook_server(self)
         self._manager, self._metrics = manager, manager.services.metrics
-        self._address: Address = ("", 9443)
-        self._cert_dir: Path | None = None
-        self._client_ca: Path | None = None
-        self._reload_interval = timedelta(seconds=10)
+        self._settings = Settings().with_flags(manager.flags)
+        self._bound: Address | None = None
+        self._certificate: CertificateWatcher | OwnCertificate | None = None
         self._registration = Registration()
         self._converter = Converter(self._metrics.conversion_panics)
         self._routes: dict[str, Route] = {}
@@ -50,7 +56,7 @@ class WebhookServer:
     @property
     def address(self) -> Address:
         """The host and port; while running, the port that it really got."""
-        return self._address
+        return self._bound or self._settings.bind_address
 
     def configure(
         self,
@@ -59,23 +65,28 @@ class WebhookServer:
         cert_dir: str | os.PathLike[str] | None = None,
         client_ca: str | os.PathLike[str] | None = None,
         reload_interval: timedelta | None = None,
+        service: str | None = None,
+        configuration: str | None = None,
+        cert_lifetime: timedelta | None = None,
     ) -> None:
-        """Change where and how it listens. What is left as None stays as it is.
+        """Change where and how it listens. What is left as None stays as it is, and `--webhook-*` flags prevail.
 
         At first, that is `:9443`, with `tls.crt` and `tls.key` from `k8s-webhook-server/serving-certs` in the
         temporary folder, read again every 10 seconds. With `client_ca`, callers need a certificate from that file.
+
+        With `service`, as `"NAMESPACE/NAME"`, the operator makes and rotates a certificate for that Service instead,
+        and keeps the CA bundles of its CRDs and of the webhook configurations called `configuration` current.
         """
         self._check_not_started()
-        if bind_address is not None:
-            if (address := parse_address(bind_address)) is None:
-                raise ValueError("webhooks need an address such as :9443; to serve none, register none")
-            self._address = address
-        if reload_interval is not None:
-            if reload_interval <= timedelta(0):
-                raise ValueError(f"reload_interval must be positive, not {reload_interval}")
-            self._reload_interval = reload_interval
-        self._cert_dir = self._cert_dir if cert_dir is None else Path(cert_dir)
-        self._client_ca = self._client_ca if client_ca is None else Path(client_ca)
+        self._settings = self._settings.changed(
+            bind_address=bind_address,
+            cert_dir=cert_dir,
+            client_ca=client_ca,
+            reload_interval=reload_interval,
+            service=service,
+            configuration=configuration,
+            cert_lifetime=cert_lifetime,
+        ).with_flags(self._manager.flags)
 
     def default(
         self,
@@ -124,6 +135,8 @@ class WebhookServer:
     def _check_ready(self) -> None:
         if self._routes and not (self._listening or self._is_in_process):
             raise RuntimeError("the webhook server is not listening")
+        if self._certificate and self._certificate.problem:
+            raise RuntimeError(self._certificate.problem)
 
     def _add(
         self,
@@ -172,16 +185,46 @@ class WebhookServer:
         self._is_in_process = True
         return self._routes
 
+    def _serve_locally(self, bind_address: str, cert_dir: str | os.PathLike[str]) -> None:
+        """For the local control plane, which supplies both, whatever the flags say."""
+        self._check_not_started()
+        self._settings = attrs.evolve(
+            self._settings.changed(bind_address=bind_address, cert_dir=cert_dir), service=None
+        )
+
+    def _new_certificate(self) -> "CertificateWatcher | OwnCertificate":
+        settings, manager = self._settings, self._manager
+        if settings.service is None:
+            folder = settings.cert_dir or Path(tempfile.gettempdir(), CERTIFICATES)
+            return CertificateWatcher(folder, settings.client_ca, self._metrics)
+        if problem := settings.problem_of_an_own_certificate(
+            has_admission=bool(self._registration.admission)
+        ):
+            raise ConfigError(problem)
+        from reconcilekit.webhook.own_certificate import OwnCertificate  # It needs an extra.
+
+        # The Manager's own clients write only while it leads.
+        client = Client(manager.client._session.transport).with_options(
+            dry_run=manager.client.dry_run, field_manager=manager.name
+        )
+        return OwnCertificate(
+            client, settings.service, settings, self._registration, manager.clock, self._metrics
+        )
+
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
         """Listen for as long as the block lasts. The Manager calls this."""
         async with AsyncExitStack() as stack:
             if self._routes and not self._is_in_process:
-                folder = self._cert_dir or Path(tempfile.gettempdir(), CERTIFICATES)
-                watcher = CertificateWatcher(folder, self._client_ca, self._metrics)
-                app = application(self._routes)
-                self._address = await listen(stack, "webhooks", app, self._address, watcher.context)
-                await stack.enter_async_context(in_background(lambda: watcher.run(self._reload_interval)))
+                certificate, settings = self._new_certificate(), self._settings
+                await certificate.start()
+                self._certificate, context = certificate, certificate.context.for_the_listener
+                self._bound = await listen(
+                    stack, "webhooks", application(self._routes), settings.bind_address, context
+                )
+                await stack.enter_async_context(
+                    in_background(lambda: certificate.run(settings.reload_interval))
+                )
                 stack.callback(setattr, self, "_listening", False)
                 self._listening = True
             yield

@@ -21,6 +21,7 @@ from reconcilekit.cli.output import check_replaceable, write, write_folder
 from reconcilekit.kube_yaml import dump_all
 from reconcilekit.model import Json, definition_of
 from reconcilekit.runtime import Operator
+from reconcilekit.webhook import WebhookServer
 
 _HEADING = "# Made by `reconcilekit manifests`."
 
@@ -84,6 +85,11 @@ def _documents(
     operator: Operator, module: ModuleType, where: Installation, options: argparse.Namespace
 ) -> Iterator[Any]:
     arguments = _arguments(operator, where.name, options.operator_flags)
+    if options.own_certificate:
+        arguments += [
+            f"--webhook-service={where.namespace}/{where.webhook_name}",
+            f"--webhook-configuration={where.configuration_name}",
+        ]
     manager = dry_run(operator, arguments)
     kinds, webhooks = used_kinds(manager, module), webhooks_of(manager)
     own = [] if options.no_crds else own_kinds(kinds, operator.groups)
@@ -92,7 +98,16 @@ def _documents(
             f"install the CRDs of {', '.join(others)} yourself; "
             "the output has only those of your own models in the Operator's groups"
         )
-    crds, service = crds_of(own), WebhookService(where, webhooks, options.ca_bundle)
+    if webhooks and options.own_certificate:
+        _note("install reconcilekit with its `webhook` extra in the image, to make the certificate")
+    elif webhooks and WebhookServer.of(manager)._settings.service:
+        raise CommandError(
+            "the operator makes its own webhook certificate; pass --own-certificate to grant it that"
+        )
+    crds, service = (
+        crds_of(own),
+        WebhookService(where, webhooks, options.ca_bundle, is_own=options.own_certificate),
+    )
     for crd in crds:
         service.add_conversion(crd)
         check_conversion(crd)

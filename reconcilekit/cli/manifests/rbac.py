@@ -12,18 +12,20 @@ _GROUP = "rbac.authorization.k8s.io"
 
 def rbac(where: Installation, permissions: Iterable[Permission]) -> Iterator[Json]:
     yield where.document("v1", "ServiceAccount")
-    account = {"kind": "ServiceAccount", "name": where.name, "namespace": where.namespace}
     for namespace, granted in groupby(sorted(permissions), key=lambda permission: permission.namespace):
-        kind = "Role" if namespace else "ClusterRole"
-        # Outside its own namespace, the name must differ from that of another installation.
-        name = where.name if namespace == where.namespace else f"{where.namespace}:{where.name}"
-        yield where.document(f"{_GROUP}/v1", kind, name=name, namespace=namespace) | {
-            "rules": _rules(granted)
-        }
-        yield where.document(f"{_GROUP}/v1", f"{kind}Binding", name=name, namespace=namespace) | {
-            "roleRef": {"apiGroup": _GROUP, "kind": kind, "name": name},
-            "subjects": [account],
-        }
+        yield from bound_role(where, where.name, namespace, _rules(granted))
+
+
+def bound_role(where: Installation, name: str, namespace: str, rules: list[Json]) -> Iterator[Json]:
+    account = {"kind": "ServiceAccount", "name": where.name, "namespace": where.namespace}
+    kind = "Role" if namespace else "ClusterRole"
+    # Outside its own namespace, the name must differ from that of another installation.
+    name = name if namespace == where.namespace else f"{where.namespace}:{name}"
+    yield where.document(f"{_GROUP}/v1", kind, name=name, namespace=namespace) | {"rules": rules}
+    yield where.document(f"{_GROUP}/v1", f"{kind}Binding", name=name, namespace=namespace) | {
+        "roleRef": {"apiGroup": _GROUP, "kind": kind, "name": name},
+        "subjects": [account],
+    }
 
 
 def _rules(permissions: Iterable[Permission]) -> list[Json]:

@@ -29,6 +29,11 @@ class Installation:
         return f"{self.name}-webhook"
 
     @property
+    def configuration_name(self) -> str:
+        """Of the webhook configurations, which have no namespace."""
+        return f"{self.name}.{self.namespace}"
+
+    @property
     def metrics_name(self) -> str:
         return f"{self.name}-metrics"
 
@@ -46,14 +51,15 @@ def deployment(
     mounts: list[Json] = [{"name": "tmp", "mountPath": "/tmp"}]
     if webhooks_of(manager):
         server = WebhookServer.of(manager)
-        folder = server._cert_dir.as_posix() if server._cert_dir else f"/tmp/{CERTIFICATES}"
+        addresses["webhooks"], settings = server.address, server._settings
+        folder = settings.cert_dir.as_posix() if settings.cert_dir else f"/tmp/{CERTIFICATES}"
         if not folder.startswith("/"):
             raise CommandError(
                 f"a Secret cannot be mounted at {folder}; make the webhooks' cert_dir absolute"
             )
-        addresses["webhooks"] = server.address
-        volumes.append({"name": "certificate", "secret": {"secretName": where.webhook_name}})
-        mounts.append({"name": "certificate", "mountPath": folder, "readOnly": True})
+        if not settings.service:
+            volumes.append({"name": "certificate", "secret": {"secretName": where.webhook_name}})
+            mounts.append({"name": "certificate", "mountPath": folder, "readOnly": True})
     container = {
         "name": "operator",
         "image": image,

@@ -68,6 +68,20 @@ def _add_common_flags(parser: argparse.ArgumentParser) -> None:
         "--shard-caches", action="store_true", help="cache only the objects of this replica's shards"
     )
 
+    group = parser.add_argument_group("webhooks, if the operator has any")
+    group.add_argument("--webhook-bind-address", metavar="HOST:PORT", help="default: :9443")
+    group.add_argument("--webhook-cert-dir", metavar="FOLDER", help="where tls.crt and tls.key are")
+    group.add_argument(
+        "--webhook-client-ca", metavar="FILE", help="admit only callers with a certificate from it"
+    )
+    group.add_argument(
+        "--webhook-service", metavar="NAMESPACE/NAME", help="make and rotate a certificate for this Service"
+    )
+    group.add_argument(
+        "--webhook-configuration", metavar="NAME", help="the webhook configurations that must trust it"
+    )
+    duration(group, "--webhook-cert-lifetime", "how long each such certificate is valid (default: 8760h)")
+
     group = parser.add_argument_group("observability")
     group.add_argument("--metrics-bind-address", metavar="HOST:PORT", help="serve /metrics, such as on :8080")
     group.add_argument("--health-probe-bind-address", metavar="HOST:PORT", help="serve /healthz and /readyz")

@@ -131,7 +131,7 @@ class ControlPlane:
         from reconcilekit.webhook import WebhookServer
 
         server, wiring = WebhookServer.of(manager), self._servers.new_wiring()
-        server.configure(bind_address=wiring.address, cert_dir=wiring.cert_dir)
+        server._serve_locally(wiring.address, wiring.cert_dir)
         wiring.install(server._registration)
 
         async def remove() -> None:

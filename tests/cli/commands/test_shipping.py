@@ -86,6 +86,21 @@ def may(plane, namespace, *request):
     return review.strip() == "yes"
 
 
+def test_a_chart_grants_its_own_certificate_in_the_namespace_of_the_release(command, group, helm):
+    words = ["--image=i", "--own-certificate", "--format=helm", "-o", "chart", "--", "--greeting=hi"]
+    assert command("manifests", "shipped:operator", *words).status == 0
+    helm("lint", "--strict", "chart")
+    text = helm("template", "shop", "chart", "-n", "north")
+    made = {(one["kind"], one["metadata"]["name"]): one for one in yaml.safe_load_all(text) if one}
+    assert made["Deployment", "shop"]["spec"]["template"]["spec"]["containers"][0]["args"][-2:] == [
+        "--webhook-service=north/shop-webhook",
+        "--webhook-configuration=shop.north",
+    ]
+    assert made["ClusterRole", "north:shop-webhook"]["rules"][0]["resourceNames"] == ["shop.north"]
+    assert ("ValidatingWebhookConfiguration", "shop.north") in made
+    assert "cert-manager" not in text
+
+
 def test_the_chart_installs_upgrades_its_crds_and_leaves_them_behind(manifests, helm, control_plane, group):
     namespace, crd = "0123", f"crd/shops.{group}"
     assert manifests("--format=helm", "-o", "chart", "--", "--greeting", GREETING).status == 0
