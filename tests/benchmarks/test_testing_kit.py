@@ -39,14 +39,14 @@ def test_exploring_the_widget_operator_in_every_way_takes_under_ten_seconds():
 
     with timed(seconds := []):
         exploration = explore(setup, scenario, kinds=[Widget], vary="all")
-    print(f"\nexploring Widgets: {len(exploration.traces)} runs in {seconds[0]:.2f} s")
+    print(f"\nexploring Widgets: {len(exploration.traces)} schedules in {seconds[0]:.2f} s")
     assert seconds[0] < 10
 
 
 def test_exploring_the_database_operator_in_every_way_takes_under_thirty_seconds():
     with timed(seconds := []):
         exploration = explore(operator, everyday_life, kinds=[Database], vary="all")
-    print(f"\nexploring Databases: {len(exploration.traces)} runs in {seconds[0]:.2f} s")
+    print(f"\nexploring Databases: {len(exploration.traces)} schedules in {seconds[0]:.2f} s")
     assert seconds[0] < 30
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from reconcilekit.model import Json
 from reconcilekit.testing.memory.builtin.defaults import is_reached_from_outside
-from reconcilekit.testing.memory.refusals import bad_value, invalid
+from reconcilekit.testing.memory.refusals import NotModelledError, bad_value, invalid
 
 Objects: TypeAlias = Callable[[str], Iterable[Json]]
 """Gives the stored objects of a resource."""
@@ -83,6 +83,9 @@ def allocate(service: Json, old: Json | None, objects: Objects) -> None:
 
 def _carry_over(spec: Json, old: Json) -> None:
     if "clusterIP" in spec and spec["clusterIP"] != old.get("clusterIP") and "clusterIP" in old:
+        if not _has_address(spec):
+            # Whether the real server notices depends on how the request spells the old address.
+            raise NotModelledError("a change to the type ExternalName together with a new clusterIP")
         spec["clusterIPs"] = [spec["clusterIP"]]
     for name, is_needed in _NEEDED_IF.items():
         if name in old and not is_needed(spec) and spec.get(name) == old[name]:
