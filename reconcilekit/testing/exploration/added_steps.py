@@ -122,6 +122,19 @@ async def change_and_change_back(obj: Stored, path: Path, value: Any, run: Run) 
                 await stage.rest(BACK)
 
 
+async def create(creation: Action, run: Run) -> None:
+    await _repeat(run, creation, (), "")
+    await come_to_rest(run)
+
+
+async def create_wrongly_and_mend(creation: Action, obj: Stored, wrong: Pin, run: Run) -> None:
+    await _repeat(run, creation, [wrong], "")
+    await (stage := _Stage(run)).wait()
+    stage.strand_workloads()
+    if await stage.set(obj, wrong.path, at(obj.obj, wrong.path)):
+        await stage.rest(BACK_UNREADY)
+
+
 async def delete_child(child: Stored, run: Run) -> None:
     await (stage := _Stage(run)).rest(BEFORE)
     if stored := stage.now(child):

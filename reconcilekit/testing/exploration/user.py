@@ -41,6 +41,12 @@ class Action(NamedTuple):
     """Whether it is about a custom object."""
 
 
+class Creation(NamedTuple):
+    position: int
+    """Among the actions."""
+    api_version: str
+
+
 @attrs.define
 class User:
     most_actions: int | None = None
@@ -52,8 +58,8 @@ class User:
     edits: int = 0
     gave_up_after: int | None = None
     """How many actions the scenario took before it raised, in a trial with pins."""
-    created: dict[str, str] = attrs.Factory(dict)
-    """By UID, the `apiVersion` in which each object was created."""
+    created: dict[str, Creation] = attrs.Factory(dict)
+    """By the object's UID."""
     played: set[str] = attrs.Factory(set)
     """The kinds for which the scenario has played a controller or the kubelet."""
 
@@ -97,7 +103,7 @@ class UserTransport:
             self._injector.note_edit()
         if response.status == 201 and not call.subresource:
             obj = msgspec.json.decode(response.body)
-            user.created[obj["metadata"]["uid"]] = obj["apiVersion"]
+            user.created[obj["metadata"]["uid"]] = Creation(len(user.actions) - 1, obj["apiVersion"])
 
 
 def _plays_the_cluster(call: Call, stored: Stored) -> bool:

@@ -57,6 +57,7 @@ class Variations:
         moments: list[Moment] = [END, *(k for k in reversed(range(clean.user.edits)) if k in clean.snapshots)]
         moment = max(moments, key=lambda one: (bool(self._objects(one)), len(self._children(one))))
         self._moment = moment
+        self._created_rightly: dict[str, Outcome] = {}
         self._trial = Trial(
             most_actions=clean.user.position_of_edit(moment) if isinstance(moment, int) else None
         )
@@ -69,6 +70,12 @@ class Variations:
             for index, change in enumerate(changes[:_MOST_CHANGES_OF_A_SPEC]):
                 fault = Fault("change", _place(obj, change.path), paths[: index + 1].count(change.path))
                 yield fault, partial(self._change, obj, change)
+            first = next(one for _, one in self._clean.history if one.uid == obj.uid)
+            for change in self._plain_changes(first):
+                yield (
+                    Fault("change", f"new/{_place(obj, change.path)}", 1),
+                    partial(self._mend, first, change),
+                )
 
     def of_children(self) -> Iterator[tuple[Fault, Variation]]:
         masker = self._clean.snapshots[self._moment].masker
@@ -91,16 +98,9 @@ class Variations:
             return
         yield Fault("copy", "objects", 1), partial(self._copy, [])
         # Values that leak from one reconcile to another show only if they differ.
-        pins = {
-            (obj.uid, change.path): _pin(obj, change, change.value)
-            for obj in self._one_of_each_kind()
-            for change in reversed(self._changes(obj))
-            if len(change.path) == 2
-            and isinstance(at(obj.obj, change.path), str | int)
-            and at(change.value, change.path[1:])
-        }
-        if pins:
-            yield Fault("copy", "objects", 2), partial(self._copy, list(pins.values()))
+        objects = self._one_of_each_kind()
+        if pins := [_pin(obj, one, one.value) for obj in objects for one in self._plain_changes(obj)]:
+            yield Fault("copy", "objects", 2), partial(self._copy, pins)
 
     def _change(self, obj: Stored, change: Change, play: Player) -> Iterator[Comparison]:
         pin, start = _pin(obj, change, change.value), _pin(obj, change, change.start)
@@ -129,6 +129,25 @@ class Variations:
                     found=(edited, CHANGED),
                     reference="if it is created so",
                 )
+
+    def _mend(self, obj: Stored, change: Change, play: Player) -> Iterator[Comparison]:
+        """An operator may look at edits only once the object has been ready."""
+        user = self._clean.user
+        position = user.created[obj.uid].position
+        creation, wrong = user.actions[position], _pin(obj, change, change.value)
+        if obj.uid not in self._created_rightly:
+            steps = partial(added_steps.create, creation)
+            self._created_rightly[obj.uid] = play(Trial(most_actions=position, added_steps=steps))
+        steps = partial(added_steps.create_wrongly_and_mend, creation, obj, wrong)
+        if BACK_UNREADY in (mended := play(Trial(most_actions=position, added_steps=steps))).snapshots:
+            yield Comparison(
+                headline="an object that never became ready cannot be mended",
+                expected=(self._created_rightly[obj.uid], CHANGED),
+                found=(mended, BACK_UNREADY),
+                reference="if it is created so",
+                statuses=False,
+                may_be_left=self._kept_kinds,
+            )
 
     def _was_accepted(self, obj: Stored, fresh: Outcome, edited: Outcome) -> bool:
         """An operator that cannot act on a spec, say for want of a Secret that it names, rightly does nothing."""
@@ -181,7 +200,10 @@ class Variations:
 
     def _one_of_each_kind(self) -> Iterator[Stored]:
         for obj in {one.kind.resource: one for one in reversed(self._objects(self._moment))}.values():
-            if "generateName" in obj.metadata or self._clean.user.created[obj.uid] != obj.kind.api_version:
+            if (
+                "generateName" in obj.metadata
+                or self._clean.user.created[obj.uid].api_version != obj.kind.api_version
+            ):
                 self.unvaried.append(
                     f"{obj.kind.kind}: it needs a name, and to be written in its stored version"
                 )
@@ -195,6 +217,16 @@ class Variations:
         )
         self.unvaried += [_place(obj, path) for path in unvaried if not self._is_kept(path)]
         return sorted((one for one in found if not self._is_kept(one.path)), key=lambda one: len(one.path))
+
+    def _plain_changes(self, obj: Stored) -> list[Change]:
+        """One other value for each text, number and switch at the top of the spec."""
+        first: dict[Path, Change] = {}
+        for one in self._changes(obj):
+            if len(one.path) == 2 and all(
+                isinstance(at(spec, one.path[1:]), str | int) for spec in (obj.obj.get("spec"), one.value)
+            ):
+                first.setdefault(one.path, one)
+        return list(first.values())
 
     def _is_kept(self, path: Path) -> bool:
         name = dotted(tuple(part for part in path if isinstance(part, str)))

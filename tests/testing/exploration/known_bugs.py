@@ -413,3 +413,14 @@ class ImageKeptOnTheReconciler(Operator):
         await self.client.apply(child(ConfigMap, db, "-labels"), force=True)
         data = {"image": db.spec.image if self.fixed else self.image}
         await self.client.apply(child(ConfigMap, db, data=data), force=True)
+
+
+@bug("change", lifecycle)
+class NoUpdateUntilItWasReadyOnce(Operator):
+    owns = (StatefulSet,)
+
+    async def reconcile(self, db):
+        if is_ready(await self.ensure(stateful_set(db))):
+            await self.report(db, phase="Running")
+        if self.fixed or db.status.phase:
+            await self.client.apply(stateful_set(db), force=True)

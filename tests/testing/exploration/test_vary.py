@@ -213,7 +213,7 @@ def test_an_operator_that_rolls_out_in_stages_or_polls_is_given_a_kubelet_and_ti
 
     keep = ["spec.extraLabels", "spec.nodeSelector", "spec.tlsSecret", "spec.exporter", "spec.replicas"]
     exploration = varying(operating(staged), create, "spec", "children", keep=keep)
-    assert (len(exploration.variations), exploration.unvaried) == (5, ())
+    assert (len(exploration.variations), exploration.unvaried) == (6, ())
 
 
 def test_a_spec_that_names_a_missing_object_need_not_equal_a_fresh_one():
@@ -291,7 +291,7 @@ def test_everything_is_tried_on_an_ordinary_operator():
     )
     assert " ".join(exploration.variations) == (
         "delay@write:1 delete@ConfigMap/default/sale:1 edit@ConfigMap/default/sale:1 change@Poster/spec.text:1 "
-        "copy@objects:1 copy@objects:2"
+        "change@new/Poster/spec.text:1 copy@objects:1 copy@objects:2"
     )
 
 
