@@ -122,7 +122,10 @@ async def test_maintenance(client, dry_run, tmp_path):
     await client.create(o.pod("p"))
     async with serving(slack) as url:
         chat = instance("slack", "chat", hook=url, channel="#ops", message="now")
-        chat["schedule"] = {"type": "oneshot", "config": {"delay": "1ms"}}
+        chat["schedule"] = {
+            "type": "scheduled",
+            "config": {"instant": "0:00", "weekdays": ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]},
+        }
         moving = {"check": "any", "trigger": "drain", "next": "in-maintenance"}
         config = document(
             {"name": "default", "operational": {"notify": "chat", "transitions": [moving]}},

@@ -95,7 +95,7 @@ async def drifted(client, expected):
 
 async def test_the_disruption_operator_marks_claims_by_its_catalogue_and_the_pools_hash(client, account_for):
     pool = await k.create(client, k.pool(after="0s"))
-    await k.create(client.with_options(field_validation="Ignore"), k.claim("fine", nodeName="node-1"))
+    await k.create(client, k.claim("fine", nodeName="node-1"))
     await k.create(client, k.claim("retired", labels={k.TYPE: "m1.small"}))
     before = (await client.get(NodeClaim, "fine")).to_dict()
     flags = ["--hash-controller", "--drift-interval", "0.5", "--instance-type-check-delay", "0"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from reconcilekit import GroupVersionKind, find_condition
+from reconcilekit.codegen import crd_from_model
 from reconcilekit.controllers.disruption import (
     InstanceType,
     LabelScheme,
@@ -32,11 +33,19 @@ FOREIGN_CLASS = {"group": "example.com", "kind": "OtherNodeClass", "name": "defa
 RUNNING = ("Launched", "Registered", "Initialized", "Ready")
 
 
+def keeping_all_of(kind, part):
+    """The real CRD has fields there that the model does not declare."""
+    crd = crd_from_model(kind)
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"][part] = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    return crd
+
+
 @functools.cache
 def kinds():
     folder = os.environ.get("RECONCILEKIT_UPSTREAM_CRDS")
     if not folder:
-        return [NodePool, NodeClaim, EC2NodeClass]
+        return [NodePool, keeping_all_of(NodeClaim, "status"), keeping_all_of(EC2NodeClass, "spec")]
     files = sorted(Path(folder).glob("karpenter*/*.yaml"))
     assert len(files) == 3, f"{folder} must hold the CRDs of NodePool, NodeClaim and EC2NodeClass"
     return [yaml.safe_load(file.read_text()) for file in files]
