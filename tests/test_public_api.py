@@ -97,9 +97,14 @@ def test_the_api_check_tells_a_public_change_from_an_internal_one(tmp_path):
     for path, name in (("client/client.py", "missing_ok"), ("cache/store.py", "record_write")):
         source = tmp_path / "new/reconcilekit" / path
         source.write_text(source.read_text().replace(name, "renamed"))
+    errors = tmp_path / "new/reconcilekit/client/errors.py"
+    text = errors.read_text().replace("class ConflictError(ApiError)", "class ConflictError(Error)")
+    errors.write_text(
+        text.replace("class ConnectError(TransportError)", "class ConnectError(SilentConnectionError)")
+    )
     changes = breaking_changes(load(tmp_path / "old"), load(tmp_path / "new"))
-    assert changes
-    assert all("missing_ok" in change for change in changes)
+    names = {re.search("missing_ok|ConflictError|$", change)[0] for change in changes}
+    assert names == {"missing_ok", "ConflictError"}
 
 
 def test_only_public_modules_declare_their_names():

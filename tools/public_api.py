@@ -3,6 +3,7 @@
 Usage: python tools/public_api.py COMMIT
 """
 
+import builtins
 import re
 import subprocess
 import sys
@@ -53,7 +54,30 @@ def breaking_changes(old: Any, new: Any, changelog: str = "") -> list[str]:
     found = griffe.find_breaking_changes(old, new)
     # For an instance attribute, the "value" is only the expression that first sets it.
     breaks = [one for one in found if one.kind is not griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE]
+    exported = _exported_names(old)
+    breaks = [one for one in breaks if not _is_only_a_move(one, exported)]
     return [one.explain() for one in breaks if _name_of(one) not in named]
+
+
+def _exported_names(module: Any) -> set[str]:
+    below = (one for one in module.members.values() if not one.is_alias and one.is_module)
+    own = set(map(str, module.exports or ())) if is_public(module.path) else set()
+    return own.union(*map(_exported_names, below))
+
+
+def _is_only_a_move(breakage: Any, exported: set[str]) -> bool:
+    """griffe compares bases by their paths, and takes an annotation that is gone for a changed one."""
+    if breakage.kind is griffe.BreakageKind.RETURN_CHANGED_TYPE:
+        return bool(breakage.obj.name == "__setattr__")
+    if breakage.kind is not griffe.BreakageKind.CLASS_REMOVED_BASE:
+        return False
+    now = {_last_name(base) for cls in (breakage.obj, *breakage.obj.mro()) for base in cls.bases}
+    before = {_last_name(base) for base in breakage.old_value}
+    return all(name in now for name in before if name in exported or hasattr(builtins, name))
+
+
+def _last_name(base: Any) -> str:
+    return str(base).partition("[")[0].rpartition(".")[2]
 
 
 def _name_of(breakage: Any) -> str:

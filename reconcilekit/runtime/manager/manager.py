@@ -1,4 +1,4 @@
-"""The Manager: it holds what controllers share, and starts and stops them all in order."""
+"""The Manager: it holds what controllers share, and is where a program registers everything."""
 
 import argparse
 import asyncio
@@ -11,12 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from prometheus_client import CollectorRegistry
 
-from reconcilekit.cache import CacheSyncError
 from reconcilekit.cache.informer import SYNC_TIMEOUT
 from reconcilekit.client import Connection
 from reconcilekit.client.field_managers import FieldManagers
 from reconcilekit.clock import Clock, SystemClock
-from reconcilekit.logs import get_logger
 from reconcilekit.metrics import Metrics
 from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.kinds import Kind, R, view_of
@@ -31,8 +29,9 @@ from reconcilekit.runtime.manager.description import Description, Server
 from reconcilekit.runtime.manager.lifecycle import Lifecycle
 from reconcilekit.runtime.manager.permissions import READ, Access, declared_access
 from reconcilekit.runtime.manager.registry import Registry
-from reconcilekit.runtime.manager.shard_caches import divisible_kinds, start_shard_caches
-from reconcilekit.runtime.manager.stages import Runnable, RunnableFunction, Stage
+from reconcilekit.runtime.manager.runner import Runner
+from reconcilekit.runtime.manager.shard_caches import divisible_kinds
+from reconcilekit.runtime.manager.stages import Runnable, RunnableFunction
 from reconcilekit.runtime.services import Services
 from reconcilekit.runtime.serving.endpoints import Address, Endpoints, RouteHandler, parse_address
 from reconcilekit.runtime.serving.probes import Check
@@ -44,9 +43,6 @@ if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient
     from opentelemetry.trace import TracerProvider
 
-    from reconcilekit.runtime.leader.leadership import Leadership
-
-log = get_logger(__name__)
 
 T = TypeVar("T")
 
@@ -102,7 +98,6 @@ class Manager:
     ) -> None:
         if shard_caches and not shards:
             raise ValueError("shard caches need shards; pass --shards, or shards=")
-        self._shard_caches = shard_caches and not dry_run
         if dry_run:
             leader_election = shards = None
         field_managers = FieldManagers.of(name, former_name)
@@ -127,7 +122,7 @@ class Manager:
             cache_sync_timeout=cache_sync_timeout,
             dry_run=dry_run,
             tracer_provider=tracer_provider,
-            check_leadership=self._check_leadership,
+            check_leadership=lambda: self._runner.check_leadership(),
         )
         """What it shares with its clusters, controllers and webhooks."""
         self._endpoints = Endpoints(
@@ -139,11 +134,8 @@ class Manager:
             raise ValueError("the debug route is on the metrics server, so that needs an address")
         unlimited = shutdown_grace_period is None or shutdown_grace_period < timedelta(0)
         self._lifecycle = Lifecycle(None if unlimited else shutdown_grace_period)
-        self._webhooks: Server | None = None
-        self._started = self._caches_synced = self._leading = False
-        self._catching_up = 0
 
-        self._clusters = [home := Cluster(self, connection, namespaces=namespaces)]
+        home = Cluster(self, connection, namespaces=namespaces)
         self.cache = home.cache
         self.client = home.client
         """Reads from the cache, and writes to the server."""
@@ -163,8 +155,16 @@ class Manager:
             reconcile_timeout=reconcile_timeout,
             warm_up=warm_up,
         )
-        self._election = leader_election
-        self._leadership: Leadership | None = None
+        self._runner = Runner(
+            self._registered,
+            endpoints=self._endpoints,
+            metrics=self.registry,
+            events=self._events,
+            election=leader_election,
+            shard_caches=shard_caches and not dry_run,
+            resources=self.resources,
+            started=self.started,
+        )
 
     def controller(
         self,
@@ -231,7 +231,7 @@ class Manager:
         """Connect to a further cluster. Watch it by passing its `cache` to a builder's `watches`."""
         self._lifecycle.check_not_stopping()
         cluster = Cluster(self, connection, namespaces=namespaces)
-        self._clusters.append(cluster)
+        self._runner.clusters.append(cluster)
 
         async def keep_running() -> None:
             async with cluster.running():
@@ -275,11 +275,11 @@ class Manager:
     def set_webhook_server(self, server: Server, /) -> None:
         """Have a server listen while the Manager runs. `WebhookServer.of(manager)` calls this."""
         self._before_start()
-        if self._webhooks:
+        if self._runner.webhooks:
             raise ValueError(
                 "this Manager has a webhook server already; get it with WebhookServer.of(manager)"
             )
-        self._webhooks = server
+        self._runner.webhooks = server
 
     @property
     def metrics_address(self) -> Address | None:
@@ -294,7 +294,7 @@ class Manager:
     @property
     def leader_lease(self) -> ObjectKey | None:
         """The Lease that the replicas compete for; None without an election, and before the Manager runs."""
-        return self._leadership.lease if self._leadership else None
+        return self._runner.leadership.lease if self._runner.leadership else None
 
     async def enter_async_context(self, context: AbstractAsyncContextManager[T], /) -> T:
         """Enter a context now, and leave it once the controllers have stopped."""
@@ -302,22 +302,11 @@ class Manager:
 
     async def api_client(self, *, websocket: bool = False) -> "ApiClient":
         """A kubernetes-asyncio client for the caller to close; see `Cluster.api_client`."""
-        return await self._clusters[0].api_client(websocket=websocket)
+        return await self._runner.clusters[0].api_client(websocket=websocket)
 
     def check_synced(self) -> None:
         """A readiness check: raises while the caches load, and while the server refuses a kind that is needed."""
-        started = [one for one in self._registered.controllers.values() if one._started]
-        states = [
-            state for cluster in self._clusters for state in cluster.cache.states() if not state.awaits_crd
-        ]
-        if not (self._caches_synced and all(one.synced.is_set() for one in started)):
-            errors = (state.last_error for state in states if not state.synced)
-            raise CacheSyncError(next(filter(None, errors), "the caches are still loading"))
-        obstacles = [one.obstacle() for one in started]
-        if self._catching_up:
-            obstacles += [state.last_error for state in states if state.synced]
-        if obstacle := next(filter(None, obstacles), None):
-            raise CacheSyncError(obstacle)
+        self._runner.check_synced()
 
     def describe(self) -> Description:
         """What has been registered so far, and the permissions that it takes."""
@@ -326,13 +315,13 @@ class Manager:
             view for controller in registered.controllers.values() for view in controller.watched_kinds()
         ]
         watched += [view_of(gvk) for gvk, _ in self.cache._informers]
-        labelled = divisible_kinds(registered) if self._shard_caches else {}
+        labelled = divisible_kinds(registered) if self._runner.shard_caches else {}
         return Description(
-            started=self._started,
-            leader_election=self._election,
+            started=self._runner.has_run,
+            leader_election=self._runner.election,
             shards=registered.shards.count if registered.shards else None,
             shutdown_grace_period=self._lifecycle.grace_period,
-            webhook_server=self._webhooks,
+            webhook_server=self._runner.webhooks,
             access=[
                 *registered.access,
                 *(Access(view, READ, as_cached=True) for view in watched),
@@ -343,30 +332,11 @@ class Manager:
 
     def snapshot(self) -> Snapshot:
         """What each controller and informer is doing now."""
-        return Snapshot(
-            leading=self._leading,
-            taking_over=bool(self._leadership and self._leadership.has_won and not self.elected.is_set()),
-            abandoned=self._lifecycle.abandoned,
-            shards=sorted(shards.open) if (shards := self._registered.shards) else [],
-            controllers=[controller.state() for controller in self._registered.controllers.values()],
-            informers=[state for cluster in self._clusters for state in cluster.cache.states()],
-            daemons=[daemon.state() for daemon in self._registered.daemons.values()],
-        )
+        return self._runner.snapshot()
 
     async def run(self) -> None:
         """Run until cancelled or until a part fails, and then stop in order. The first failure is raised."""
-        if self._started:
-            raise RuntimeError("a Manager runs only once; make a new one")
-        self._started, lifecycle = True, self._lifecycle
-        lifecycle.start_up.add(self._start)
-        lifecycle.start_up.start()
-        try:
-            await lifecycle.until_failure()
-        finally:
-            await self._stop()
-            if lifecycle.error is not None:
-                error = lifecycle.error
-                raise error from error.__cause__
+        await self._runner.run()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -378,116 +348,11 @@ class Manager:
             await self.started.wait()
             yield self
 
-    async def _start(self) -> None:
-        lifecycle, endpoints = self._lifecycle, self._endpoints
-        if self.services.dry_run:
-            log.info("this is a dry run: nothing is stored, and no Lease is taken")
-        if self._shard_caches and self._registered.shards:
-            start_shard_caches(self._registered, self._registered.shards)
-        if self._election:
-            from reconcilekit.runtime.leader.leadership import Leadership
-
-            self._leadership = Leadership(
-                self._election,
-                self.client._session.transport,
-                self.services,
-                shards=self._registered.shards,
-                recorder=lambda identity: SinkRecorder(self._events, identity, self.clock, core_api=True),
-                catch_up=self._catch_up,
-                on_elected=self._lead,
-            )
-        if endpoints.metrics_address or endpoints.probe_address:
-            from reconcilekit.runtime.serving.servers import (
-                serving,  # aiohttp's server half is costly to import.
-            )
-
-            await _keep_open(lifecycle.servers, serving(endpoints, self.registry, self.snapshot, self.client))
-        await self._clusters[0]._session.open()
-        if self._webhooks:  # Before the caches, whose first list may need this process's conversion webhook.
-            await _keep_open(lifecycle.webhooks, self._webhooks.serving())
-        lifecycle.recorder.add(self._events.run)
-        lifecycle.recorder.start()
-        lifecycle.caches.add(self.cache.run)
-        lifecycle.caches.start()
-        for cluster in self._clusters:
-            await cluster.cache._started.wait()
-        self.started.set()
-        for cluster in self._clusters:
-            await cluster.cache.wait_for_sync()
-        lifecycle.others.start()
-        lifecycle.warm_ups.start()
-        if self._leadership:
-            lifecycle.election.add(self._leadership.run)
-            lifecycle.election.start()
-        else:
-            self._lead()
-        # The controllers mark themselves as started, before readiness can look at them.
-        await asyncio.sleep(0)
-        self._caches_synced = True
-
-    async def _stop(self) -> None:
-        lifecycle, leadership = self._lifecycle, self._leadership
-        if leadership:
-            leadership.begin_to_leave()
-        async with AsyncExitStack() as finally_:
-            finally_.push_async_callback(self.aclose)
-            finally_.push_async_callback(lifecycle.recorder.stop)
-            finally_.push_async_callback(lifecycle.election.stop)
-            await lifecycle.stop_working()
-            await lifecycle.election.stop()
-            await lifecycle.recorder.stop()
-            self._leading = False
-            await self._events.flush()
-            # A reconcile that is still running could write beside the next leader.
-            if leadership and not lifecycle.abandoned:
-                await leadership.release()
-
     async def aclose(self) -> None:
         """Close its resources and connections. `run` does that, so this is for a Manager that will not run."""
-        try:
-            await self.resources.aclose()
-        finally:
-            for cluster in self._clusters:
-                await cluster._session.aclose()
-
-    async def _catch_up(self) -> None:
-        """The last holder's writes may still be on their way to the informers that were already running."""
-        self._catching_up += 1
-        try:
-            for cluster in self._clusters:
-                await cluster.cache.catch_up()
-        except CacheSyncError as error:
-            # Raised here, it would end the renewals while reconciles of other shards are still running.
-            self._lifecycle.fail(error)
-            await forever()
-        finally:
-            self._catching_up -= 1
-
-    def _lead(self) -> None:
-        if not self._lifecycle.stopping:
-            self._leading = True
-            self.elected.set()
-            self._lifecycle.leaders.start()
-
-    def _check_leadership(self) -> None:
-        if self._leadership:
-            self._leadership.check()
+        await self._runner.aclose()
 
     def _before_start(self) -> Endpoints:
-        if self._started:
+        if self._runner.has_run:
             raise RuntimeError("checks, routes and webhooks must be added before the Manager starts")
         return self._endpoints
-
-
-async def _keep_open(stage: Stage, server: AbstractAsyncContextManager[None]) -> None:
-    """Start a stage that holds a server open, and return once that listens."""
-    listening = asyncio.Event()
-
-    async def serve() -> None:
-        async with server:
-            listening.set()
-            await forever()
-
-    stage.add(serve)
-    stage.start()
-    await listening.wait()
