@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
 
@@ -14,6 +15,8 @@ from reconcilekit.controllers.disruption.api import NodeClaim, NodePool
 from reconcilekit.controllers.disruption.labels import CAPACITY_TYPE, ZONE, LabelScheme
 from reconcilekit.controllers.disruption.provider import InstanceType, Offering
 from reconcilekit.controllers.disruption.requirements import Requirement, Requirements
+
+T = TypeVar("T")
 
 _NOT_EMPTY = msgspec.Meta(min_length=1)
 # A name with a stray space would match no label, and so drift every node that it was meant for.
@@ -54,15 +57,28 @@ class _Catalogue(_Entry):
     reserved_labels: list[_Name] | None = None
 
 
-def _refuse_repeats(what: str, names: Iterable[str]) -> None:
+def refuse_repeats(what: str, names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise ValueError(f"{what} {name!r} appears {count} times; merge them into one")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    _refuse_repeats("the key", (key for key, _ in pairs))
+    refuse_repeats("the key", (key for key, _ in pairs))
     return dict(pairs)
+
+
+@contextmanager
+def reading_catalogue(path: str | PathLike[str], shape: type[T]) -> Iterator[T]:
+    """A `ValueError`, also one from the block, is made to name the file."""
+    try:
+        yield msgspec.convert(json.loads(Path(path).read_bytes(), object_pairs_hook=_object), shape)
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read: {error.strerror}") from error
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise ValueError(f"{path} must be plain JSON in UTF-8, without comments: {error}") from error
+    except (ValueError, msgspec.ValidationError) as error:
+        raise ValueError(f"{path} is not a catalogue of instance types: {error}") from error
 
 
 class StaticCloudProvider:
@@ -77,7 +93,7 @@ class StaticCloudProvider:
     ) -> None:
         if not node_classes or not instance_types:
             raise ValueError("a catalogue needs at least one node class and one instance type")
-        _refuse_repeats("the instance type", (one.name for one in instance_types))
+        refuse_repeats("the instance type", (one.name for one in instance_types))
         self.node_classes = tuple(dict.fromkeys(node_classes))
         self.labels = labels or LabelScheme()
         self._instance_types = tuple(instance_types)
@@ -85,9 +101,7 @@ class StaticCloudProvider:
     @classmethod
     def from_file(cls, path: str | PathLike[str], /) -> Self:
         """Read a JSON catalogue. Whatever is wrong with it raises a `ValueError` that names the file."""
-        try:
-            document = json.loads(Path(path).read_bytes(), object_pairs_hook=_object)
-            catalogue = msgspec.convert(document, _Catalogue)
+        with reading_catalogue(path, _Catalogue) as catalogue:
             reserved = catalogue.reserved_labels or []
             return cls(
                 [GroupVersionKind.parse(one.api_version, one.kind) for one in catalogue.node_classes],
@@ -97,12 +111,6 @@ class StaticCloudProvider:
                 ],
                 labels=LabelScheme().extended(reserved=reserved),
             )
-        except OSError as error:
-            raise ValueError(f"{path} cannot be read: {error.strerror}") from error
-        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
-            raise ValueError(f"{path} must be plain JSON in UTF-8, without comments: {error}") from error
-        except (ValueError, msgspec.ValidationError) as error:
-            raise ValueError(f"{path} is not a catalogue of instance types: {error}") from error
 
     async def get_instance_types(self, node_pool: NodePool, /) -> Sequence[InstanceType]:
         """The whole catalogue."""

@@ -90,6 +90,7 @@ class ServedKind:
         served = {
             "status": self.has_status,
             "scale": self.scale is not None,
+            "binding": self.resource == "pods",
             "eviction": self.resource == "pods",
             "finalize": self.resource == "namespaces",
         }
@@ -106,6 +107,7 @@ class ServedKind:
 _SUBRESOURCES: Mapping[str, Json] = {
     "status": {"verbs": ["get", "patch", "update"]},
     "scale": {"verbs": ["get", "patch", "update"], "group": "autoscaling", "version": "v1", "kind": "Scale"},
+    "binding": {"verbs": ["create"], "kind": "Binding"},
     "eviction": {"verbs": ["create"], "group": "policy", "version": "v1", "kind": "Eviction"},
     "finalize": {"verbs": ["update"]},
 }

@@ -1,4 +1,4 @@
-"""The subresources that are more than a part of their object: `scale`, `eviction` and `finalize`."""
+"""The subresources that are more than a part of their object: `scale`, `binding`, `eviction` and `finalize`."""
 
 from datetime import timedelta
 from typing import Any
@@ -8,6 +8,7 @@ import attrs
 from reconcilekit.client.errors import (
     ApiError,
     BadRequestError,
+    ConflictError,
     InternalError,
     StatusCause,
     TooManyRequestsError,
@@ -80,6 +81,22 @@ async def finalize_namespace(writer: Writer, target: Target, current: Stored, se
         "spec": {"finalizers": finalizers} if finalizers else {},
     }
     return await writer.update(target, current, obj)
+
+
+def bind(writer: Writer, target: Target, pod: Stored, binding: Json) -> None:
+    metadata = binding.setdefault("metadata", {})
+    place(target, metadata)
+    if not (node_name := value_at(binding, "target.name")):
+        raise InternalError("target.name: Required value")
+    if (metadata.get("uid") or pod.metadata["uid"]) != pod.metadata["uid"]:
+        raise ConflictError(f"pod {pod.name} has another UID")
+    if pod.deleting or value_at(pod.obj, "spec.nodeName") or value_at(pod.obj, "spec.schedulingGates"):
+        raise ConflictError(f"pod {pod.name} is being deleted, is gated, or is already assigned to a node")
+    others = [one for one in value_at(pod.obj, "status.conditions") or [] if one["type"] != "PodScheduled"]
+    scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": writer.timestamp()}
+    change = {"spec": {"nodeName": node_name}, "status": {"conditions": [*others, scheduled]}}
+    if not target.dry_run:
+        writer.store.put(attrs.evolve(pod, obj=apply_merge_patch(pod.obj, change)))
 
 
 def evict(writer: Writer, target: Target, pod: Stored, eviction: Json) -> None:

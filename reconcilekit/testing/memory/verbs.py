@@ -72,6 +72,8 @@ class Exchange:
                 routes |= {"POST": self._create, "DELETE": self._delete_collection}
         elif target.subresource == "scale":
             routes = {"GET": self._get_scale, "PUT": self._rescale, "PATCH": self._rescale}
+        elif target.subresource == "binding":
+            routes = {"POST": self._bind}
         elif target.subresource == "eviction":
             routes = {"POST": self._evict}
         elif target.subresource == "finalize":
@@ -235,6 +237,10 @@ class Exchange:
             before = subresources.scale_of(self._target, current, allow_unset=True)
             scale = patches.patched(before, self._body(), self._content_type)
         return 200, encode(await subresources.rescale(self._writer, self._target, current, scale))
+
+    async def _bind(self) -> Reply:
+        subresources.bind(self._writer, self._target, await self._existing(), self._object_body())
+        return 201, _success(code=201)
 
     async def _evict(self) -> Reply:
         subresources.evict(self._writer, self._target, await self._existing(), self._object_body())

@@ -1,0 +1,1 @@
+"""The controllers: each does the I/O around one set of decisions."""

@@ -1,0 +1,1 @@
+"""Works out which nodes some Pods need. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""A cloud, its kubelets and a scheduler, played on a bare API server."""
