@@ -122,9 +122,20 @@ def prune(value: Any, schema: Schema, dropped: Set[Path], kept: Set[Path], path:
         here = (*path, element)
         if not _reaches(dropped, here):
             parts.append((element, child.value))
+        elif child.declared and _is_lost(child, kept, here):
+            continue
         elif _reaches(kept, here) if child.declared else (here in kept or here not in dropped):
             parts.append((element, prune(child.value, child.schema, dropped, kept, here)))
     return _rebuild(value, parts) if parts else None
+
+
+def _is_lost(child: _Child, kept: Set[Path], path: Path) -> bool:
+    """The real server overlooks an object with no owned field and an empty keyed list, even if it is owned itself."""
+    fields = _children(child.value, child.schema) or {}
+    has_empty_list = any(
+        each.value == [] and _children([], each.schema) is not None for each in fields.values()
+    )
+    return has_empty_list and not any(_reaches(kept, (*path, element)) for element in fields)
 
 
 def _reaches(paths: Set[Path], prefix: Path) -> bool:

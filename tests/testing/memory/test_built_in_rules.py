@@ -158,7 +158,7 @@ async def test_apply_merges_the_containers_of_a_deployment_by_name(cluster):
 
 
 @pytest.mark.cluster("memory", "real", kinds=[differential.crd("Note", {})])
-async def test_an_apply_that_empties_a_map_is_refused_as_the_real_server_refuses_it(cluster):
+async def test_an_apply_that_empties_a_map_fares_as_on_the_real_server(cluster):
     def note(**spec):
         metadata = {"name": "a", "namespace": "default"}
         return Unstructured.from_dict(
@@ -168,6 +168,8 @@ async def test_an_apply_that_empties_a_map_is_refused_as_the_real_server_refuses
     await cluster.client.apply(note(replicas=2))
     with pytest.raises(InvalidError):
         await cluster.client.apply(note())
+    await cluster.client.apply(note(replicas=2, tags=[]))
+    assert "spec" not in (await cluster.client.apply(note())).to_dict()
 
 
 @on_both

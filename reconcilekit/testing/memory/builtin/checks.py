@@ -18,6 +18,11 @@ Causes = Iterator[StatusCause]
 _MAX_DATA_BYTES = 1 << 20
 _LONGEST_CRON_JOB_NAME = 52
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+# In the order in which the server looks for them.
+_VOLUME_SOURCES = (
+    *("emptyDir", "hostPath", "secret", "nfs", "persistentVolumeClaim", "downwardAPI", "configMap"),
+    *("projected", "csi", "ephemeral", "image"),
+)
 _SECRET_KEYS = {
     "kubernetes.io/tls": ("tls.crt", "tls.key"),
     "kubernetes.io/dockerconfigjson": (".dockerconfigjson",),
@@ -59,6 +64,18 @@ def _mounts(spec: Json, path: str, claims: tuple[str, ...] = ()) -> Causes:
                 if mount["mountPath"] in seen:
                     yield bad_value(f"{here}.mountPath", "must be unique")
                 seen.add(mount["mountPath"])
+
+
+def _volume(volume: Json, path: str) -> Causes:
+    sources = [name for name in _VOLUME_SOURCES if name in volume]
+    yield from (
+        forbidden(f"{path}.{name}", "may not specify more than 1 volume type") for name in sources[1:]
+    )
+
+
+def _stateful_strategy(strategy: Json, path: str) -> Causes:
+    if strategy["type"] == "OnDelete" and "rollingUpdate" in strategy:
+        yield bad_value(f"{path}.rollingUpdate", "only allowed for updateStrategy 'RollingUpdate'")
 
 
 def _container(container: Json, path: str) -> Causes:
@@ -232,4 +249,6 @@ _CHECKS: dict[str, Callable[[Json, str], Causes]] = {
     "PolicyRule": _policy_rule,
     "Secret": _data,
     "ServiceSpec": _service_spec,
+    "StatefulSetUpdateStrategy": _stateful_strategy,
+    "Volume": _volume,
 }
