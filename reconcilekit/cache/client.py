@@ -12,7 +12,7 @@ from reconcilekit.client import ApiResource, Client, NotFoundError, Reader
 from reconcilekit.client.collection import Collection
 from reconcilekit.client.nesting import decode, encode
 from reconcilekit.client.writes import Write
-from reconcilekit.model import FieldSelector, Labels, ObjectKey, Resource, Selector
+from reconcilekit.model import FieldSelector, GroupVersionKind, Labels, ObjectKey, Resource, Selector
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.model.merge_patch import Json
 
@@ -78,6 +78,13 @@ class CachingClient(Client):
             )
             return [entry.read(view) for entry in shared.select(query)]
         return await self.list(view, labels=labels, owner=owner)
+
+    def _hiding_selector(self, gvk: GroupVersionKind, key: ObjectKey, wire: Json | None = None) -> str:
+        shared = self._cache._informers.get((gvk, False)) or self._cache._informers.get((gvk, True))
+        reflector = shared and (shared.reflectors.get(key.namespace) or shared.reflectors.get(""))
+        if not reflector or (wire and reflector.whole.selects(wire)):
+            return ""
+        return ",".join(reflector.whole.selector_query().values())
 
     def _managed_fields(self, obj: Resource) -> list[Json]:
         shared = self._cache._informers.get((obj.gvk, False))

@@ -15,7 +15,16 @@ from reconcilekit.client.errors import NotFoundError
 from reconcilekit.client.nesting import decode
 from reconcilekit.client.session import Connection, Session
 from reconcilekit.client.transport import ApiRequest
-from reconcilekit.model import Fields, FieldSelector, Labels, ObjectKey, Resource, Selector, is_controlled_by
+from reconcilekit.model import (
+    Fields,
+    FieldSelector,
+    GroupVersionKind,
+    Labels,
+    ObjectKey,
+    Resource,
+    Selector,
+    is_controlled_by,
+)
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.model.merge_patch import Json
 
@@ -165,6 +174,10 @@ class Reader:
         collection = await self._collection(view, owner.metadata.namespace if owner else None, labels, None)
         parts = self._within_reach(collection)
         return [obj for part in parts for obj in await Reader._list(self, view, part, owner, None)]
+
+    def _hiding_selector(self, gvk: GroupVersionKind, key: ObjectKey, wire: Json | None = None) -> str:
+        """The selectors by which a cache hides this object, or without `wire` may hide it. Empty if it does not."""
+        return ""
 
     def _managed_fields(self, obj: Resource) -> builtins.list[Json]:
         """The `managedFields` of an object that this client has just given, as far as it knows them."""

@@ -17,6 +17,7 @@ from reconcilekit import (
     SystemClock,
     get_logger,
 )
+from reconcilekit.runtime import RelatedObjects
 from reconcilekit.toolkit import step_conditions
 
 log = get_logger(__name__)
@@ -40,7 +41,7 @@ class _ManagersClock:
         return self.source.now()
 
 
-class PackagedController(ABC):
+class PackagedController(RelatedObjects, ABC):
     """What it is not given, it takes from its Manager. Without one, it reads through `client` and logs its Events."""
 
     name: ClassVar[str]

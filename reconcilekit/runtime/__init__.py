@@ -8,7 +8,12 @@ from reconcilekit.runtime.cluster.cluster import Cluster
 from reconcilekit.runtime.controller.controller import Controller, RawSource
 from reconcilekit.runtime.controller.external import ExternalReconciler
 from reconcilekit.runtime.controller.finalizers import Finalized, Finalizers
-from reconcilekit.runtime.controller.reconciler import ObjectReconciler, ReconcileFunction, Reconciler
+from reconcilekit.runtime.controller.reconciler import (
+    ObjectReconciler,
+    ReconcileFunction,
+    Reconciler,
+    RelatedObjects,
+)
 from reconcilekit.runtime.events.recorder import EventRecorder, dry_run_events
 from reconcilekit.runtime.leader.settings import LeaderElection, LeadershipLostError
 from reconcilekit.runtime.manager.builder import Builder
@@ -95,6 +100,7 @@ __all__ = [
     "ReconcileFunction",
     "ReconcileInfo",
     "Reconciler",
+    "RelatedObjects",
     "Request",
     "Result",
     "Runnable",

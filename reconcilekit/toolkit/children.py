@@ -1,6 +1,7 @@
 """The objects that one owner should have, stated afresh in each run."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Generic
 
@@ -11,6 +12,7 @@ from reconcilekit.client import (
     Client,
     ConflictError,
     InvalidError,
+    JsonPatch,
     KindNotServedError,
     Reader,
 )
@@ -32,12 +34,12 @@ from reconcilekit.model.baseline import only, without_server_fields
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.model.merge_patch import Json, apply_merge_patch
 from reconcilekit.model.ownership import has_own_finalizer, is_losing_dependents
-from reconcilekit.reconcile.context import CURRENT, Trigger
-from reconcilekit.reconcile.outcome import NotReady
+from reconcilekit.reconcile.context import CURRENT, Trigger, ask_for
+from reconcilekit.reconcile.outcome import NotReady, Result
 from reconcilekit.toolkit import marks
-from reconcilekit.toolkit.intent import differences, digest_of, is_intact, restarting_on
+from reconcilekit.toolkit.intent import differences, digest_of, is_intact, parts_to_reset, restarting_on
 
-# A stranger's object wakes nobody when it goes, so it is looked at again.
+# A stranger's object, or a child that the cache's selectors hide, wakes nobody. So it is looked at again.
 _LOOK_AGAIN = timedelta(seconds=30)
 # An apply at a version that nothing has can create an object, and cannot change one.
 _NO_SUCH_VERSION = "1"
@@ -89,6 +91,9 @@ class Children:
         body = restarting_on(restart_on, child.body, self._owner) if restart_on else child.body
         digest = {"metadata": {"annotations": {INTENT: digest_of(obj.gvk, body)}}}
         child = attrs.evolve(child, body=apply_merge_patch(body, digest))
+        return self._followed(await self._apply(child, adopt=adopt, recreate=recreate))
+
+    async def _apply(self, child: _Child[R], *, adopt: bool, recreate: bool) -> R:
         if (live := await self._find(child)) is None:
             try:
                 return await self._create_by_apply(child)
@@ -102,6 +107,9 @@ class Children:
         try:
             return await self._send(child, live)
         except InvalidError as refusal:
+            if await self._reset(child, live, refusal):
+                with suppress(InvalidError):
+                    return await self._send(child, live)
             if not (recreate and await self._could_be_created(child)):
                 raise _naming_fields(refusal, child, live) from None
         return await self._recreate(child, live)
@@ -112,7 +120,7 @@ class Children:
         if (live := await self._find(child)) is None:
             await self._require_living_owner(certainly=False)
             try:
-                return await self._client.create(child.blank())
+                return self._followed(await self._client.create(child.blank()))
             except AlreadyExistsError:
                 live = await Reader(self._client._session).get(child.view, child.target.key)
         if await self._claim(child, live, adopt=adopt):
@@ -121,7 +129,7 @@ class Children:
             # If it was applied in earlier runs, it is no longer for `prune` to delete.
             live.metadata.annotations.pop(INTENT, None)
             live = await self._client.patch(live)
-        return live
+        return self._followed(live)
 
     async def prune(self) -> None:
         """Delete what this set applied in earlier runs, and has not applied in this one.
@@ -146,7 +154,8 @@ class Children:
         kind, owner = obj.gvk.kind, self._owner
         if obj.gvk not in self._kinds:
             raise WiringError(
-                f"{obj.gvk} is not among the kinds of these children; add .owns({kind}) to the builder"
+                f"{obj.gvk} is not among the kinds of these children; add .owns({kind}) to the builder, "
+                f"or owned_kinds = [{kind}] to the reconciler's class"
             )
         if not obj.metadata.name:
             raise WiringError(f"a {kind} needs a name to be a child, so that the next run can find it")
@@ -253,6 +262,41 @@ class Children:
             child.target.session.edits_without_effect[_outcome(child, stored)] = True  # A webhook rewrote it.
         return stored
 
+    async def _reset(self, child: _Child[R], live: R, refusal: InvalidError) -> bool:
+        """Undo an edit that an apply cannot, and say whether there was one.
+
+        If somebody changes a port's number or a volume's source, an apply puts ours beside theirs, which is invalid.
+        """
+        blamed, client = [cause.field for cause in refusal.causes], self._client
+        if client.dry_run or not any("[" in path for path in blamed):
+            return False
+        stored = await Reader(client._session).get(child.view, child.target.key)
+        parts = parts_to_reset(blamed, child.body, stored._wire())
+        if not parts or stored.metadata.uid != live.metadata.uid or not await self._could_be_created(child):
+            return False
+
+        async def replace(values: Json) -> None:
+            locked = values | {"/metadata/resourceVersion": stored.metadata.resource_version}
+            operations = [{"op": "replace", "path": path, "value": value} for path, value in locked.items()]
+            await client.patch(stored, JsonPatch(operations), field_manager=self._name)
+
+        try:
+            await replace(parts)
+        except InvalidError:
+            return False
+        # The patch must not go on owning those fields, or no later apply could remove them.
+        entries = (stored._baseline or {})["metadata"]["managedFields"]
+        kept = [
+            one for one in entries if (one.get("manager"), one.get("operation")) != (self._name, "Update")
+        ]
+        await replace({"/metadata/managedFields": kept})
+        return True
+
+    def _followed(self, live: R) -> R:
+        if self._client._hiding_selector(live.gvk, live.key, live._wire()):
+            ask_for(Result(requeue_after=_LOOK_AGAIN))
+        return live
+
     async def _could_be_created(self, child: _Child[R]) -> bool:
         """The server validates an object before it finds that its name is taken."""
         try:
@@ -266,6 +310,8 @@ class Children:
     async def _recreate(self, child: _Child[R], live: R) -> R:
         keeps_pods = live.gvk.group_kind == "StatefulSet.apps"
         await self._client.delete(live, missing_ok=True, propagation="Orphan" if keeps_pods else None)
+        if self._client.dry_run:
+            return live  # It is still there, and the run should go on to show its other writes.
         try:
             return await self._create_by_apply(child)
         except ConflictError:

@@ -6,6 +6,7 @@ carries the digest of this intent, and we still own every field of that.
 """
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -91,6 +92,38 @@ def differences(wanted: Any, live: Any, path: str = "") -> list[str]:
     else:
         return [] if wanted == live or not (wanted or live) else [path]
     return [found for where, value, stored in below for found in differences(value, stored, where)]
+
+
+def parts_to_reset(blamed: Sequence[str], wanted: Json, live: Json) -> Json:
+    """By JSON pointer, the wanted value of the smallest part around each field in a list that the server blames."""
+    parts: Json = {}
+    for path in blamed:
+        if not path.startswith("metadata."):
+            parts |= _differing_parts(re.findall(r"[^.\[\]]+", path)[:-1], wanted, live, "")
+    return {
+        path: part for path, part in parts.items() if not any(path.startswith(f"{one}/") for one in parts)
+    }
+
+
+def _differing_parts(path: list[str], wanted: Any, live: Any, pointer: str) -> Json:
+    if path and isinstance(wanted, list) and isinstance(live, list):
+        # The server's index is into the merged list, so items are matched by name. That spares a sidecar.
+        twins = {item["name"]: item for item in wanted if isinstance(item, dict) and "name" in item}
+        parts: Json = {}
+        for index, item in enumerate(live):
+            if twins and item.get("name") in twins:
+                parts |= _differing_parts(path[1:], twins[item["name"]], item, f"{pointer}/{index}")
+        if parts or any(token.isdigit() for token in path[1:]):
+            return parts
+    elif (
+        path
+        and isinstance(wanted, dict)
+        and isinstance(live, dict)
+        and path[0] in wanted.keys() & live.keys()
+    ):
+        return _differing_parts(path[1:], wanted[path[0]], live[path[0]], f"{pointer}/{path[0]}")
+    is_in_list = isinstance(wanted, list) or any(token.isdigit() for token in pointer.split("/"))
+    return {pointer: wanted} if is_in_list and wanted != live else {}
 
 
 def restarting_on(sources: Sequence[Resource], body: Json, owner: Resource) -> Json:

@@ -38,7 +38,8 @@ class References:
         name = view.gvk.kind
         if view.gvk not in self._kinds:
             raise WiringError(
-                f"this controller does not watch {name} for need(); add .needs({name}) to its builder"
+                f"this controller does not watch {name} for need(); add .needs({name}) to its builder, "
+                f"or needed_kinds = [{name}] to its class"
             )
         try:
             is_namespaced = (await client.discover(view)).namespaced
@@ -54,7 +55,9 @@ class References:
         self._note(dependent, needed, (view.gvk, key))
         obj = await client.find(view, key)
         if obj is None:
-            raise NotReady("ReferenceNotFound", f"{name} {key} does not exist")
+            selector = client._hiding_selector(view.gvk, key)
+            hidden = f", or does not match the operator's selector {selector}" if selector else ""
+            raise NotReady("ReferenceNotFound", f"{name} {key} does not exist{hidden}")
         if ready and not (state := readiness(obj)).ready:
             raise NotReady("ReferenceNotReady", state.message)
         return obj

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from reconcilekit import Manager, MergePatch, NotReady, ObjectMeta, step
-from reconcilekit.api.core.v1 import Node
+from reconcilekit.api.core.v1 import ConfigMap, Node, Secret
+from reconcilekit.controllers import cluster as members
 from reconcilekit.controllers import disruption, machine, maintenance, nodeclass
 from reconcilekit.controllers.machine import topology
 from reconcilekit.controllers.machine.api import (
@@ -121,6 +122,48 @@ async def test_a_member_cluster_gets_a_condition_and_keeps_its_databases(cluster
     await cluster.start(setup)
     await cluster.advance(timedelta(minutes=1))
     assert (says(await fleet.get("a"), "OwnerKnown"), await fleet.placed_on("a")) == ("False/NoTeam", ["db"])
+
+
+@pytest.mark.cluster(kinds=karmada.kinds())
+async def test_an_added_step_can_have_references_and_children_and_is_granted_them(cluster):
+    class Published(members.Controller):
+        needed_kinds, owned_kinds = (Secret,), (ConfigMap,)
+
+        @step("Published")
+        async def publish(self, member):
+            secret = await self.need(Secret, "keys", namespace="default")
+            metadata = ObjectMeta(name=member.metadata.name, namespace="default")
+            await self.children(member).apply(ConfigMap(metadata=metadata, data={"uid": secret.metadata.uid}))
+
+    fleet = karmada.Fleet(cluster.client, cluster.clock)
+    await fleet.join("a", "Push")
+    await cluster.start(lambda manager: Published(manager.client).setup_with_manager(manager), rbac=True)
+    await cluster.settle()
+    assert says(await fleet.get("a"), "Published") == "False/ReferenceNotFound"
+    secret = await cluster.client.create(Secret(metadata=ObjectMeta(name="keys", namespace="default")))
+    await cluster.settle()
+    await cluster.client.delete(await cluster.client.get(ConfigMap, "a", namespace="default"))
+    await cluster.settle()
+    assert (await cluster.client.get(ConfigMap, "a", namespace="default")).data == {
+        "uid": secret.metadata.uid
+    }
+
+
+async def test_a_machines_step_is_woken_by_what_it_needs(world, monkeypatch):
+    class Licensed(machine.MachineReconciler):
+        needed_kinds = (ConfigMap,)
+
+        @step("Licensed")
+        async def licence(self, obj):
+            await self.need(ConfigMap, "licence")
+
+    monkeypatch.setattr(machine, "MachineReconciler", Licensed)
+    await world.start_with_cluster()
+    await world.create(*o.machine_objects())
+    assert await world.says(Machine, "m", "Licensed") == "False/ReferenceNotFound"
+    namespace = (await world.get(Machine, "m")).metadata.namespace
+    await world.create(ConfigMap(metadata=ObjectMeta(name="licence", namespace=namespace)))
+    assert await world.says(Machine, "m", "Licensed") == "True/Reconciled"
 
 
 async def test_a_maintenance_handler_edits_the_node(cluster, page):

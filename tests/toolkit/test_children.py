@@ -5,6 +5,7 @@ import pytest
 from reconcilekit import (
     Children,
     InvalidError,
+    JsonPatch,
     MergePatch,
     ObjectMeta,
     Unstructured,
@@ -25,12 +26,7 @@ KINDS = [ConfigMap, Secret, Service, Deployment, StatefulSet, Job, Role]
 
 
 def owning(*kinds):
-    def wire(builder):
-        for kind in kinds or KINDS:
-            builder.owns(kind)
-        return builder
-
-    return wire
+    return lambda builder: builder.owns(*kinds or KINDS)
 
 
 def keeping(function, **attributes):
@@ -401,3 +397,89 @@ async def test_require_ready_holds_the_condition_until_the_rollout_is_done(clust
     assert (await shops.condition()).message == f"StatefulSet {shops.namespace}/web has 1 of 3 replicas ready"
     await report(3)
     assert await shops.says() == ("True", "Reconciled")
+
+
+@pytest.mark.parametrize("name", [{}, {"name": "http"}], ids=["unnamed", "named"])
+async def test_a_port_that_was_changed_by_hand_is_put_back_and_can_still_be_replaced(cluster, shops, name):
+    async def keep(children, shop):
+        ports = [{"port": 79 + shop.spec.size} | ({"name": shop.spec.text} if shop.spec.text else name)]
+        await children.apply(Service.from_dict({"metadata": {"name": "web"}, "spec": {"ports": ports}}))
+
+    async def ports():
+        return [one.port for one in (await child(shops, Service, "web")).spec.ports]
+
+    await shops.open(keeping(keep), owning(Service))
+    edit = JsonPatch([{"op": "replace", "path": "/spec/ports/0/port", "value": 8080}])
+    service = await shops.client.patch(await child(shops, Service, "web"), edit)
+    await cluster.settle()
+    assert (await ports(), await shops.says()) == ([80], ("True", "Reconciled"))
+    await shops.edit(size=2, text="other")
+    assert await ports() == [81]
+    assert (await child(shops, Service, "web")).metadata.uid == service.metadata.uid
+
+
+@pytest.mark.cluster("real")
+async def test_a_source_that_was_swapped_by_hand_is_put_back_and_a_sidecar_stays(cluster, shops):
+    async def keep(children, shop):
+        await children.apply(workload(), recreate=True)
+
+    await shops.open(keeping(keep), owning(Deployment))
+    pod = "/spec/template/spec"
+    edits = [
+        {"op": "replace", "path": f"{pod}/volumes/0", "value": {"name": "tmp", "hostPath": {"path": "/tmp"}}},
+        {"op": "replace", "path": f"{pod}/containers/0/env/0", "value": {"name": "POD", "value": "fixed"}},
+        {"op": "add", "path": f"{pod}/containers/0", "value": {"name": "proxy", "image": "proxy:1"}},
+    ]
+    await shops.client.patch(await child(shops, Deployment, "web"), JsonPatch(edits))
+    await cluster.settle()
+    spec = (await child(shops, Deployment, "web")).spec.template.spec
+    assert [one.name for one in spec.containers] == ["proxy", "web"]
+    assert (spec.volumes[0].host_path, spec.containers[1].env[0].value) == (None, None)
+    assert await shops.says() == ("True", "Reconciled")
+
+
+@pytest.mark.cluster("memory")
+@pytest.mark.parametrize("method", ["apply", "create_once"])
+async def test_a_child_that_the_cache_hides_is_polled_and_one_that_it_holds_is_not(cluster, shops, method):
+    async def keep(children, shop):
+        runs.append(shop.metadata.name)
+        labels = {"managed": "yes"} if shop.metadata.name == "seen" else {}
+        await getattr(children, method)(
+            ConfigMap(metadata=ObjectMeta(name=shop.metadata.name, labels=labels))
+        )
+
+    def setup(manager):
+        manager.cache.configure(ConfigMap, labels="managed")
+        manager.controller(Shop).owns(ConfigMap).complete(keeping(keep)(manager.client))
+
+    runs = []
+    await cluster.start(setup)
+    for name in ("seen", "hidden"):
+        await shops.client.create(Shop(metadata=shops.named(name)))
+    await cluster.settle()
+    runs.clear()
+    await shops.client.delete(await child(shops, ConfigMap, "hidden"))
+    await cluster.advance(seconds(40))
+    assert await child(shops, ConfigMap, "hidden")
+    assert runs == ["hidden"]
+
+
+async def test_a_dry_run_goes_on_past_a_child_that_it_would_make_again(cluster, shops):
+    async def keep(children, shop):
+        job = workload(Job, image=f"web:{shop.spec.size}", pod={"restartPolicy": "Never"})
+        await children.apply(job, recreate=True)
+        await children.apply(config(size=str(shop.spec.size)))
+
+    def setup(manager):
+        manager.controller(Shop).owns(Job, ConfigMap).complete(keeping(keep)(manager.client))
+
+    await cluster.start(setup, namespaces=[shops.namespace])
+    shops.key = (await shops.client.create(Shop(metadata=shops.named()))).key
+    await cluster.settle()
+    await cluster.stop()
+    await shops.edit(size=2)
+    cluster.calls.clear()
+    await cluster.start(setup, namespaces=[shops.namespace], dry_run=True)
+    await cluster.settle()
+    assert "configmaps" in [call.resource for call in cluster.writes]
+    assert (await child(shops, ConfigMap, "config")).data == {"size": "1"}

@@ -231,3 +231,15 @@ def test_no_crash_or_lost_reply_leaks_or_doubles(reconciler):
         outside=[cloud],
     )
     assert any("Cloud.create" in line or "cloud.create" in line for line in report.traces[""])
+
+
+async def test_a_reference_that_the_cache_may_hide_names_the_selector(cluster, shops):
+    def setup(manager):
+        manager.cache.configure(ConfigMap, labels="app=shop")
+        manager.controller(Shop).needs(ConfigMap, Namespace).complete(Needing(manager.client))
+
+    await cluster.start(setup)
+    await shops.client.create(ConfigMap(metadata=shops.named("a")))
+    shops.key = (await shops.client.create(Shop(metadata=shops.named()))).key
+    await cluster.settle()
+    assert (await shops.condition()).message.endswith("or does not match the operator's selector app=shop")

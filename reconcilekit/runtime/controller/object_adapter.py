@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Generic
 
@@ -28,7 +27,7 @@ from reconcilekit.reconcile.outcome import (
     soonest,
 )
 from reconcilekit.runtime.controller.external import ExternalReconciler
-from reconcilekit.runtime.controller.reconciler import SCOPE, ObjectReconciler, Scope
+from reconcilekit.runtime.controller.reconciler import ObjectReconciler
 from reconcilekit.runtime.sources.predicates import Predicate
 from reconcilekit.toolkit import Verdict, conclude, run_steps, summarize
 from reconcilekit.toolkit.references import References
@@ -83,14 +82,13 @@ class ObjectAdapter(Generic[R]):
         *,
         controller: str,
         clock: Clock,
-        owned: Sequence[KindView[Any]],
         references: References,
     ) -> None:
         _check(reconciler, view)
         self.has_finalizer = bool(reconciler.finalizer)
         self.stranded: set[ObjectKey] = set()
         """Objects outside the cache's label selectors whose deletion waits for our finalizer."""
-        self._reconciler, self._view, self._owned, self._references = reconciler, view, owned, references
+        self._reconciler, self._view, self._references = reconciler, view, references
         self._steps = (
             [] if reconciler.reports_own_steps else [step.condition for step in steps_of(reconciler).values()]
         )
@@ -132,10 +130,7 @@ class ObjectAdapter(Generic[R]):
         if obj is None:
             self._forget(key)
             return None
-        SCOPE.set(scope := Scope(key, self._owned, self._references))
-        result = await self._run(obj)
-        self._references.keep_only(key, scope.needed)
-        return result
+        return await self._run(obj)
 
     def _forget(self, key: ObjectKey) -> None:
         self._references.keep_only(key)

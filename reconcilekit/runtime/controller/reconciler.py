@@ -34,7 +34,7 @@ ReconcileFunction: TypeAlias = Callable[[Request], Awaitable[Result | None]]
 
 @attrs.define
 class Scope:
-    """What a controller lends to one run of an `ObjectReconciler`."""
+    """What a controller lends to one run of a reconciler."""
 
     key: ObjectKey
     owned: Sequence[KindView[Any]]
@@ -54,7 +54,50 @@ def _scope(method: str) -> Scope:
     return scope
 
 
-class ObjectReconciler(Generic[R]):
+class RelatedObjects:
+    """Gives a reconciler `children` and `need`. `ObjectReconciler` and the packaged controllers inherit it."""
+
+    client: Client
+    owned_kinds: Sequence[Kind[Any]] = ()
+    """Added to the builder's `owns`, for a subclass whose builder is in somebody else's code."""
+    needed_kinds: Sequence[Kind[Any]] = ()
+    """Added to the builder's `needs`, likewise."""
+
+    def children(self, owner: Resource, /, *, name: str | None = None) -> Children:
+        """The children of `owner` for this run, among the kinds that the controller `owns`."""
+        scope = _scope("children")
+        if (owner.metadata.uid, name) not in scope.sets:
+            scope.sets[owner.metadata.uid, name] = Children(self.client, owner, kinds=scope.owned, name=name)
+        return scope.sets[owner.metadata.uid, name]
+
+    async def need(
+        self, kind: Kind[N], name: str, /, namespace: str | None = None, *, ready: bool = False
+    ) -> N:
+        """An object of a kind that the controller `needs`, by default from the reconciled object's namespace.
+
+        It raises `NotReady` if the object is absent, or with `ready` if it is not ready. Either way, the next
+        change to that object wakes this key.
+        """
+        scope = _scope("need")
+        key = ObjectKey(namespace=namespace or scope.key.namespace, name=name)
+        return await scope.references.need(self.client, scope.key, scope.needed, kind, key, ready=ready)
+
+
+def with_scope(
+    reconcile: ReconcileFunction, owned: Sequence[KindView[Any]], references: References
+) -> ReconcileFunction:
+    """`reconcile`, able to call `children` and `need`. A key forgets what its last successful run did not need."""
+
+    async def run(request: Request) -> Result | None:
+        SCOPE.set(scope := Scope(request.key, owned, references))
+        result = await reconcile(request)
+        references.keep_only(request.key, scope.needed)
+        return result
+
+    return run
+
+
+class ObjectReconciler(RelatedObjects, Generic[R]):
     """Reconciles by object: it gets a private copy, and is not called once the object is gone.
 
     Give it a `reconcile` method, or methods decorated with `@step`.
@@ -91,22 +134,3 @@ class ObjectReconciler(Generic[R]):
     def is_paused(self, obj: R, /) -> bool:
         """While this holds, nothing is run for the object. By default: `reconcilekit.dev/paused: "true"`."""
         return obj.metadata.annotations.get(PAUSED) == "true"
-
-    def children(self, owner: Resource, /, *, name: str | None = None) -> Children:
-        """The children of `owner` for this run, among the kinds that the controller `owns`."""
-        scope = _scope("children")
-        if (owner.metadata.uid, name) not in scope.sets:
-            scope.sets[owner.metadata.uid, name] = Children(self.client, owner, kinds=scope.owned, name=name)
-        return scope.sets[owner.metadata.uid, name]
-
-    async def need(
-        self, kind: Kind[N], name: str, /, namespace: str | None = None, *, ready: bool = False
-    ) -> N:
-        """An object of a kind that the controller `needs`, by default from the reconciled object's namespace.
-
-        It raises `NotReady` if the object is absent, or with `ready` if it is not ready. Either way, the next
-        change to that object wakes this key.
-        """
-        scope = _scope("need")
-        key = ObjectKey(namespace=namespace or scope.key.namespace, name=name)
-        return await scope.references.need(self.client, scope.key, scope.needed, kind, key, ready=ready)

@@ -13,7 +13,13 @@ from reconcilekit.reconcile.outcome import Request, Result
 from reconcilekit.runtime.controller.controller import Controller, RawSource, raw_source
 from reconcilekit.runtime.controller.object_adapter import ObjectAdapter
 from reconcilekit.runtime.controller.outcomes import Polling
-from reconcilekit.runtime.controller.reconciler import ObjectReconciler, ReconcileFunction, Reconciler
+from reconcilekit.runtime.controller.reconciler import (
+    ObjectReconciler,
+    ReconcileFunction,
+    Reconciler,
+    RelatedObjects,
+    with_scope,
+)
 from reconcilekit.runtime.controller.stranded import StrandedSource
 from reconcilekit.runtime.events.recorder import dry_run_events
 from reconcilekit.runtime.manager.permissions import controller_access
@@ -56,18 +62,19 @@ class Builder(Generic[R]):
         self,
         kind: Kind[Any],
         /,
-        *,
+        *more_kinds: Kind[Any],
         predicates: Sequence[PredicateLike[Any]] = (),
         every_owner: bool = False,
         optional: bool = False,
     ) -> Self:
-        """Reconcile an object when one of this kind that it controls (or, with `every_owner`, owns) changes."""
+        """Reconcile an object when one of these kinds that it controls (or, with `every_owner`, owns) changes."""
         if self._view is None:
             raise ValueError("owns() needs an owner; pass its kind to manager.controller(), or use watches()")
-        self._owned.append(view_of(kind))
         handler = EnqueueOwner(self._view, every_owner=every_owner)
         cache = self._registry.cluster.cache
-        self._watches.append(_Watch(cache, view_of(kind), handler, predicates, optional, not every_owner))
+        for view in map(view_of, (kind, *more_kinds)):
+            self._owned.append(view)
+            self._watches.append(_Watch(cache, view, handler, predicates, optional, not every_owner))
         return self
 
     def needs(self, *kinds: Kind[Any], optional: bool = False) -> Self:
@@ -162,6 +169,12 @@ class Builder(Generic[R]):
         if workers < 1:
             raise ValueError(f"controller {name} needs at least one worker, not {workers}")
 
+        if isinstance(reconciler, RelatedObjects):
+            for kind in reconciler.owned_kinds:
+                if view_of(kind) not in self._owned:
+                    self.owns(kind)
+            self._needed = dict.fromkeys(map(view_of, reconciler.needed_kinds), False) | self._needed
+
         reconcile, adapter, interval = _function_of(reconciler, name), None, self._interval
         references, shards = References(list(self._needed)), registry.shards if sharded else None
         if isinstance(reconciler, ObjectReconciler):
@@ -172,11 +185,12 @@ class Builder(Generic[R]):
                 view,
                 controller=name,
                 clock=registry.services.clock,
-                owned=self._owned,
                 references=references,
             )
             reconcile = adapter.reconcile
             interval = interval or (None if reconciler.poll is None else _checked_interval(reconciler.poll))
+        if isinstance(reconciler, RelatedObjects):
+            reconcile = with_scope(reconcile, self._owned, references)
         elif self._needed:
             raise TypeError(f"needs() is for an ObjectReconciler; controller {name} can use watches()")
 
