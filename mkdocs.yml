@@ -16,6 +16,8 @@ plugins:
             show_source: false
             show_signature_annotations: true
             inherited_members: false
+            merge_init_into_class: true
+            extensions: [tools/reference_signatures.py]
 nav:
   - Home: index.md
   - tutorial.md

@@ -56,7 +56,8 @@ async def test_the_code_of_a_page_runs(defined):
             if parameters == ["client"]:
                 await function(cluster.client)
             elif parameters == ["manager"] and function.__name__.startswith("setup"):
-                await cluster.start(function)
+                operator = function.__globals__.get("operator")  # It knows the page's own flags.
+                await cluster.start(operator if operator and operator.setup is function else function)
 
 
 def test_the_tests_in_the_manual_pass(tmp_path):
