@@ -263,12 +263,13 @@ class Children:
         return stored
 
     async def _reset(self, child: _Child[R], live: R, refusal: InvalidError) -> bool:
-        """Undo an edit that an apply cannot, and say whether there was one.
+        """Clear away what an apply cannot, and say whether there was any.
 
         If somebody changes a port's number or a volume's source, an apply puts ours beside theirs, which is invalid.
+        A default that the server added for an earlier intent can be in the way too.
         """
         blamed, client = [cause.field for cause in refusal.causes], self._client
-        if client.dry_run or not any("[" in path for path in blamed):
+        if client.dry_run or not parts_to_reset(blamed, child.body, live._wire()):
             return False
         stored = await Reader(client._session).get(child.view, child.target.key)
         parts = parts_to_reset(blamed, child.body, stored._wire())
@@ -339,7 +340,11 @@ class Children:
 
 
 def _outcome(child: _Child[R], live: R) -> int:
-    return hash(encode([live.metadata.uid, live.metadata.resource_version, child.body]))
+    """Where there is a generation, a new status does not count as a change."""
+    metadata = live._wire()["metadata"]
+    version = "generation" if metadata.get("generation") else "resourceVersion"
+    keys = ("uid", version, "labels", "annotations", "ownerReferences", "finalizers")
+    return hash(encode([[metadata.get(key) for key in keys], child.body]))
 
 
 def _naming_fields(refusal: InvalidError, child: _Child[R], live: R) -> InvalidError:

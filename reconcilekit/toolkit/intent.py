@@ -95,33 +95,34 @@ def differences(wanted: Any, live: Any, path: str = "") -> list[str]:
 
 
 def parts_to_reset(blamed: Sequence[str], wanted: Json, live: Json) -> Json:
-    """By JSON pointer, the wanted value of the smallest part around each field in a list that the server blames."""
+    """By JSON pointer, the wanted value of the smallest part around each field that the server blames."""
     parts: Json = {}
     for path in blamed:
-        if not path.startswith("metadata."):
-            parts |= _differing_parts(re.findall(r"[^.\[\]]+", path)[:-1], wanted, live, "")
+        if (keys := re.findall(r"[^.\[\]]+", path)) and keys[0] != "metadata":
+            parts |= _differing_parts(keys, wanted, live, "")
     return {
         path: part for path, part in parts.items() if not any(path.startswith(f"{one}/") for one in parts)
     }
 
 
 def _differing_parts(path: list[str], wanted: Any, live: Any, pointer: str) -> Json:
-    if path and isinstance(wanted, list) and isinstance(live, list):
+    key, *below = path
+    if below and isinstance(wanted, list) and isinstance(live, list):
         # The server's index is into the merged list, so items are matched by name. That spares a sidecar.
         twins = {item["name"]: item for item in wanted if isinstance(item, dict) and "name" in item}
         parts: Json = {}
         for index, item in enumerate(live):
             if twins and item.get("name") in twins:
-                parts |= _differing_parts(path[1:], twins[item["name"]], item, f"{pointer}/{index}")
-        if parts or any(token.isdigit() for token in path[1:]):
+                parts |= _differing_parts(below, twins[item["name"]], item, f"{pointer}/{index}")
+        if parts or any(token.isdigit() for token in below):
             return parts
-    elif (
-        path
-        and isinstance(wanted, dict)
-        and isinstance(live, dict)
-        and path[0] in wanted.keys() & live.keys()
-    ):
-        return _differing_parts(path[1:], wanted[path[0]], live[path[0]], f"{pointer}/{path[0]}")
+    elif isinstance(wanted, dict) and isinstance(live, dict):
+        if below and key in wanted and key in live:
+            return _differing_parts(below, wanted[key], live[key], f"{pointer}/{key}")
+        if not below and key in live and key not in wanted and pointer.count("/") > 1:
+            return {
+                pointer: wanted
+            }  # Such as the default `rollingUpdate` of a strategy that is now Recreate.
     is_in_list = isinstance(wanted, list) or any(token.isdigit() for token in pointer.split("/"))
     return {pointer: wanted} if is_in_list and wanted != live else {}
 

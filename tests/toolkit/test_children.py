@@ -17,6 +17,7 @@ from reconcilekit.api.apps.v1 import Deployment, StatefulSet
 from reconcilekit.api.batch.v1 import Job
 from reconcilekit.api.core.v1 import ConfigMap, Secret, Service
 from reconcilekit.api.rbac.v1 import ClusterRole, Role
+from reconcilekit.webhook import WebhookServer
 from tests.support.observing import seconds
 from tests.support.shops import Saving, Shop
 
@@ -483,3 +484,33 @@ async def test_a_dry_run_goes_on_past_a_child_that_it_would_make_again(cluster, 
     await cluster.settle()
     assert "configmaps" in [call.resource for call in cluster.writes]
     assert (await child(shops, ConfigMap, "config")).data == {"size": "1"}
+
+
+async def test_a_default_of_an_earlier_intent_does_not_block_a_new_one(cluster, shops):
+    async def keep(children, shop):
+        await children.apply(workload(**{"strategy": {"type": "Recreate"}} if shop.spec.size == 2 else {}))
+
+    await shops.open(keeping(keep), owning(Deployment))
+    for size, strategy in ((2, "Recreate"), (3, "RollingUpdate")):
+        await shops.edit(size=size)
+        assert (await child(shops, Deployment, "web")).spec.strategy.type == strategy
+
+
+@pytest.mark.cluster("memory")
+async def test_a_new_status_does_not_repeat_an_apply_that_a_webhook_rewrites(cluster, shops):
+    def drop_arguments(deployment, old):
+        del deployment.spec.template.spec.containers[0].args
+
+    async def keep(children, shop):
+        await children.apply(workload())
+
+    await cluster.start(lambda manager: WebhookServer.of(manager).default(Deployment, drop_arguments))
+    await shops.open(keeping(keep), owning(Deployment))
+    cluster.calls.clear()
+    await cluster.roll_out()
+    assert cluster.writes == []
+    await shops.client.patch(
+        await child(shops, Deployment, "web"), MergePatch({"metadata": {"annotations": None}})
+    )
+    await cluster.settle()
+    assert "reconcilekit.dev/intent" in (await child(shops, Deployment, "web")).metadata.annotations
