@@ -225,7 +225,9 @@ class TestCluster:
         self._raise_failure()
         activity = activity_of(operator.manager for operator in self._operators)
         if not self._is_virtual:
-            if not is_current or calls != len(self.calls) or self._recording.in_flight:
+            # Leases are renewed for ever, and on a busy machine more often than all watches can be checked.
+            has_called = any(call.resource != "leases.coordination.k8s.io" for call in self.calls[calls:])
+            if not is_current or has_called or self._recording.in_flight:
                 activity.busy.append("requests or events are under way")
             activity.busy += activity.interrupted
         return activity
