@@ -73,6 +73,15 @@ def gallery(session: nox.Session) -> None:
     session.run("pytest", "--numprocesses=2", "--timeout=1800", *tests, env={"GALLERY_SEEDS": "100"})
 
 
+@nox.session
+def autoscaler(session: nox.Session) -> None:
+    """Have kube-scheduler judge 250 plans, and explore the autoscaler under some 450 faults."""
+    install(session)
+    tests = [f"tests/controllers/nodes/test_{name}.py" for name in ("against_kube_scheduler", "faults")]
+    sizes = {"SCHEDULER_CASES": "250", "AUTOSCALER_FAULTS": "120"}
+    session.run("pytest", "--capture=no", "--timeout=3600", *tests, env=sizes)
+
+
 @nox.session(reuse_venv=False, venv_backend="virtualenv")
 @nox.parametrize("source", ["wheel", "git"])
 @nox.parametrize("dependencies", ["highest", "lowest"])

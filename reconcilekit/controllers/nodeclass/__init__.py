@@ -9,6 +9,8 @@ from reconcilekit.controllers.nodeclass.controller import Controller
 from reconcilekit.controllers.nodeclass.errors import UnsupportedAliasError
 from reconcilekit.controllers.nodeclass.events import Event, waiting_on_node_claim_termination_event
 from reconcilekit.controllers.nodeclass.instance_profile import InstanceProfile
+from reconcilekit.controllers.nodeclass.launching.prices import FilePrices, Prices
+from reconcilekit.controllers.nodeclass.launching.provider import EC2NodeProvider
 from reconcilekit.controllers.nodeclass.protocols import (
     EC2API,
     AMIProvider,
@@ -54,13 +56,16 @@ __all__ = [
     "CapacityReservationProvider",
     "Controller",
     "EC2NodeClass",
+    "EC2NodeProvider",
     "Event",
+    "FilePrices",
     "InstanceProfile",
     "InstanceProfileProvider",
     "InstanceProvider",
     "LaunchTemplateProvider",
     "PlacementGroup",
     "PlacementGroupProvider",
+    "Prices",
     "Providers",
     "Readiness",
     "SecurityGroup",

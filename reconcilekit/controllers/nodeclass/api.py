@@ -1,7 +1,7 @@
 """Karpenter's EC2NodeClass, as far as this package uses it. Other fields survive its writes."""
 
 from datetime import datetime
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from reconcilekit import Condition, Model, Quantity, Resource, field, model, resource
 from reconcilekit.controllers.disruption.api import NodeClassReference, NodeSelectorRequirement
@@ -112,6 +112,7 @@ class BlockDeviceMapping(Model):
 
     device_name: str | None = None
     ebs: BlockDevice | None = None
+    root_volume: bool | None = None
 
 
 @model
@@ -131,6 +132,14 @@ class EC2NodeClassSpec(Model):
     block_device_mappings: list[BlockDeviceMapping] = field(factory=list)
     detailed_monitoring: bool | None = None
     associate_public_ip_address: bool | None = field(default=None, name="associatePublicIPAddress")
+    user_data: str | None = None
+    kubelet: dict[str, Any] | None = None
+    instance_store_policy: str | None = None
+    context: str | None = None
+    ip_prefix_count: int | None = None
+    network_interfaces: list[dict[str, Any]] | None = None
+    cpu_options: dict[str, Any] | None = None
+    connection_tracking: dict[str, Any] | None = None
 
     @property
     def alias(self) -> str | None:

@@ -76,7 +76,7 @@ class DryRuns:
             {
                 "DryRun": True,
                 "LaunchTemplateName": f"karpenter.k8s.aws/{self._class.metadata.uid}",
-                "LaunchTemplateData": self._launch_data()
+                "LaunchTemplateData": launch_data(self._class, self._image.id)
                 | {"TagSpecifications": self._tags_on("network-interface")},
                 "TagSpecifications": self._tags_on("launch-template"),
             }
@@ -91,7 +91,7 @@ class DryRuns:
                 "MinCount": 1,
                 "MaxCount": 1,
                 "TagSpecifications": self._tags_on("instance", "volume", "network-interface"),
-                **self._launch_data(subnet.id),
+                **launch_data(self._class, self._image.id, subnet.id),
             }
             for subnet in self._class.status.subnets
         ]
@@ -99,29 +99,31 @@ class DryRuns:
     def _tags_on(self, *resource_types: str) -> list[_Request]:
         return [{"ResourceType": resource_type, "Tags": self._tags} for resource_type in resource_types]
 
-    def _launch_data(self, subnet_id: str | None = None) -> _Request:
-        spec, status = self._class.spec, self._class.status
-        interface = _given(
-            DeviceIndex=0,
-            Groups=[group.id for group in status.security_groups],
-            AssociatePublicIpAddress=spec.associate_public_ip_address,
-            SubnetId=subnet_id,
-        )
-        devices = [
-            _given(DeviceName=mapping.device_name, Ebs=mapping.ebs and _volume(mapping.ebs))
-            for mapping in spec.block_device_mappings
-        ] or _default_devices(spec.family)
-        return _given(
-            ImageId=self._image.id,
-            IamInstanceProfile={"Name": status.instance_profile},
-            MetadataOptions={
-                "HttpEndpoint": spec.metadata_options.http_endpoint,
-                "HttpProtocolIpv6": spec.metadata_options.http_protocol_ipv6,
-                "HttpPutResponseHopLimit": spec.metadata_options.http_put_response_hop_limit,
-                "HttpTokens": spec.metadata_options.http_tokens,
-                "InstanceMetadataTags": "disabled",
-            },
-            Monitoring={"Enabled": bool(spec.detailed_monitoring)},
-            BlockDeviceMappings=devices or None,
-            NetworkInterfaces=[interface],
-        )
+
+def launch_data(node_class: EC2NodeClass, image_id: str, subnet_id: str | None = None) -> _Request:
+    """What real launches and dry runs have in common."""
+    spec, status = node_class.spec, node_class.status
+    interface = _given(
+        DeviceIndex=0,
+        Groups=[group.id for group in status.security_groups],
+        AssociatePublicIpAddress=spec.associate_public_ip_address,
+        SubnetId=subnet_id,
+    )
+    devices = [
+        _given(DeviceName=mapping.device_name, Ebs=mapping.ebs and _volume(mapping.ebs))
+        for mapping in spec.block_device_mappings
+    ] or _default_devices(spec.family)
+    return _given(
+        ImageId=image_id,
+        IamInstanceProfile={"Name": status.instance_profile},
+        MetadataOptions={
+            "HttpEndpoint": spec.metadata_options.http_endpoint,
+            "HttpProtocolIpv6": spec.metadata_options.http_protocol_ipv6,
+            "HttpPutResponseHopLimit": spec.metadata_options.http_put_response_hop_limit,
+            "HttpTokens": spec.metadata_options.http_tokens,
+            "InstanceMetadataTags": "disabled",
+        },
+        Monitoring={"Enabled": bool(spec.detailed_monitoring)},
+        BlockDeviceMappings=devices or None,
+        NetworkInterfaces=[interface],
+    )

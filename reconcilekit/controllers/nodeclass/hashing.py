@@ -79,6 +79,12 @@ def _is_current(obj: Resource) -> bool:
     return obj.metadata.annotations.get(HASH_VERSION) == _VERSION
 
 
+def is_hash_current(node_class: EC2NodeClass) -> bool:
+    """Whether its annotation is for its present spec."""
+    stated, seed = (_number(node_class.metadata.annotations, key) for key in (HASH, _SEED))
+    return _is_current(node_class) and seed is not None and stated == _spec_hash(node_class) ^ seed
+
+
 class Hashes:
     """Keeps the hash annotations of classes."""
 

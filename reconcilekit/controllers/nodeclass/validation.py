@@ -23,10 +23,12 @@ from reconcilekit.controllers.nodeclass.instance_types import (
     candidates_from,
     launch_for,
 )
+from reconcilekit.controllers.nodeclass.launching.user_data import Joining, user_data
 from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import EC2API
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step
 from reconcilekit.controllers.nodeclass.tags import restricted_keys
+from reconcilekit.controllers.nodes import LaunchError
 
 log = get_logger(__name__)
 
@@ -178,6 +180,11 @@ class Validation(Step):
         if keys := restricted_keys(node_class.spec.tags):
             message = f"spec.tags has keys that only Karpenter may set: {', '.join(keys)}"
             return _Refusal(CONDITION_REASON_TAG_VALIDATION_FAILED, message)
+        try:
+            user_data(node_class.spec, Joining())
+        except LaunchError as error:
+            if error.reason == "UserDataSizeLimitExceeded":
+                return _Refusal(error.reason, str(error))
         if not self._validate_permissions:
             return None
         candidates = await self._candidates.get(None, self._describe_candidates)

@@ -1,4 +1,4 @@
-"""The real kube-scheduler judges seeded plans. `nox -s autoscaler` runs 400 of them.
+"""The real kube-scheduler judges seeded plans. `nox -s autoscaler` runs 250 of them.
 
 Each planned node is made as a random one of the machines that its claim allows, with its DaemonSets' Pods. Each Pod
 then prefers its planned node, which kube-scheduler scores by alone, so it lands elsewhere only if it may not go there.

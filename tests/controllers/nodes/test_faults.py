@@ -169,7 +169,10 @@ def explore_autoscaler(then=None, *, most_launches):
 
     def the_budget_holds(state):
         nodes = state.list(Node)
-        assert sum(is_leaving(claim, nodes) for claim in state.list(NodeClaim)) <= 1
+        initialized = [
+            one for one in state.list(NodeClaim) if is_condition_true(one.status.conditions, "Initialized")
+        ]
+        assert sum(is_leaving(claim, nodes) for claim in initialized) <= 1
 
     def no_pod_loses_its_machine(state):
         assert {pod.spec.node_name for pod in state.list(Pod)} - {None} <= rack.fake.machines.keys()

@@ -22,7 +22,7 @@ _ACCELERATORS = "karpenter.k8s.aws/instance-accelerator-count"
 _STANDARD = (ImageRequirement(_GPUS, "DoesNotExist"), ImageRequirement(_ACCELERATORS, "DoesNotExist"))
 _NVIDIA = (ImageRequirement(_GPUS, "Exists"),)
 _NEURON = (ImageRequirement(_ACCELERATORS, "Exists"),)
-_WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
+WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
 
 
 def parameters_of(alias: str, kubernetes_version: str) -> dict[str, list[Variant]]:
@@ -38,7 +38,7 @@ def parameters_of(alias: str, kubernetes_version: str) -> dict[str, list[Variant
         found = _al2(k8s, version)
     elif family == "bottlerocket":
         found = _bottlerocket(k8s, version)
-    elif family in _WINDOWS_BUILDS and (family != "windows2025" or release >= (1, 35)):
+    elif family in WINDOWS_BUILDS and (family != "windows2025" or release >= (1, 35)):
         found = _windows(k8s, family)
     else:
         raise UnsupportedAliasError(f"{family} has no images for Kubernetes {k8s}; choose another alias")
@@ -82,7 +82,7 @@ def _bottlerocket(k8s: str, version: str) -> dict[str, list[Variant]]:
 def _windows(k8s: str, family: str) -> dict[str, list[Variant]]:
     variant = (
         ImageRequirement(OS, "In", ("windows",)),
-        ImageRequirement(WINDOWS_BUILD, "In", (_WINDOWS_BUILDS[family],)),
+        ImageRequirement(WINDOWS_BUILD, "In", (WINDOWS_BUILDS[family],)),
     )
     year = family.removeprefix("windows")
     return {f"ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{k8s}": [variant]}

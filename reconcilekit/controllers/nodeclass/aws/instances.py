@@ -1,6 +1,7 @@
 """Looks instances up for a whole fleet with a few calls."""
 
 import asyncio
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -43,6 +44,10 @@ class Instances:
         batch = self._gathering
         batch.fresh_by_id[instance_id] = fresh or batch.fresh_by_id.get(instance_id, False)
         return (await batch.call.get(None, lambda: self._send(batch))).get(instance_id)
+
+    async def tagged(self, tags: Mapping[str, str], /) -> list[Record]:
+        """Always from EC2. What it finds serves later look-ups."""
+        return list((await self._describe(tag_filters(tags))).values())
 
     async def _send(self, batch: _Batch) -> dict[str, Record]:
         await asyncio.sleep(_GATHERING.total_seconds())

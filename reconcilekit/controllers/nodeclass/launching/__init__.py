@@ -1,0 +1,1 @@
+"""Launches and ends EC2 instances for the nodes package."""
