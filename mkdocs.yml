@@ -27,6 +27,8 @@ nav:
   - Controller packages:
       - controllers/disruption.md
       - controllers/nodeclass.md
+      - controllers/nodes.md
+      - controllers/nodes-ec2.md
       - controllers/cluster.md
       - controllers/maintenance.md
       - controllers/maintenance-config.md
@@ -46,6 +48,7 @@ nav:
       - reference/testing.md
       - reference/disruption.md
       - reference/nodeclass.md
+      - reference/nodes.md
       - reference/cluster.md
       - reference/maintenance.md
       - reference/machine.md

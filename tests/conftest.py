@@ -1,6 +1,7 @@
 """What every test shares: repeatable properties, and no way to the developer's own cluster."""
 
 import os
+import socket
 from pathlib import Path
 
 import hypothesis
@@ -38,6 +39,20 @@ def _away_from_real_clusters(tmp_path_factory):
         patch.setenv("KUBECONFIG", str(home / "no-kubeconfig"))
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
         patch.delenv("KUBERNETES_SERVICE_PORT", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_any_cloud():
+    """The manual's pages make AWS clients, which would look for credentials, even at the instance metadata service."""
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_ACCESS_KEY_ID", "testing")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         yield
 
 

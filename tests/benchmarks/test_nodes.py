@@ -9,10 +9,10 @@ from random import Random
 
 import pytest
 
-from reconcilekit import Client, Manager, MergePatch
-from reconcilekit.controllers.disruption import LabelScheme, NodeClaim
+from reconcilekit import MergePatch
+from reconcilekit.controllers.disruption import LabelScheme, NodeClaim, NodePool
 from reconcilekit.controllers.nodes import PoolStatus, Provisioner, Scheduler, Timers
-from reconcilekit.testing import ControlPlane
+from reconcilekit.testing import in_memory_cluster
 from tests.controllers.disruption import karpenter as k
 from tests.controllers.nodes import objects as o
 from tests.controllers.nodes.world import ready_class
@@ -89,32 +89,31 @@ async def test_a_round_for_5000_pods_never_holds_the_event_loop_for_long():
     pending = {
         "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
     }
-    with ControlPlane(kinds=k.kinds()) as plane:
-        async with Client(plane.config) as client:
-            await ready_class(client)
-            await client.create(o.pool())
-            pods = workloads(5000)
+    began = asyncio.Event()
 
-            async def fill():
-                for pod in pods:
-                    await client.patch_status(await client.create(pod), MergePatch(pending))
+    def setup(manager):
+        for part in (PoolStatus, Provisioner):
+            part(
+                manager.client, Catalogue(began), timers=Timers(batch_idle=timedelta(seconds=5))
+            ).setup_with_manager(manager)
 
-            await asyncio.gather(*(fill() for _ in range(8)))
-            manager, began = Manager(plane.config), asyncio.Event()
-            timers = Timers(batch_idle=timedelta(seconds=5), batch_max=timedelta(minutes=1))
-            PoolStatus(manager.client, Catalogue(began)).setup_with_manager(manager)
-            Provisioner(manager.client, Catalogue(began), timers=timers).setup_with_manager(manager)
-            gc.collect()
-            gc.freeze()  # As `run` does, and so that pytest's own objects are not counted.
-            async with manager.running():
-                await began.wait()
-                turns, claims = [time.process_time()], manager.cache.informer(NodeClaim)
-                while len(claims.keys()) < 50:
-                    await asyncio.sleep(0.001)
-                    turns.append(time.process_time())
-            gc.unfreeze()
+    async with in_memory_cluster(kinds=[NodePool, NodeClaim, k.EC2NodeClass]) as cluster:
+        await ready_class(cluster.client)
+        await cluster.client.create(o.pool())
+        for pod in workloads(5000):
+            await cluster.client.patch_status(await cluster.client.create(pod), MergePatch(pending))
+        claims = (await cluster.start(setup)).cache.informer(NodeClaim)
+        gc.collect()
+        gc.freeze()  # The server's objects would be in another process.
+        await began.wait()
+        turns = [time.process_time()]
+        while len(claims.keys()) < 90:
+            time.sleep(0.001)  # Real time, for the planner's thread: virtual time stands still meanwhile.
+            await asyncio.sleep(0)
+            turns.append(time.process_time())
+        gc.unfreeze()
     longest = max(later - earlier for earlier, later in itertools.pairwise(turns))
     print(
-        f"\nto the 50th claim: {turns[-1] - turns[0]:.2f} s of CPU, and the loop was held for {longest * 1000:.0f} ms"
+        f"\na whole round: {turns[-1] - turns[0]:.2f} s of CPU, holding the loop for {longest * 1000:.0f} ms at most"
     )
     assert longest < 0.1

@@ -183,6 +183,8 @@ def explore_autoscaler(then=None, *, most_launches):
         kinds=k.kinds(),
         outside=[rack],
         invariants=[no_machine_is_leaked, no_machine_is_doubled, the_budget_holds, no_pod_loses_its_machine],
+        # A claim that cannot launch is given up on purpose. It is machines that must not be doubled.
+        compare_counts=False,
         masks=[r"default-[a-z0-9]{5}"],
         ignore=["status.lastPodEventTime"],
         max_single_faults=FAULTS,

@@ -46,6 +46,9 @@ class OneMachine:
     def values(self, key: str, options: int) -> Iterable[tuple[str, int]]:
         return ()
 
+    def most(self, name: str, options: int) -> int:
+        return self._free.get(name, 0)
+
     def holding(self, wanted: Amounts, options: int) -> int:
         fits = all(amount <= self._free.get(name, 0) for name, amount in wanted.items() if amount > 0)
         return options if fits else 0
@@ -64,6 +67,10 @@ class Host:
     requests: Amounts = attrs.Factory(dict)
     """Of the Pods that this plan gave it."""
     pods: list[Pod] = attrs.Factory(list)
+
+    def spare(self, name: str) -> int:
+        """The most of a resource that it could still give."""
+        return max(0, self.room.most(name, self.choices.options) - self.requests.get(name, 0))
 
     def narrowed(self, choices: Choices, term: Term) -> Choices | None:
         """What is left of `choices` if the node must pass these tests."""

@@ -188,6 +188,8 @@ class _Packing:
         self._hosts, self._existing_count, self._supplies = existing, len(existing), supplies
         self.launched: dict[Host, Template] = {}
         self.order: list[ObjectKey] = []
+        # Most nodes are too full for most Pods, and this tells so without a look at the node.
+        self._spare = {host: (host.spare("cpu"), host.spare("memory")) for host in existing}
         # For each shape, the nodes that have not refused it for good, and how many it has been shown.
         self._queues: dict[_Shape, tuple[list[tuple[int, int]], int]] = {}
 
@@ -224,8 +226,10 @@ class _Packing:
 
     def _place_on_known_host(self, pod: Pod, shape: _Shape) -> bool:
         queue, shown = self._queues.get(shape, ([], 0))
-        for index in range(shown, len(self._hosts)):
-            heapq.heappush(queue, self._rank(index))
+        cpu, memory = (shape.needs.requests.get(name, 0) for name in ("cpu", "memory"))
+        for index, host in enumerate(self._hosts[shown:], shown):
+            if (spare := self._spare[host])[0] >= cpu and spare[1] >= memory:
+                heapq.heappush(queue, self._rank(index))
         self._queues[shape] = (queue, len(self._hosts))
         kept, is_placed = [], False
         while queue and not is_placed:
@@ -296,6 +300,7 @@ class _Packing:
         host.choices, host.requests = choices, total(host.requests, shape.needs.requests)
         host.ports += shape.needs.ports
         host.pods.append(pod)
+        self._spare[host] = (host.spare("cpu"), host.spare("memory"))
         shape.ties.record(host)
         self.order.append(pod.key)
 
