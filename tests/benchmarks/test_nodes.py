@@ -3,16 +3,17 @@
 import asyncio
 import gc
 import itertools
+import sys
 import time
 from datetime import timedelta
 from random import Random
 
 import pytest
 
-from reconcilekit import MergePatch
-from reconcilekit.controllers.disruption import LabelScheme, NodeClaim, NodePool
+from reconcilekit import Client, Manager, MergePatch
+from reconcilekit.controllers.disruption import LabelScheme, NodeClaim
 from reconcilekit.controllers.nodes import PoolStatus, Provisioner, Scheduler, Timers
-from reconcilekit.testing import in_memory_cluster
+from reconcilekit.testing import ControlPlane
 from tests.controllers.disruption import karpenter as k
 from tests.controllers.nodes import objects as o
 from tests.controllers.nodes.world import ready_class
@@ -85,35 +86,39 @@ class Catalogue:
 
 
 async def test_a_round_for_5000_pods_never_holds_the_event_loop_for_long():
-    """By the process's CPU time between two turns of the loop, which a busy machine does not inflate."""
-    pending = {
-        "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
-    }
-    began = asyncio.Event()
+    """In CPU time, which a busy machine does not inflate. The planner's thread holds the loop only to collect."""
+    pending = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+    with ControlPlane(kinds=k.kinds()) as plane:
+        async with Client(plane.config) as client:
+            await ready_class(client)
+            await client.create(o.pool())
+            pods = workloads(5000)
 
-    def setup(manager):
+            async def fill():
+                for pod in pods:
+                    await client.patch_status(await client.create(pod), MergePatch({"status": pending}))
+
+            await asyncio.gather(*(fill() for _ in range(8)))
+        manager, began = Manager(plane.config), asyncio.Event()
+        timers = Timers(batch_idle=timedelta(seconds=5), batch_max=timedelta(minutes=1))
         for part in (PoolStatus, Provisioner):
-            part(
-                manager.client, Catalogue(began), timers=Timers(batch_idle=timedelta(seconds=5))
-            ).setup_with_manager(manager)
-
-    async with in_memory_cluster(kinds=[NodePool, NodeClaim, k.EC2NodeClass]) as cluster:
-        await ready_class(cluster.client)
-        await cluster.client.create(o.pool())
-        for pod in workloads(5000):
-            await cluster.client.patch_status(await cluster.client.create(pod), MergePatch(pending))
-        claims = (await cluster.start(setup)).cache.informer(NodeClaim)
+            part(manager.client, Catalogue(began), timers=timers).setup_with_manager(manager)
         gc.collect()
-        gc.freeze()  # The server's objects would be in another process.
-        await began.wait()
-        turns = [time.process_time()]
-        while len(claims.keys()) < 90:
-            time.sleep(0.001)  # Real time, for the planner's thread: virtual time stands still meanwhile.
-            await asyncio.sleep(0)
-            turns.append(time.process_time())
+        gc.freeze()  # As `run` does.
+        async with manager.running():
+            await began.wait()
+            start, turns, collections = time.process_time(), [time.thread_time()], []
+            gc.callbacks.append(note := lambda phase, info: collections.append(time.thread_time()))
+            while len(manager.cache.informer(NodeClaim).keys()) < 90:
+                await asyncio.sleep(0.001)
+                turns.append(time.thread_time())
+            gc.callbacks.remove(note)
+            seconds = time.process_time() - start
         gc.unfreeze()
-    longest = max(later - earlier for earlier, later in itertools.pairwise(turns))
+    turn = max(later - earlier for earlier, later in itertools.pairwise(turns))
+    pause = max(stop - start for start, stop in zip(collections[::2], collections[1::2], strict=True))
     print(
-        f"\na whole round: {turns[-1] - turns[0]:.2f} s of CPU, holding the loop for {longest * 1000:.0f} ms at most"
+        f"\na round: {seconds:.1f} s; longest turn {turn * 1000:.0f} ms; longest collection {pause * 1000:.0f} ms"
     )
-    assert longest < 0.1
+    assert seconds < 10
+    assert max(turn, pause + sys.getswitchinterval()) < 0.1

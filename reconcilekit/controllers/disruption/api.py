@@ -126,7 +126,6 @@ class NodePoolStatus(Model):
     conditions: list[Condition] = field(factory=list)
     resources: dict[str, Quantity] = field(factory=dict)
     nodes: int | None = None
-    node_class_observed_generation: int | None = None
 
 
 @resource("karpenter.sh/v1", namespaced=False)

@@ -14,7 +14,7 @@ from reconcilekit.controllers.disruption.labels import NODE_POOL
 from reconcilekit.controllers.nodes import keys
 from reconcilekit.controllers.nodes.rules import taints
 from reconcilekit.controllers.nodes.rules.claims import is_ready, is_registered
-from reconcilekit.controllers.nodes.rules.pods import PodBudgets, is_pending, is_protected, needs_a_place
+from reconcilekit.controllers.nodes.rules.pods import PodBudgets, is_protected, needs_a_place
 from reconcilekit.controllers.nodes.rules.pools import can_launch, is_launched, resources_of
 from reconcilekit.controllers.nodes.scheduling.plan import ExistingNode, Plan, PoolOffer
 from reconcilekit.controllers.nodes.scheduling.scheduler import Scheduler
@@ -67,6 +67,7 @@ class Member:
         allocatable = dict(node.status.allocatable) if node else {}
         held: list[taints.AnyTaint] = list(node.spec.taints) if node else []
         if claim and not self.is_initialized:
+            labels |= keys.ONCE_INITIALIZED
             promised = claim.status.allocatable if is_launched(claim) else claim.spec.resources.requests
             allocatable = promised | {name: amount for name, amount in allocatable.items() if amount}
             held += [] if node and is_registered(node) else claim.spec.taints
@@ -119,7 +120,7 @@ def members_of(
 class Fleet:
     now: datetime
     members: Sequence[Member]
-    unbound_pods: Sequence[Pod]
+    pending_pods: Sequence[Pod]
     pools: Mapping[str, NodePool]
     """Those that are managed."""
     instance_types: Mapping[str, Sequence[InstanceType]]
@@ -145,7 +146,7 @@ class Fleet:
             for pod in member.workload
             if not is_protected(pod, self.now) and not self.pod_budgets.always_refuse(pod)
         ]
-        return [*filter(is_pending, self.unbound_pods), *evicted]
+        return [*self.pending_pods, *evicted]
 
     @functools.cached_property
     def offers(self) -> dict[str, PoolOffer]:

@@ -5,6 +5,7 @@ FINALIZER = "karpenter.sh/termination"
 HOSTNAME = "kubernetes.io/hostname"
 REGISTERED_LABEL = "karpenter.sh/registered"
 INITIALIZED_LABEL = "karpenter.sh/initialized"
+ONCE_INITIALIZED = {REGISTERED_LABEL: "true", INITIALIZED_LABEL: "true"}
 DO_NOT_SYNC_TAINTS = "karpenter.sh/do-not-sync-taints"
 NO_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 

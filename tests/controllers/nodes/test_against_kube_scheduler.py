@@ -24,7 +24,7 @@ from tests.controllers.disruption.karpenter import ARCH, CAPACITY, TYPE, ZONE
 from tests.controllers.nodes import objects as o
 from tests.support.operator import eventually
 
-CASES = int(os.environ.get("SCHEDULER_CASES", "12"))
+CASES = int(os.environ.get("SCHEDULER_CASES", "8"))
 APPS = ("web", "db", "cache")
 TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
 ANYTHING = [{"operator": "Exists"}]

@@ -284,5 +284,5 @@ async def test_a_static_pool_keeps_its_size_within_its_limit_and_sheds_what_hurt
 
 async def test_a_static_pool_without_capacity_does_not_spin(world):
     await world.start(o.pool(replicas=1), types=[entry("small", 2, 1.0, offerings=[{"stock": 0}])])
-    await world.wait(30)
-    assert 2 <= world.calls.count("create") <= 32
+    await world.wait(10)
+    assert 2 <= world.calls.count("create") <= 12

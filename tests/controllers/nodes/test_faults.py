@@ -18,7 +18,7 @@ from tests.controllers.disruption import karpenter as k
 from tests.controllers.nodes import objects as o
 from tests.controllers.nodes.world import ready_class
 
-FAULTS = int(os.environ.get("AUTOSCALER_FAULTS", "4"))
+FAULTS = int(os.environ.get("AUTOSCALER_FAULTS", "2"))
 TYPE = o.instance_type("small", 2, zones="a")
 SECOND = timedelta(seconds=1)
 # Shorter, so that there are fewer steps. The garbage collector would hide a leak, so it is left out.

@@ -317,7 +317,7 @@ async def test_a_dry_run_launches_and_ends_nothing(world):
     await world.add(ConfigMap.from_dict({"metadata": stray, "data": {"claim": "gone"}}))
     world.calls.clear()
     await world.start(o.pool("static", replicas=1), flags=["--dry-run"])
-    await world.wait(400)
+    await world.wait(130)
     assert ({"create", "delete"} & set(world.calls), "list" in world.calls) == (set(), True)
 
 

@@ -8,7 +8,7 @@ import pytest
 from reconcilekit.api.core.v1 import Namespace, PersistentVolume, PersistentVolumeClaim, Taint
 from reconcilekit.api.storage.v1 import StorageClass
 from reconcilekit.controllers.disruption import Requirement, Requirements
-from reconcilekit.controllers.nodes import Scheduler
+from reconcilekit.controllers.nodes import ExistingNode, Scheduler
 from tests.controllers.disruption.karpenter import ARCH, CAPACITY, TYPE, ZONE
 from tests.controllers.nodes import objects as o
 
@@ -277,3 +277,21 @@ def test_affinity_waits_for_a_pod_that_comes_later_and_the_first_of_a_group_goes
 def test_requirements_find_their_way_back_to_selectors(tests):
     requirements = Requirements(Requirement("key", operator, values) for operator, *values in tests)
     assert Requirements.from_selectors(requirements.selectors()) == requirements
+
+
+def test_a_claim_whose_launch_fails_still_holds_the_pods_that_it_was_made_for():
+    pods, daemons = [o.pod(cpu="1")], [o.daemon_set(affinity=o.node_affinity([(ARCH, "NotIn", "arm64")]))]
+    (planned,) = solve(pods, daemon_sets=daemons).new_nodes
+    claim = ExistingNode(
+        name="claim", labels={}, allocatable=planned.requests, requirements=planned.requirements
+    )
+    assert list(solve(pods, [claim], daemon_sets=daemons).on_existing) == ["claim"]
+
+
+def test_a_pod_may_ask_for_an_initialised_node():
+    assert solve([o.pod(nodeSelector={"karpenter.sh/initialized": "true"})]).new_nodes
+
+
+def test_a_bound_pod_with_unreadable_anti_affinity_stops_no_plan():
+    old = o.pod(affinity=o.pod_affinity("podAntiAffinity", "no label value", ZONE))
+    assert solve([o.pod()], [o.node("a", pods=[old])]).on_existing

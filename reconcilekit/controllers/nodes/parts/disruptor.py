@@ -23,7 +23,7 @@ from reconcilekit.controllers.nodes.disrupting import Candidate, Move, Search
 from reconcilekit.controllers.nodes.fleet import awaits_first_launch, is_marked
 from reconcilekit.controllers.nodes.keys import DISRUPTED, DISRUPTION_REASON
 from reconcilekit.controllers.nodes.parts.base import AT_ONCE, EVERYTHING, backoff
-from reconcilekit.controllers.nodes.parts.rounds import Rounds
+from reconcilekit.controllers.nodes.parts.rounds import Rounds, unhurried
 from reconcilekit.controllers.nodes.rules import taints
 from reconcilekit.controllers.nodes.rules.budgets import Reason, cron_library
 
@@ -168,7 +168,7 @@ class Disruptor(Rounds):
         return True
 
     async def _undo_forgotten(self, claims: list[NodeClaim]) -> None:
-        for claim in claims:
+        async for claim in unhurried(claims):
             if claim.metadata.name not in self._under_way and not claim.metadata.deletion_timestamp:
                 nodes = await self._nodes_of(claim)
                 if is_marked(claim, next(iter(nodes), None)):

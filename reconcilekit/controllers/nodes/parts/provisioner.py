@@ -18,7 +18,7 @@ from reconcilekit.api.core.v1 import Node, Pod
 from reconcilekit.controllers.disruption import NodeClaim
 from reconcilekit.controllers.nodes.fleet import Fleet, awaits_first_launch, is_marked
 from reconcilekit.controllers.nodes.parts.base import EVERYTHING, backoff
-from reconcilekit.controllers.nodes.parts.rounds import Rounds
+from reconcilekit.controllers.nodes.parts.rounds import Rounds, unhurried
 from reconcilekit.controllers.nodes.rules.pods import is_pending
 from reconcilekit.controllers.nodes.scheduling.plan import Plan
 
@@ -88,8 +88,8 @@ class Provisioner(Rounds):
     async def _wait_for_launches(self) -> None:
         """Until then nobody knows how much room a claim has."""
         self._is_waiting, oldest = True, self.clock.now() - self.timers.launch_timeout
-        for claim in filter(awaits_first_launch, await self._claims()):
-            if (claim.metadata.creation_timestamp or oldest) > oldest:
+        async for claim in unhurried(await self._claims()):
+            if awaits_first_launch(claim) and (claim.metadata.creation_timestamp or oldest) > oldest:
                 message = f"NodeClaim {claim.key} has not been launched yet"
                 raise NotReady("WaitingForLaunch", message, self.timers.provision_retry)
         self._is_waiting = False
@@ -97,7 +97,7 @@ class Provisioner(Rounds):
     async def _carry_out(self, fleet: Fleet, plan: Plan) -> None:
         self._nominate([fleet.by_name[name] for name in plan.on_existing])
         unused = fleet.why_not_offered()
-        for pod in fleet.homeless if plan.failures else ():
+        async for pod in unhurried(fleet.homeless if plan.failures else ()):
             if why := plan.failures.get(pod.key):
                 self.recorder.warning(pod, "FailedScheduling", "; ".join([why, *unused]))
         errors: dict[
@@ -111,7 +111,7 @@ class Provisioner(Rounds):
             except Exception as error:
                 errors[node.pool.metadata.name] = error
                 continue
-            for pod in node.pods:
+            async for pod in unhurried(node.pods):
                 self.recorder.normal(
                     pod, "Nominated", f"it should run on NodeClaim {claim.key}", related=claim
                 )

@@ -1,7 +1,7 @@
 """The base of the parts that look at the whole fleet, and add to it or take from it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from datetime import datetime
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -17,7 +17,7 @@ from reconcilekit.controllers.disruption import InstanceType, NodeClaim, NodePoo
 from reconcilekit.controllers.disruption.labels import NODE_POOL
 from reconcilekit.controllers.nodes.fleet import Fleet, Member, members_of
 from reconcilekit.controllers.nodes.parts.base import Part, see_all_namespaces
-from reconcilekit.controllers.nodes.rules.pods import PodBudgets
+from reconcilekit.controllers.nodes.rules.pods import PodBudgets, is_pending, scratch
 from reconcilekit.controllers.nodes.rules.pools import new_claim
 from reconcilekit.controllers.nodes.scheduling.plan import NewNode
 from reconcilekit.controllers.nodes.scheduling.scheduler import Scheduler
@@ -31,6 +31,14 @@ _NAMESPACED = (Pod, DaemonSet, PodDisruptionBudget, PersistentVolumeClaim)
 _READ = (*_NAMESPACED, Node, NodeClaim, NodePool, PersistentVolume, StorageClass, Namespace)
 _OBJECTS_AT_A_TIME = 200
 _TOO_SMALL_FOR_A_THREAD = 100
+
+
+async def unhurried(items: Iterable[T]) -> AsyncIterator[T]:
+    """Lets other tasks run now and then, so that a large cluster does not hold up the event loop."""
+    for index, item in enumerate(items):
+        if index and index % _OBJECTS_AT_A_TIME == 0:
+            await asyncio.sleep(0)
+        yield item
 
 
 @attrs.define
@@ -65,13 +73,9 @@ class Rounds(Part):
         manager.permit(NodePool, "update", subresource="finalizers")
 
     async def _all(self, kind: type[R]) -> list[R]:
-        """A few at a time, so that a large cluster does not hold up the event loop."""
-        informer, found = self._cache.informer(kind), []
+        informer = self._cache.informer(kind)
         await informer.wait_for_sync()
-        for count, key in enumerate(informer.keys(), start=1):
-            found.append(informer.find(key))
-            if count % _OBJECTS_AT_A_TIME == 0:
-                await asyncio.sleep(0)
+        found = [informer.find(key) async for key in unhurried(informer.keys())]
         return list(filter(None, found))
 
     async def _claims(self) -> list[NodeClaim]:
@@ -82,7 +86,7 @@ class Rounds(Part):
                 claims[name] = live
             else:
                 self._ledger.unheard.discard(name)
-        return list(filter(self._manages, claims.values()))
+        return [claim async for claim in unhurried(claims.values()) if self._manages(claim)]
 
     async def _fleet(self) -> Fleet:
         pools = {one.metadata.name: one for one in await self._all(NodePool) if self._manages(one)}
@@ -105,7 +109,7 @@ class Rounds(Part):
             lambda: Fleet(
                 now=now,
                 members=members_of(claims, nodes, pods, chosen),
-                unbound_pods=[pod for pod in pods if not pod.spec.node_name],
+                pending_pods=[pod for pod in pods if not pod.spec.node_name and is_pending(scratch(pod))],
                 pools=dict(sorted(pools.items())),
                 instance_types=types,
                 pod_budgets=PodBudgets(budgets),

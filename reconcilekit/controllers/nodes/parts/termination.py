@@ -62,13 +62,16 @@ class Termination(Part, ObjectReconciler[Node]):
         class_labels = (keys.class_label(gvk.group, gvk.kind) for gvk in self.provider.node_classes)
         if not _is_ending(node) or not (claims or any(key in node.metadata.labels for key in class_labels)):
             return None
+        claim = claims[0] if claims else None
         for one in claims:
             if not one.metadata.deletion_timestamp:
                 await self.client.delete(one, missing_ok=True)
-                return Result(requeue_after=_POLL / 10)  # Its deadline counts from what the server stores.
+                claim = await self.api_reader.find(
+                    NodeClaim, one.key
+                )  # Its deadline counts from the stored time.
         # A machine that is gone runs no Pod, and has no kubelet to confirm an eviction.
         is_gone = not is_ready(node) and await self._machine_of(node) is None
-        if not is_gone and (wait := await self._wind_down(node, claims[0] if claims else None)):
+        if not is_gone and (wait := await self._wind_down(node, claim)):
             return Result(requeue_after=wait)
         remove_finalizer(node, keys.FINALIZER)
         with suppress(NotFoundError):

@@ -1,6 +1,7 @@
 """Which Pods need a place, and which must be left where they are."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from reconcilekit import Selector
@@ -9,6 +10,11 @@ from reconcilekit.api.policy.v1 import PodDisruptionBudget
 from reconcilekit.controllers.nodes.keys import DO_NOT_DISRUPT
 from reconcilekit.model import parse_duration
 from reconcilekit.toolkit.drain import daemon_set_of, is_finished, is_mirror_pod
+
+
+def scratch(pod: Pod) -> Pod:
+    """A copy to read from. What is read of a Pod stays with it, and thousands of them slow each garbage collection."""
+    return Pod.from_dict(pod.to_dict())
 
 
 def needs_a_place(pod: Pod) -> bool:
@@ -47,8 +53,9 @@ class PodBudgets:
         self._by_namespace: dict[str, list[tuple[Selector, PodDisruptionBudget]]] = {}
         for budget in budgets:
             if budget.spec.selector is not None:
-                entry = (Selector.of(budget.spec.selector), budget)
-                self._by_namespace.setdefault(budget.metadata.namespace, []).append(entry)
+                with suppress(ValueError):  # To the API server, an invalid selector matches no Pod.
+                    entry = (Selector.of(budget.spec.selector), budget)
+                    self._by_namespace.setdefault(budget.metadata.namespace, []).append(entry)
 
     def refusing(self, pod: Pod) -> PodDisruptionBudget | None:
         """A budget that would refuse now. The API server evicts no Pod that has two."""

@@ -141,6 +141,13 @@ class NeedsReader:
         terms = apart.required_during_scheduling_ignored_during_execution if apart else ()
         return tuple(self._neighbours(pod, term) for term in terms)
 
+    def avoided_by_bound(self, pod: Pod) -> tuple[Neighbours, ...]:
+        """kube-scheduler too ignores the terms of a bound Pod that it cannot read."""
+        try:
+            return self.anti_affinity(pod)
+        except ValueError:
+            return ()
+
     def _node_terms(self, spec: PodSpec) -> tuple[Term, ...]:
         affinity = spec.affinity.node_affinity if spec.affinity else None
         required = affinity.required_during_scheduling_ignored_during_execution if affinity else None

@@ -1,5 +1,6 @@
 """Packs Pods onto the nodes that exist, and onto as few new ones as it can."""
 
+import functools
 import heapq
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from reconcilekit.controllers.disruption import LabelScheme
 from reconcilekit.controllers.nodes.keys import HOSTNAME
 from reconcilekit.controllers.nodes.rules import taints
 from reconcilekit.controllers.nodes.rules.amounts import ONE, Amounts, amounts_of, less, quantities_of, total
+from reconcilekit.controllers.nodes.rules.pods import scratch
 from reconcilekit.controllers.nodes.scheduling.hosts import Choices, Host, OneMachine
 from reconcilekit.controllers.nodes.scheduling.label_tests import NODE_NAME, Term, describe, term_of
 from reconcilekit.controllers.nodes.scheduling.needs import Needs, NeedsReader, ports_of
@@ -43,14 +45,18 @@ class Scheduler:
         """Find a place for each Pod. A bound one is planned as if it had left, so give its node no room."""
         failures: dict[ObjectKey, str] = {}
         topology, wanted, moving = Topology(), [], set()
+        shapes: dict[Needs, _Shape] = {}
         for pod in pods:
             moving.add(pod.key)
             try:
-                needs = self._reader.of_pod(pod)
-                wanted.append((pod, needs, topology.watch(needs)))
+                needs = self._reader.of_pod(scratch(pod))
             except ValueError as error:
                 failures[pod.key] = str(error)
-        wanted.sort(key=lambda entry: _largest_first(*entry[:2]))
+                continue
+            if needs not in shapes:
+                shapes[needs] = _Shape(needs, topology.watch(needs))
+            wanted.append((pod, shapes[needs]))
+        wanted.sort(key=lambda entry: _largest_first(entry[0], entry[1].needs))
 
         ordered = sorted(nodes, key=lambda node: (not node.is_initialized, node.name))
         existing = {node: self._host_of(node) for node in ordered} if wanted else {}
@@ -60,10 +66,10 @@ class Scheduler:
         topology.find_domains(list(existing.values()), [one.template.new_host(0) for one in supplies])
 
         packing = _Packing([host for node, host in existing.items() if node.has_room], supplies)
-        waiting = [
-            (pod, _Shape(needs, ties._replace(counted_in=topology.counting(pod))))
-            for pod, needs, ties in wanted
-        ]
+        counted = functools.cache(
+            lambda shape, tallies: _Shape(shape.needs, shape.ties._replace(counted_in=tallies))
+        )
+        waiting = [(pod, counted(shape, topology.counting(pod))) for pod, shape in wanted]
         failures |= packing.place_all(waiting)
         return Plan(
             new_nodes=[template.new_node(host) for host, template in packing.launched.items()],
@@ -98,15 +104,9 @@ class Scheduler:
         host.choices = host.narrowed(host.choices, term) or host.choices
         if node.has_room:
             running = {daemon_set_of(pod) for pod in node._live_pods}
-            # A claim that is not launched is as large as its requests, which count only the DaemonSets that must run.
-            would_run = host.may_pass if node.requirements is None else host.must_pass
-            coming = [
-                one.needs
-                for one in self._daemons
-                if one.key not in running
-                and one.options_on(host)
-                and would_run(host.choices, one.needs.terms)
-            ]
+            # One that is not launched is as large as its requests, and must still hold the Pods that made those.
+            daemons = self._daemons if node.requirements is None else ()
+            coming = [one.needs for one in daemons if one.key not in running and one.options_on(host)]
             taken = total(node._requests, *(one.requests for one in coming))
             host.room = OneMachine(less(amounts_of(node.allocatable), taken))
             host.ports = [port for pod in node._live_pods for port in ports_of(pod.spec)]
@@ -117,7 +117,7 @@ class Scheduler:
         self, topology: Topology, hosts: dict[ExistingNode, Host], moving: set[ObjectKey]
     ) -> None:
         staying = [
-            (pod, host, topology.watch_avoided(self._reader.anti_affinity(pod)))
+            (pod, host, topology.watch_avoided(self._reader.avoided_by_bound(pod)))
             for node, host in hosts.items()
             for pod in node._live_pods
             if pod.key not in moving

@@ -8,7 +8,7 @@ import attrs
 from reconcilekit import ObjectKey
 from reconcilekit.controllers.disruption import InstanceType, LabelScheme, Requirement
 from reconcilekit.controllers.disruption.labels import INSTANCE_TYPE
-from reconcilekit.controllers.nodes.keys import HOSTNAME
+from reconcilekit.controllers.nodes.keys import HOSTNAME, ONCE_INITIALIZED
 from reconcilekit.controllers.nodes.rules.amounts import (
     Amounts,
     amounts_of,
@@ -49,6 +49,10 @@ class Daemon(NamedTuple):
         return options
 
 
+def _labels_of_new_node(number: int) -> dict[str, str]:
+    return ONCE_INITIALIZED | dict.fromkeys((HOSTNAME, NODE_NAME), f"<new {number}>")
+
+
 class Template:
     def __init__(self, offer: PoolOffer, daemons: Sequence[Daemon], scheme: LabelScheme) -> None:
         self.pool, self._well_known = offer.pool, scheme.well_known
@@ -57,7 +61,7 @@ class Template:
         term += term_of_labels(labels_of_pool(offer.pool), scheme.aliases)
         self.options = Options(offer.instance_types, scheme.well_known | {test.key for test in term})
         self._blank = blank = Host(
-            labels={HOSTNAME: "<new>", NODE_NAME: "<new>"},
+            labels=_labels_of_new_node(0),
             taints=spec.taints or (),
             machines=self.options,
             room=Ladder(()),
@@ -95,8 +99,7 @@ class Template:
         return groups
 
     def new_host(self, number: int) -> Host:
-        name = f"<new {number}>"
-        return attrs.evolve(self._blank, labels={HOSTNAME: name, NODE_NAME: name}, ports=[], pods=[])
+        return attrs.evolve(self._blank, labels=_labels_of_new_node(number), ports=[], pods=[])
 
     def within(self, limits: Amounts, options: int) -> int:
         for name, left in limits.items():
