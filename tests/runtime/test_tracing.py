@@ -2,7 +2,6 @@ import json
 from functools import partial
 
 import pytest
-import structlog
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
@@ -11,9 +10,10 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 from examples.widget_operator import Widget, WidgetSpec
-from reconcilekit import Manager, NotReady, ObjectMeta, Operator, TerminalError
+from reconcilekit import Manager, NotReady, ObjectMeta, Operator, TerminalError, get_logger
 from reconcilekit.api.core.v1 import ConfigMap, Secret
 from tests.controllers.maintenance.world import serving
+from tests.support.observing import logged
 from tests.support.operator import Operator as Program
 from tests.support.operator import eventually
 
@@ -37,17 +37,16 @@ def trace_of(cluster):
     return trace_of
 
 
-async def test_a_reconcile_is_a_trace_of_its_requests_and_its_own_spans_and_logs_its_id(trace_of):
-    logged = {}
-
+async def test_a_reconcile_is_a_trace_of_its_requests_and_its_own_spans_and_logs_its_id(trace_of, caplog):
     async def reconcile(manager, tracer, request):
         await manager.client.get(ConfigMap, request.key)
         await manager.api_reader.find(Secret, request.key)
         with tracer.start_as_current_span("mine"):
             await manager.client.create(Secret(metadata=ObjectMeta(name="a", namespace="default")))
-        logged.update(structlog.contextvars.get_contextvars())
+        get_logger().warning("done")
 
     get, post, mine, root = await trace_of(reconcile)
+    (line,) = logged(caplog, "done")
     assert (root.name, root.parent, root.status.status_code) == (
         "reconcile configmap",
         None,
@@ -55,9 +54,9 @@ async def test_a_reconcile_is_a_trace_of_its_requests_and_its_own_spans_and_logs
     )
     assert (root.attributes["reconcilekit.name"], root.attributes["reconcilekit.reconcile_id"]) == (
         "a",
-        logged["reconcileID"],
+        line["reconcileID"],
     )
-    assert logged["traceID"] == f"{root.context.trace_id:032x}"
+    assert line["traceID"] == f"{root.context.trace_id:032x}"
     assert [span.parent for span in (get, post, mine)] == [root.context, mine.context, root.context]
     assert [
         (span.name, span.attributes["url.path"], span.attributes["http.response.status_code"])

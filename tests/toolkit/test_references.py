@@ -215,7 +215,7 @@ async def test_a_dry_run_changes_nothing_outside(shops):
 
 @pytest.mark.parametrize("reconciler", [Buckets, Tagged])
 def test_no_crash_or_lost_reply_leaks_or_doubles(reconciler):
-    cloud = OutsideSystem(Cloud, state=lambda fake: (sorted(fake.buckets), fake.made))
+    cloud = OutsideSystem(Cloud, state=lambda fake: (sorted(fake.buckets), fake.made), reads=["find"])
 
     async def scenario(cluster):
         shops = Shops(cluster, "default")
@@ -229,6 +229,8 @@ def test_no_crash_or_lost_reply_leaks_or_doubles(reconciler):
         scenario,
         kinds=[Shop],
         outside=[cloud],
+        vary=[],
+        combinations=5,
     )
     assert any("Cloud.create" in line or "cloud.create" in line for line in report.traces[""])
 

@@ -21,5 +21,6 @@ def widgets(manager):
     )
 
 
-example, setup = (pods_operator, pods) if sys.argv[1] == "pods" else (widget_operator, widgets)
-attrs.evolve(example.operator, setup=setup).run(sys.argv[2:])
+if __name__ == "__main__":
+    example, setup = (pods_operator, pods) if sys.argv[1] == "pods" else (widget_operator, widgets)
+    attrs.evolve(example.operator, setup=setup).run(sys.argv[2:])
