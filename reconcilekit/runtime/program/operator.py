@@ -185,7 +185,8 @@ async def _main(operator: Operator, manager: Manager) -> bool:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-    error = None if task.cancelled() else task.exception()
+        # Here, since `sys.exit` in `setup` ends this too, and asyncio would log an exception that nobody took.
+        error = task.exception() if task.done() and not task.cancelled() else None
     if error:
         traceback = None if isinstance(error, _NEED_NO_TRACEBACK) else error
         log.error("the operator cannot go on", error=str(error), exc_info=traceback)

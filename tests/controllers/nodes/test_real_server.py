@@ -61,7 +61,7 @@ async def test_the_example_launches_rolls_and_shrinks_a_fleet(control_plane, cli
     pool = await client.create(o.pool(labels={"release": "1"}))
     with Operator("autoscaler.py", control_plane.kubeconfig, *flags) as operator:
         assert await operator.exit_status() == 2
-        assert "Node real is not simulated" in operator.output
+        assert operator.output.strip() == "Node real is not simulated, so this cluster is left alone"
     assert (await client.get(NodePool, "default")).metadata.resource_version == pool.metadata.resource_version
     await client.delete(real)
 
