@@ -41,6 +41,7 @@ _SHORTEST_HEALTHY_WATCH = 1
 _ITEMS_IN_A_TURN = 100
 _LONGEST_TURN = 0.2
 _SUSPICIOUS_SILENCE, _RESTORE_CHECKS = 2, 5
+_SUSPICIOUS_OUTAGE = 5
 _LONGEST_WAIT_FOR_A_CRD = 10
 
 
@@ -118,6 +119,8 @@ class Reflector:
         self._random = random
         self._backoff = Backoff(random)
         self._lists_begun = self._list_wanted = 0
+        self._doubts_versions = False
+        """Whether an object may have changed though its version is the same, as after a restore."""
         self._watch_timeout: asyncio.Timeout | None = None
 
     async def run(self) -> None:
@@ -136,6 +139,7 @@ class Reflector:
                 self._backoff.reset()
             except Exception as error:
                 self._report(trouble := error)
+                self._doubts_versions = True
             await self._backoff.pause(trouble)
 
     def hold_share(self, share: Selector) -> None:
@@ -171,7 +175,7 @@ class Reflector:
             "the API server's versions went backwards, as after a restore of etcd; listing again",
             kind=self.collection.resource.gvk.kind,
         )
-        self.store.orders_versions = False
+        self.store.orders_versions, self._doubts_versions = False, True
         self.list_again()
 
     async def _load(self) -> None:
@@ -195,7 +199,7 @@ class Reflector:
                 await turn.give_way()
         self.store.replace(load, page.metadata.version)
         self._publish(deletions + changes)
-        self.loaded = self._lists_begun
+        self.loaded, self._doubts_versions = self._lists_begun, False
         self._on_load()
 
     async def _add_page(self, load: Load, page: Iterable[msgspec.Raw], *, quietly: bool) -> list[Delta]:
@@ -203,7 +207,10 @@ class Reflector:
         old, changes, turn = self.store.watched, [], _Turn()
         for item in page:
             with turn:
-                load.add(entry := self.maker.make(item, old.get))
+                entry = self.maker.make(item, None if self._doubts_versions else old.get)
+                if self._doubts_versions and (known := old.get(entry.key)) == entry and known:
+                    entry = known
+                load.add(entry)
             if not (quietly and old.get(entry.key) is entry):
                 changes += self._changes(old.get(entry.key), entry)
             if turn.is_over:
@@ -213,6 +220,7 @@ class Reflector:
     async def _follow(self) -> None:
         """Watch for as long as each stream can be resumed from where the last one ended."""
         loop, was_cut, turn = asyncio.get_running_loop(), False, _Turn()
+        away_since: float | None = None
         while self._list_wanted <= self.loaded:
             # Random, so that the watches of many processes do not all end together.
             seconds = self._random.randrange(*_WATCH_SECONDS)
@@ -228,6 +236,11 @@ class Reflector:
                 ):
                     self._heard()
                     self.interrupted = False
+                    if away_since is not None and loop.time() - away_since > _SUSPICIOUS_OUTAGE:
+                        # etcd may have been restored, and its new history may have passed our version by now.
+                        self._list_wanted, self._doubts_versions = self._lists_begun + 1, True
+                        return
+                    away_since = None
                     async for event in events:
                         eventful = True
                         with turn:
@@ -236,6 +249,8 @@ class Reflector:
                             await turn.give_way()
                 was_cut = loop.time() - began < seconds - 1
             except (ConnectError, TooManyRequestsError) as error:
+                if isinstance(error, ConnectError) and away_since is None:
+                    away_since = loop.time()
                 self._report(error)
                 await self._backoff.pause(error)
                 continue

@@ -141,6 +141,13 @@ async def test_a_watch_that_resumes_in_the_servers_future_brings_a_list():
         assert told == ["list lost", "missed delete lost"]
 
 
+async def test_after_a_long_outage_a_list_shows_even_what_changed_under_the_same_version():
+    before, restored = item("a", 5, data={"k": "lost"}), item("a", 5, data={"k": "restored"})
+    server = Scripted([listing(5, before), listing(9, restored)], [*[ConnectError()] * 3, [FOR_EVER]])
+    async with following(server, for_seconds=15) as (informer, _):
+        assert informer.find(key("a")).data == {"k": "restored"}
+
+
 async def test_a_watch_is_given_up_shortly_after_its_own_timeout():
     server = Scripted([listing(5)], [[FOR_EVER]])
     async with following(server, for_seconds=640):

@@ -17,7 +17,8 @@ from pathlib import Path
 import aiohttp
 
 from examples.widget_operator import Widget
-from reconcilekit import ApiError, Client, KindNotServedError, TransportError
+from reconcilekit import ApiError, Client, KindNotServedError, TransportError, controller_of
+from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.codegen import crd_from_model
 from reconcilekit.testing import ControlPlane
 from tests.support.kinds import config_map
@@ -151,6 +152,11 @@ async def test_two_replicas_come_through_churn_and_faults(tmp_path):
                         samples.append((leader.process.pid, *await usage(leader)))
             done.set()
             steps = await churning
+            # There is no garbage collector here, and a restore can leave the child of a Widget that it undid.
+            living = {widget.metadata.uid for widget in await client.list(Widget)}
+            for config in await client.list(ConfigMap, namespace="default"):
+                if controller_of(config).uid not in living:
+                    await client.delete(config, missing_ok=True)
             await widgets.converge(patience=180)
         statuses = [one.process.returncode for one in replicas.ended]
         assert not any("Traceback" in one.output for one in replicas.live + replicas.ended)
