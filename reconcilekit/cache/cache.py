@@ -79,7 +79,7 @@ class Cache:
         `transform` edits or replaces each object before it is stored, and must be idempotent. Every
         `resync_period` (about 10 hours; zero for never) each object is replayed as an update. With `live`,
         reads go to the server; that is the default only for `Unstructured` reads of a kind that is not watched.
-        `compress` trades some CPU for about a third of the memory.
+        `compress` trades some CPU for a fraction of the memory.
         """
         view = None if kind is None else view_of(kind)
         gvk = view.gvk if view else None
