@@ -98,7 +98,7 @@ class Children:
             try:
                 return await self._create_by_apply(child)
             except ConflictError:
-                live = await Reader(self._client._session).find(child.view, child.target.key)
+                live = await self._client.uncached().find(child.view, child.target.key)
                 if live is None:
                     raise
         await self._claim(child, live, adopt=adopt)
@@ -122,7 +122,7 @@ class Children:
             try:
                 return self._followed(await self._client.create(child.blank()))
             except AlreadyExistsError:
-                live = await Reader(self._client._session).get(child.view, child.target.key)
+                live = await self._client.uncached().get(child.view, child.target.key)
         if await self._claim(child, live, adopt=adopt):
             self._mark(live)
         if not is_losing_dependents(self._owner):
@@ -226,6 +226,7 @@ class Children:
         causes = run.causes if (run := CURRENT.get()) else ()
         lost_a_child = any(isinstance(one, Trigger) and one.event == "delete" for one in causes)
         if (certainly or lost_a_child) and not self._owner_was_checked:
+            # Not `uncached`: the client may be fixed to a namespace that the owner is not in.
             owner = await Reader(self._client._session).find(self._owner.gvk, self._owner.key)
         if owner is None or owner.metadata.uid != self._owner.metadata.uid or is_losing_dependents(owner):
             raise self._owner_is_going()
@@ -271,7 +272,7 @@ class Children:
         blamed, client = [cause.field for cause in refusal.causes], self._client
         if client.dry_run or not parts_to_reset(blamed, child.body, live._wire()):
             return False
-        stored = await Reader(client._session).get(child.view, child.target.key)
+        stored = await client.uncached().get(child.view, child.target.key)
         parts = parts_to_reset(blamed, child.body, stored._wire())
         if not parts or stored.metadata.uid != live.metadata.uid or not await self._could_be_created(child):
             return False

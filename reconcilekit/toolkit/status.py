@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import msgspec
 
-from reconcilekit.client import ApiError, Client, ConflictError, NotFoundError, Reader
+from reconcilekit.client import ApiError, Client, ConflictError, NotFoundError
 from reconcilekit.client.patches import collide, edits_between
 from reconcilekit.clock import Clock
 from reconcilekit.model import (
@@ -106,7 +106,7 @@ class StatusWriter:
             absorb(obj, written, sent="status" if report.saves_edits else None)
 
     async def _read(self, obj: Resource) -> Json | None:
-        live = await Reader(self._client()._session).find(obj.gvk, obj.key)
+        live = await self._client().uncached().find(obj.gvk, obj.key)
         return live._wire() if live and live.metadata.uid == obj.metadata.uid else None
 
     def _wanted(self, base: Json, edits: Json, edited: dict[str, Json | None], report: Report) -> Json:

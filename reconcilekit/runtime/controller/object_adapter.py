@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Generic
 
 from reconcilekit.cache import CreateEvent, DeleteEvent, UpdateEvent
-from reconcilekit.client import ApiError, ConflictError, NotFoundError, Reader, TransportError
+from reconcilekit.client import ApiError, ConflictError, NotFoundError, TransportError
 from reconcilekit.clock import Clock
 from reconcilekit.logs import get_logger
 from reconcilekit.model import FieldError, ObjectKey, add_finalizer, remove_finalizer
@@ -125,7 +125,7 @@ class ObjectAdapter(Generic[R]):
         key, client = request.key, self._reconciler.client
         obj = await client.find(self._view, key)
         if obj is None and key in self.stranded:
-            obj = await Reader(client._session).find(self._view, key)
+            obj = await client.uncached().find(self._view, key)
             obj = obj if obj and self.holds_up_deletion(obj) else None
         if obj is None:
             self._forget(key)
