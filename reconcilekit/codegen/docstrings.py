@@ -1,6 +1,7 @@
 """Finds the docstrings under a class's attributes, which Python keeps only in the source."""
 
 import ast
+import gc
 import inspect
 import itertools
 import sys
@@ -19,7 +20,7 @@ class AttributeDocstrings:
                 source = inspect.getsource(sys.modules[cls.__module__])
             except (KeyError, OSError, TypeError):
                 source = ""
-            self._modules[cls.__module__] = dict(_docstrings(ast.parse(source), ""))
+            self._modules[cls.__module__] = dict(_docstrings(_parse(source), ""))
         return self._modules[cls.__module__].get((cls.__qualname__, attribute))
 
 
@@ -37,3 +38,14 @@ def _docstrings(parent: ast.AST, scope: str) -> Iterator[tuple[tuple[str, str], 
             yield from _docstrings(node, f"{scope}{node.name}.<locals>.")
         elif not isinstance(node, ast.expr):
             yield from _docstrings(node, scope)
+
+
+def _parse(source: str) -> ast.Module:
+    # Python 3.11 raises SystemError if a finalizer parses too, as one does that logs a traceback.
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return ast.parse(source)
+    finally:
+        if was_enabled:
+            gc.enable()
