@@ -3,6 +3,7 @@ import gc
 import logging
 import os
 import sys
+from collections import Counter
 
 from examples.widget_operator import Widget, WidgetReconciler
 from reconcilekit import Config, Manager, Result
@@ -12,7 +13,6 @@ from tests.support.operator import eventually
 
 # The benchmarks run this at full size: 20,000 Widgets and 1,000 cuts.
 WIDGETS, CUTS = map(int, os.environ.get("RECONCILEKIT_CHURN", "400,20").split(","))
-ROUNDS = 4
 
 
 class Flaky(WidgetReconciler):
@@ -32,6 +32,16 @@ def mentions_of(prefix):
         for item in found
         if type(item).__name__ == "ObjectKey"
     )
+
+
+def running_tasks():
+    return Counter(task.get_coro().__qualname__ for task in asyncio.all_tasks())
+
+
+def allocated_blocks():
+    sys._clear_type_cache()  # It keeps up to 4,096 attribute names alive.
+    gc.collect()
+    return sys.getallocatedblocks()
 
 
 async def test_nothing_is_kept_for_vanished_keys_or_cut_watches(widgets, client, relay, caplog):
@@ -62,17 +72,24 @@ async def test_nothing_is_kept_for_vanished_keys_or_cut_watches(widgets, client,
         relay.reset()
         relay.requests.clear()
 
-    levels = []
+    def is_back_to_normal():
+        """A leak stays. What a cut brings about passes, such as each watch's check for a restore of etcd."""
+        assert len(relay.open_watches) == 2
+        assert running_tasks() - tasks_at_first == Counter()
+        assert relay.open_connections <= 4  # The connection of each such check stays in the pool.
+        assert allocated_blocks() - blocks_when_warm < 2000 + WIDGETS / 10
+        return True
+
     async with manager.running():
-        for batch in range(CUTS):
+        await eventually(lambda: len(relay.open_watches) == 2 and manager.snapshot().controllers[0].working)
+        tasks_at_first = running_tasks()
+        for batch in range(CUTS // 2):
             await churn(batch)
-            if (batch + 1) % (CUTS // ROUNDS) == 0:
-                await eventually(lambda: len(relay.open_watches) == 2)
-                gc.collect()
-                levels.append((len(asyncio.all_tasks()), relay.open_connections, sys.getallocatedblocks()))
+        await eventually(lambda: len(relay.open_watches) == 2)
+        blocks_when_warm = allocated_blocks()
+        for batch in range(CUTS // 2, CUTS):
+            await churn(batch)
+        await eventually(is_back_to_normal)
+        print(f"the second half added {allocated_blocks() - blocks_when_warm} allocated blocks")
         # The last key of each worker and source may still be in a local variable.
         assert mentions_of("churn-") <= 40
-    tasks, sockets, blocks = zip(*levels, strict=True)
-    print(f"tasks {tasks}, sockets {sockets}, allocated blocks {blocks}")
-    assert (max(tasks), max(sockets)) == (min(tasks), 2)
-    assert blocks[-1] - blocks[1] < 2000 + WIDGETS / 10
