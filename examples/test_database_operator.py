@@ -62,7 +62,9 @@ async def test_with_nothing_to_do_it_writes_nothing_and_waits_quietly(cluster, d
     cluster.calls.clear()
     await cluster.restart()
     await cluster.settle()
-    assert (cluster.writes, caplog.text) == ([], "")
+    # A pause of the machine can draw the warning about a blocked event loop.
+    complaints = [line for line in caplog.messages if "blocked the event loop" not in line]
+    assert (cluster.writes, complaints) == ([], [])
 
 
 async def everyday_life(cluster):

@@ -73,7 +73,9 @@ async def test_each_object_waits_quietly_for_the_one_that_it_names(cluster, capl
         await cluster.advance(timedelta(minutes=10))
         assert cluster.writes == []
     assert reasons == ["ReferenceNotFound", "ReferenceNotReady", "Reconciled"]
-    assert (postgres.databases, caplog.text) == ({"orders": "shop"}, "")
+    # A pause of the machine can draw the warning about a blocked event loop.
+    complaints = [line for line in caplog.messages if "blocked the event loop" not in line]
+    assert (postgres.databases, complaints) == ({"orders": "shop"}, [])
 
 
 def test_no_fault_leaks_or_doubles_a_role_or_a_database():

@@ -1,5 +1,6 @@
 """What every test shares: repeatable properties, and no way to the developer's own cluster."""
 
+import asyncio
 import os
 import socket
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from hypothesis.internal.conjecture import providers
 
 from reconcilekit.testing import virtual_time
+from tests.support.ports import reserved_port
 
 hypothesis.settings.register_profile(
     "repeatable",
@@ -66,6 +68,21 @@ async def virtual():
     """Virtual time, for a test that needs no cluster."""
     with virtual_time():
         yield
+
+
+@pytest.fixture
+async def skip(monkeypatch):
+    """Moves the event loop's clock on by some seconds, so a deadline on real sockets need not be a short one."""
+    loop, skipped = asyncio.get_running_loop(), []
+    real_time = loop.time
+    monkeypatch.setattr(loop, "time", lambda: real_time() + sum(skipped))
+    return skipped.append
+
+
+@pytest.fixture
+def port():
+    with reserved_port() as port:
+        yield port
 
 
 @pytest.fixture

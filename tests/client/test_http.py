@@ -139,15 +139,19 @@ async def test_open_watches_do_not_hold_up_a_request(mock):
         assert (await transport.request(GET)).status == 200
 
 
-async def test_a_silent_watch_is_given_up_together_with_the_idle_connections(control_plane, tmp_path):
+async def test_a_silent_watch_is_given_up_together_with_the_idle_connections(control_plane, tmp_path, skip):
+    patience = 20  # Shorter than the life of an idle connection.
     with Relay(tmp_path, upstream=control_plane.kubeconfig) as relay:
-        async with connect(relay, watch_idle_timeout=timedelta(seconds=2)) as transport:
+        async with connect(relay, watch_idle_timeout=timedelta(seconds=patience)) as transport:
             async with transport.stream(WATCH) as stream:
                 await asyncio.gather(*(transport.request(GET) for _ in range(3)))
                 relay.silence(watches=True, idle=True)
+                asyncio.get_running_loop().call_later(0.1, skip, patience)
                 with pytest.raises(SilentConnectionError):
                     await drain(stream)
-            await until(lambda: relay.open_connections == 0)
+            await asyncio.sleep(0)  # An aborted transport closes its socket on the loop's next turn.
+            with sockets_to(relay) as sockets:
+                assert sockets == []
             assert b"gitVersion" in (await transport.request(GET)).body
 
 
@@ -159,11 +163,13 @@ async def test_a_watchs_idle_time_counts_from_the_dial(mock, handshake):
             await stack.enter_async_context(transport.stream(WATCH))
 
 
-async def test_a_slow_reader_is_not_mistaken_for_a_silent_server(mock):
+async def test_a_slow_reader_is_not_mistaken_for_a_silent_server(mock, skip):
     mock.answer(body=b"event\n", then="hang")
-    async with connect(mock, watch_idle_timeout=BRIEF * 2) as transport, transport.stream(WATCH) as stream:
-        await asyncio.sleep(1.1)
-        assert await anext(stream.chunks) == b"event\n"
+    async with connect(mock, watch_idle_timeout=timedelta(minutes=1)) as transport:  # noqa: SIM117
+        async with transport.stream(WATCH) as stream:
+            skip(61)
+            await asyncio.sleep(0.01)
+            assert await anext(stream.chunks) == b"event\n"
 
 
 @asynccontextmanager

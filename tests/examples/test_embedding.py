@@ -12,6 +12,7 @@ from reconcilekit.api.core.v1 import ConfigMap
 from reconcilekit.testing import ControlPlane
 from tests.support.accounts import STRICT_OWNERS, generated_account
 from tests.support.kinds import config_map
+from tests.support.observing import apart_from_stalls
 from tests.support.operator import Operator, eventually
 from tests.support.widgets import Widgets
 
@@ -44,7 +45,7 @@ async def test_in_a_web_service(account, widgets):
         async with aiohttp.ClientSession() as session, session.get(url) as reply:
             assert await reply.json() == {"a": "hello"}
         assert await service.stop() == 0
-        assert len(service.output.splitlines()) == 1
+        assert len(apart_from_stalls(service.output.splitlines())) == 1
 
 
 @pytest.mark.parametrize(

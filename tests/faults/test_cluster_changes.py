@@ -10,6 +10,7 @@ from reconcilekit.cache import CacheSyncError
 from reconcilekit.codegen import crd_from_model
 from reconcilekit.testing import ControlPlane
 from tests.support.kinds import config_map
+from tests.support.observing import now
 from tests.support.operator import eventually
 from tests.support.shops import Reporting, Shop
 
@@ -35,8 +36,12 @@ async def test_the_cache_follows_a_restore_of_etcd_with_or_without_own_writes(pl
         await client.create(Secret(metadata=ObjectMeta(name="lost", namespace="default")))
         await eventually(lambda: [state.size for state in manager.cache.states()] == [1, 1])
         plane.restore_etcd()  # It blocks the loop, so the watches meet a server that is ready.
+        restored = now()
         await eventually(
-            lambda: all(state.since_last_contact.total_seconds() < 1 for state in manager.cache.states())
+            lambda: all(
+                now() - state.since_last_contact.total_seconds() > restored
+                for state in manager.cache.states()
+            )
         )
         child = await client.create(config_map("child"))
         assert await client.find(ConfigMap, child.key)

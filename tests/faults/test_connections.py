@@ -16,7 +16,8 @@ SOONER_THAN_BY_ACCIDENT = 45
 
 
 def lists(relay):
-    return [seen for seen in relay.requests if "limit" in seen.query]
+    """A limit of 1 is no list: after a cut, a quiet watch asks in this way whether etcd was restored."""
+    return [seen for seen in relay.requests if int(seen.query.get("limit", 0)) > 1]
 
 
 @pytest.mark.parametrize("dead_pool", [False, True])
@@ -28,14 +29,14 @@ async def test_a_silent_watch_is_reopened_without_a_list_and_takes_dead_connecti
     with widgets.operator(relay.kubeconfig, "--watch-idle-timeout", "2s") as operator:
         await widgets.converge()
         await eventually(lambda: len(relay.open_watches) == 2)
-        before = len(lists(relay))
+        old_connections = {seen.connection for seen in relay.requests}
+        relay.requests.clear()
         relay.silence(watches=True, idle=dead_pool)
         await widgets.edit("a", message="after the silence")
         await widgets.converge(patience=SOONER_THAN_BY_ACCIDENT)
-        assert len(lists(relay)) == before
-        assert [seen for seen in relay.requests[:-2] if seen.status is None] == [], (
-            "a dead connection was used"
-        )
+        assert lists(relay) == []
+        unanswered = {seen.connection for seen in relay.requests if seen.status is None}
+        assert unanswered & old_connections == set(), "a dead connection was used"
         assert "cannot list or watch" not in operator.output
 
 

@@ -10,6 +10,11 @@ def logged(caplog, event):
     return [line for line in lines if line["event"].startswith(event)]
 
 
+def apart_from_stalls(lines):
+    """Any pause of the machine or of the garbage collector can draw the warning about a blocked event loop."""
+    return [line for line in lines if "blocked the event loop" not in line]
+
+
 def now():
     return asyncio.get_running_loop().time()
 

@@ -4,13 +4,15 @@ import asyncio
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 import rattler
+
+from tests.support.ports import reserved_port
 
 PASSWORD = "for-this-test"
 
@@ -26,16 +28,13 @@ async def install(prefix):
 @contextmanager
 def postgres_server():
     """Gives libpq's variables for its superuser, once it is ready."""
-    with tempfile.TemporaryDirectory() as name, socket.socket() as probe:
+    with tempfile.TemporaryDirectory() as name, reserved_port() as port:
         folder, options = Path(name), {"cwd": name}
         (folder / "password").write_text(PASSWORD)
         asyncio.run(install(prefix := folder / "programs"))
         if os.geteuid() == 0:  # It refuses to run as root.
             shutil.chown(folder, "nobody")
             options["user"] = "nobody"
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
         initial = [
             "--username=postgres",
             "--auth=scram-sha-256",
@@ -61,8 +60,10 @@ def postgres_server():
             "--log_min_error_statement=panic",
         ]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as server:
+            assert any("ready to accept connections" in line for line in server.stderr)
+            # Each refused login is logged, and a full pipe would stop the server.
+            (reader := threading.Thread(target=server.stderr.read, daemon=True)).start()
             try:
-                assert any("ready to accept connections" in line for line in server.stderr)
                 yield {
                     "PGHOST": "127.0.0.1",
                     "PGPORT": str(port),
@@ -71,4 +72,4 @@ def postgres_server():
                 }
             finally:
                 server.send_signal(signal.SIGQUIT)
-                server.communicate()
+                reader.join()

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import socket
 import ssl
 import subprocess
 import sys
@@ -55,10 +54,13 @@ operator = Operator(setup, name="gadgets", groups=["hooks.example.com"])
 
 
 class ShiftedClock:
-    shift = timedelta()
+    """It all but stands still, so the overlap of two certificates ends only when the test shifts it."""
+
+    def __init__(self):
+        self.start, self.shift = datetime.now(UTC), timedelta()
 
     def now(self):
-        return datetime.now(UTC) + self.shift
+        return self.start + (datetime.now(UTC) - self.start) / 1000 + self.shift
 
 
 def on_loopback(value, port):
@@ -76,9 +78,7 @@ def on_loopback(value, port):
 
 
 @pytest.fixture
-async def installed(control_plane, client, namespace, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+async def installed(control_plane, client, namespace, port):
     words = [
         "manifests",
         f"{__file__}:operator",

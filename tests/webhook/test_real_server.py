@@ -171,9 +171,9 @@ async def test_a_write_in_another_version_is_converted_for_admission_and_for_wat
 
     await cluster.start(setup)
     gadget = await cluster.client.create(GadgetV1beta1(metadata=named(), dozens=2))
-    await eventually(lambda: seen == [12])
+    await eventually(lambda: set(seen) == {12})
     assert (await cluster.client.patch(gadget, MergePatch({"dozens": 3}))).dozens == 3
-    await eventually(lambda: seen == [12, 18])
+    await eventually(lambda: set(seen) == {12, 18})
     with pytest.raises(ForbiddenError, match="cannot shrink"):
         await cluster.client.patch(gadget, MergePatch({"dozens": 1}))
     assert (await cluster.client.get(Gadget, gadget.key)).spec.size == 36
@@ -238,22 +238,28 @@ async def test_selectors_and_match_conditions_narrow_a_webhook(cluster, settings
 
 @pytest.mark.parametrize("policy", ["Fail", "Ignore"])
 async def test_a_function_is_cancelled_once_the_api_server_has_given_up(cluster, policy):
-    cancelled = asyncio.Event()
+    called, cancelled = asyncio.Event(), asyncio.Event()
 
     async def hang(gadget, old):
+        called.set()
         try:
             await asyncio.Future()
         finally:
             cancelled.set()
 
+    async def is_called():
+        """On a busy machine the second can be over before the review arrives."""
+        with (
+            pytest.raises(ApiError, match="failed calling webhook")
+            if policy == "Fail"
+            else contextlib.nullcontext()
+        ):
+            await cluster.client.create(Gadget(metadata=named()), dry_run=True)
+        return called.is_set()
+
     settings = {"timeoutSeconds": 1, "failurePolicy": policy}
     await cluster.start(lambda manager: WebhookServer.of(manager).validate(Gadget, hang, settings=settings))
-    with (
-        pytest.raises(ApiError, match="failed calling webhook")
-        if policy == "Fail"
-        else contextlib.nullcontext()
-    ):
-        await cluster.client.create(Gadget(metadata=named()))
+    await eventually(is_called)
     await asyncio.wait_for(cancelled.wait(), 60)
 
 

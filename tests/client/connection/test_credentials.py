@@ -26,15 +26,6 @@ V1 = "client.authentication.k8s.io/v1"
 TRUST_FILE = {"certificate-authority-data": None, "certificate-authority": "ca.crt"}
 
 
-@pytest.fixture
-async def skip(monkeypatch):
-    """Moves the event loop's clock on by some seconds."""
-    loop, skipped = asyncio.get_running_loop(), []
-    real_time = loop.time
-    monkeypatch.setattr(loop, "time", lambda: real_time() + sum(skipped))
-    return skipped.append
-
-
 def replace(path, content):
     path.with_suffix(".new").write_text(content)
     path.with_suffix(".new").replace(path)
@@ -214,16 +205,14 @@ async def test_concurrent_requests_share_one_run_of_the_plugin_also_after_a_401(
     assert tokens(mock) == ["t2", "t3"]
 
 
-async def test_a_plugins_token_is_used_for_most_of_its_life_and_replaced_without_a_401(mock):
-    expiry = datetime.now(UTC) + timedelta(seconds=1.5)
+async def test_a_plugins_token_is_used_for_most_of_its_life_and_replaced_without_a_401(mock, skip):
+    expiry = datetime.now(UTC) + timedelta(seconds=1000)
     script = prints(token="t$RUN", expirationTimestamp=expiry.isoformat())
     async with connect(mock, user=plugin(mock, script)) as transport:
-        while "t2" not in tokens(mock):
-            overdue = datetime.now(UTC) > expiry + timedelta(seconds=0.1)
+        for pause in (0, 800, 199):
+            skip(pause)
             await transport.request(GET)
-            assert not (overdue and len(mock.requests) > 1 and tokens(mock)[-1] == "t1")
-            await asyncio.sleep(0.02)
-    assert datetime.now(UTC) > expiry - timedelta(seconds=0.5)
+    assert tokens(mock) == ["t1", "t1", "t2"]
 
 
 async def test_a_plugin_gets_its_arguments_environment_and_cluster(mock):

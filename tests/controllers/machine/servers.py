@@ -1,12 +1,13 @@
 """Looks into the example operator as a process, through its metrics."""
 
 import asyncio
-import socket
+from contextlib import ExitStack
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.operator import Operator, eventually
+from tests.support.ports import reserved_port
 
 PASSES, REQUESTS = "controller_runtime_reconcile_total", "rest_client_requests_total"
 
@@ -17,9 +18,13 @@ def total(samples, name, wanted=lambda labels: True):
 
 class MachineOperator(Operator):
     def __init__(self, kubeconfig, *flags):
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            self.address = f"127.0.0.1:{server.getsockname()[1]}"
+        self._reservation = ExitStack()
+        self.address = f"127.0.0.1:{self._reservation.enter_context(reserved_port())}"
         super().__init__("machine_operator.py", kubeconfig, f"--metrics-bind-address={self.address}", *flags)
+
+    def __exit__(self, *exception):
+        with self._reservation:
+            super().__exit__(*exception)
 
     async def scrape(self):
         try:

@@ -200,14 +200,14 @@ async def test_it_takes_saps_flags_and_lease_and_waits_for_a_last_scrape(
 
 
 @pytest.mark.usefixtures("_no_nodes_left")
-async def test_a_standby_relays_the_leaders_info(control_plane, client, namespace):
+async def test_a_standby_relays_the_leaders_info(control_plane, client, namespace, port):
     await client.create(node())
     spec = {"holderIdentity": "leader_1234", "leaseDurationSeconds": 3600}
     await client.create(Lease.from_dict({"metadata": {"name": "lock", "namespace": namespace}, "spec": spec}))
-    leader = Manager(control_plane.config, metrics_bind_address="127.0.0.2:0")
+    leader = Manager(control_plane.config, metrics_bind_address=f"127.0.0.2:{port}")
     operator(document())(leader)
     async with leader.running():
-        address = f"127.0.0.1:{leader.metrics_address[1]}"
+        address = f"127.0.0.1:{port}"
         election = LeaderElection(name="lock", namespace=namespace)
         standby = Manager(control_plane.config, metrics_bind_address=address, leader_election=election)
         operator(document())(standby)

@@ -6,7 +6,7 @@ import pytest
 
 from reconcilekit import LeaderElection, MergePatch, ObjectMeta, Resource, matches_labels, resource
 from tests.support.kinds import KINDS, Gadget, gadget
-from tests.support.observing import gaps, now, seconds
+from tests.support.observing import apart_from_stalls, gaps, now, seconds
 from tests.support.shops import Saving
 
 pytestmark = pytest.mark.cluster(kinds=KINDS)
@@ -102,7 +102,7 @@ async def test_an_optional_kind_delays_nothing_and_is_watched_once_it_is_install
 
     await shops.open(Monitoring, lambda builder: builder.owns(Monitor, optional=True))
     shops.manager.check_synced()
-    assert (await shops.says(), caplog.text) == (("True", "Reconciled"), "")
+    assert (await shops.says(), apart_from_stalls(caplog.messages)) == (("True", "Reconciled"), [])
     cluster.install(Monitor)
     await cluster.advance(seconds(11))
     await shops.edit(size=2)

@@ -10,6 +10,7 @@ from reconcilekit.cache import CacheSyncError
 from reconcilekit.client import ForbiddenError
 from tests.support.kinds import KINDS, Gadget, gadget, key
 from tests.support.observing import gaps, logged, now, seconds
+from tests.support.operator import PATIENCE, eventually
 
 pytestmark = pytest.mark.cluster(kinds=KINDS)
 
@@ -35,11 +36,13 @@ async def test_a_hung_reconcile_is_logged_once_with_its_stack_and_counted(cluste
 
 
 @pytest.mark.cluster("real", kinds=KINDS)
-async def test_neither_a_retry_nor_a_stop_overtakes_a_thread_of_to_thread(cluster, namespace):
-    story, may_end, calls = [], threading.Semaphore(0), asyncio.Queue()
+async def test_neither_a_retry_nor_a_stop_overtakes_a_thread_of_to_thread(cluster, namespace, skip):
+    story, entered, may_end = [], threading.Semaphore(0), threading.Semaphore(0)
+    cancelled = asyncio.Semaphore(0)
 
     def resize_disk():
-        may_end.acquire()
+        entered.release()
+        may_end.acquire(timeout=PATIENCE)
         story.append("ended")
 
     async def reconcile(request):
@@ -47,20 +50,28 @@ async def test_neither_a_retry_nor_a_stop_overtakes_a_thread_of_to_thread(cluste
         try:
             await asyncio.to_thread(resize_disk)
         finally:
-            calls.put_nowait("cancelled")
+            cancelled.release()
+
+    async def time_out():
+        await eventually(lambda: entered.acquire(blocking=False))
+        skip(60)
+        await cancelled.acquire()
 
     def setup(manager):
-        manager.controller(Gadget).complete(reconcile, reconcile_timeout=seconds(0.3))
+        manager.controller(Gadget).complete(reconcile, reconcile_timeout=seconds(60))
 
     await cluster.client.create(gadget("a", namespace))
-    await cluster.start(setup, namespaces=[namespace])
-    loop = asyncio.get_running_loop()
-    await calls.get()
-    loop.call_later(0.2, may_end.release)
-    await calls.get()
-    loop.call_later(0.2, may_end.release)
-    await cluster.stop()
-    assert story == ["began", "ended"] * 2
+    manager = await cluster.start(setup, namespaces=[namespace])
+    await time_out()
+    await asyncio.sleep(0.2)  # A retry would have begun by now.
+    may_end.release()
+    await time_out()
+    stopping = asyncio.create_task(cluster.stop())
+    await eventually(lambda: not manager.snapshot().controllers[0].working)
+    _, still_stopping = await asyncio.wait([stopping], timeout=0.2)
+    may_end.release()
+    await stopping
+    assert (story, still_stopping) == (["began", "ended"] * 2, {stopping})
 
 
 async def test_a_group_is_terminal_only_if_all_of_it_is(cluster):

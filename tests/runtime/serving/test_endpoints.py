@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import ssl
+import subprocess
 
 import aiohttp
 import pytest
@@ -220,6 +221,9 @@ async def test_secured_metrics_admit_only_tokens_that_rbac_allows(control_plane,
         "subjects": [{"kind": "ServiceAccount", "name": "scraper", "namespace": namespace}],
     }
     await client.create(ClusterRoleBinding.from_dict(metadata | binding))
+    scraper = control_plane.add_user(f"system:serviceaccount:{namespace}:scraper")
+    may_scrape = [control_plane.kubectl, "--kubeconfig", scraper, "auth", "can-i", "get", "/metrics"]
+    await eventually(lambda: subprocess.run(may_scrape, capture_output=True, check=False).returncode == 0)
     callers = [{}, {"Authorization": "Bearer nonsense"}, await bearer("other"), await bearer("scraper")]
     authority, serving = CertificateAuthority(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     serving.load_cert_chain(*authority.issue_server().write(tmp_path, "tls"))
