@@ -62,7 +62,9 @@ async def test_the_code_of_a_page_runs(defined):
 
 def test_the_tests_in_the_manual_pass(tmp_path):
     modules = [module for page in PAGES if "def test_" in (module := as_module(page, tmp_path)).read_text()]
-    assert " passed" in python("-m", "pytest", "-o", "asyncio_mode=auto", *modules, cwd=tmp_path)
+    # That profile draws the same examples in every run, and does not mind a slow machine.
+    options = ["-o", "asyncio_mode=auto", "--hypothesis-profile=ci"]
+    assert " passed" in python("-m", "pytest", *options, *modules, cwd=tmp_path)
 
 
 @every_page
