@@ -12,8 +12,6 @@ from reconcilekit.toolkit.readiness import readiness
 
 Reference: TypeAlias = tuple[GroupVersionKind, ObjectKey]
 
-REASONS = ("ReferenceNotFound", "ReferenceNotReady")
-
 
 class References:
     """Those of all the keys of one controller."""

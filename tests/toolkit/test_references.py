@@ -6,6 +6,7 @@ from reconcilekit import ExternalReconciler, MergePatch, NotReady, TransportErro
 from reconcilekit.api.core.v1 import ConfigMap, Namespace, Secret
 from reconcilekit.testing import OutsideSystem, explore
 from tests.support.observing import seconds
+from tests.support.operator import eventually
 from tests.support.shops import Saving, Shop, Shops
 
 both = pytest.mark.cluster("memory", "real")
@@ -181,15 +182,76 @@ async def test_what_it_did_not_make_is_left_alone_unless_it_is_adopted(shops, re
     assert (bool(cloud.buckets), await shops.client.find(Shop, shops.key)) == (not adopts, None)
 
 
-async def test_what_a_stranger_makes_while_create_waits_for_a_reference_is_not_taken(cluster, shops):
-    class Waiting(Buckets):
+@both
+@pytest.mark.parametrize(
+    "error", [NotReady("NoQuota", "wait"), ConnectionError("cut"), ValueError("refused")]
+)
+async def test_what_a_stranger_makes_while_create_fails_is_not_taken(shops, error):
+    class Failing(Buckets):
         async def create(self, shop):
-            await self.need(Secret, "keys")
+            raise error
 
-    await shops.open(Waiting, lambda builder: builder.needs(Secret))
+        async def observe(self, shop):
+            # The stranger comes between two runs.
+            if shop.spec.size == 5 and not self.cloud.made:
+                await self.cloud.create("shop", "theirs")
+            return await super().observe(shop)
+
+    await shops.open(Failing)
+    await shops.edit(size=5)
+    await eventually(lambda: is_refused(shops))
+    await shops.delete()
+    assert shops.reconciler.cloud.buckets == {"shop": {"size": 0, "tag": "theirs"}}
+
+
+async def test_nor_is_it_taken_if_the_object_is_edited_while_create_fails(cluster, shops):
+    class Overtaken(Buckets):
+        async def create(self, shop):
+            await shops.client.patch(Shop(metadata=shops.named()), MergePatch({"spec": {"size": 5}}))
+            raise NotReady("NoQuota", "wait")
+
+    await shops.open(Overtaken)
     await shops.reconciler.cloud.create("shop", "theirs")
     await cluster.advance(seconds(60))
-    assert await shops.says() == ("False", "AlreadyExists")
+    assert await is_refused(shops)
+
+
+async def is_refused(shops):
+    return await shops.says() == ("False", "AlreadyExists")
+
+
+async def test_what_a_stranger_makes_long_after_ours_vanished_is_not_taken(cluster, shops):
+    await shops.open(Buckets)
+    cloud = shops.reconciler.cloud
+
+    async def refuse(name, tag):
+        raise ValueError("over quota")
+
+    cloud.buckets, cloud.create = {}, refuse
+    await cluster.advance(seconds(300))
+    cloud.buckets["shop"] = {"size": 0, "tag": "theirs"}
+    await cluster.advance(seconds(60))
+    assert await is_refused(shops)
+
+
+@pytest.mark.parametrize("error", [None, TimeoutError()])
+async def test_a_thing_that_appears_late_is_still_ours(cluster, shops, error):
+    class Late(Buckets):
+        is_hidden = True
+
+        async def observe(self, shop):
+            return None if self.is_hidden else await super().observe(shop)
+
+        async def create(self, shop):
+            await super().create(shop)  # It refuses a second one.
+            if error:
+                raise error
+
+    await shops.open(Late)
+    await cluster.advance(seconds(60))
+    shops.reconciler.is_hidden = False
+    await cluster.advance(seconds(60))
+    assert (shops.reconciler.cloud.made, await shops.says()) == (1, ("True", "Reconciled"))
 
 
 async def test_delete_is_called_until_the_thing_is_gone(cluster, shops):

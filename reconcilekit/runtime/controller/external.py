@@ -1,26 +1,31 @@
 """A reconciler for something outside the cluster, which never harms what it did not make."""
 
+import asyncio
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Generic
 
+from cachetools import LRUCache
 from typing_extensions import TypeVar
 
-from reconcilekit.client import MergePatch
+from reconcilekit.client import ConflictError, MergePatch
 from reconcilekit.logs import get_logger
+from reconcilekit.model.baseline import as_read
 from reconcilekit.model.kinds import R
 from reconcilekit.reconcile.context import bookkeeping
 from reconcilekit.reconcile.outcome import NotReady, Result
 from reconcilekit.runtime.controller.reconciler import ObjectReconciler
 from reconcilekit.tasks import resolved
-from reconcilekit.toolkit import references
 
 log = get_logger(__name__)
 
 Live = TypeVar("Live", default=object)
 
 _LOOK_AGAIN = timedelta(seconds=5)
+_LONGEST_DELAY_IN_APPEARING = 120
 
 
 class ExternalReconciler(ObjectReconciler[R], ABC, Generic[R, Live]):
@@ -39,7 +44,10 @@ class ExternalReconciler(ObjectReconciler[R], ABC, Generic[R, Live]):
 
     @abstractmethod
     async def create(self, obj: R, /) -> None:
-        """Make the thing. From then on `observe` must find it, or it is made again."""
+        """Make the thing. From then on `observe` must find it, or it is made again.
+
+        If this raises and `observe` then finds nothing, what appears later is taken for somebody else's.
+        """
 
     async def update(self, obj: R, live: Live, /) -> Result | None:
         """Make the thing match the object. This is called in every run, so do nothing where nothing differs."""
@@ -69,6 +77,7 @@ class ExternalReconciler(ObjectReconciler[R], ABC, Generic[R, Live]):
                 raise NotReady(
                     "Creating", f"what {obj.gvk.kind} {obj.key} stands for is not there yet", _LOOK_AGAIN
                 )
+        self._failing_since.pop(obj.metadata.uid, None)
         if not await resolved(self.owns(obj, live)):
             if not await resolved(self.adopts(obj)):
                 raise NotReady(
@@ -113,11 +122,32 @@ class ExternalReconciler(ObjectReconciler[R], ABC, Generic[R, Live]):
         await self._store_intent(obj, obj.metadata.uid)
         try:
             await self._change("create", lambda: self.create(obj))
-        except NotReady as waiting:
-            # It may wait for long, and whatever somebody else makes meanwhile is not ours.
-            if waiting.reason in references.REASONS and not had_intent and await self.observe(obj) is None:
-                await self._store_intent(obj, None)
+        except TimeoutError:
+            raise  # The call may still be under way.
+        except Exception:
+            # It may fail for long, and whatever somebody else makes meanwhile is not ours.
+            if self._goes_by_intent and not (had_intent and self._may_still_appear(obj)):
+                with suppress(Exception):  # The next failure tries again.
+                    if await self.observe(obj) is None:
+                        await self._withdraw_intent(obj)
             raise
+
+    async def _withdraw_intent(self, obj: R) -> None:
+        try:
+            await self._store_intent(obj, None)
+        except ConflictError:
+            # Only a write with a lock is sure not to wake the key, but somebody's edit wakes it anyway.
+            metadata = {"uid": obj.metadata.uid, "annotations": {self.finalizer: None}}
+            await self.client.patch(as_read(obj), MergePatch({"metadata": metadata}))
+
+    def _may_still_appear(self, obj: R) -> bool:
+        """Whether `create` may be failing only because an earlier call made what `observe` does not show yet."""
+        now = asyncio.get_running_loop().time()
+        return now - self._failing_since.setdefault(obj.metadata.uid, now) < _LONGEST_DELAY_IN_APPEARING
+
+    @functools.cached_property
+    def _failing_since(self) -> LRUCache[str, float]:
+        return LRUCache(maxsize=10_000)
 
     async def _change(self, method: str, call: Callable[[], Awaitable[Result | None]]) -> Result | None:
         if not self.client.dry_run:
