@@ -10,7 +10,10 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from reconcilekit.logs import get_logger
 from reconcilekit.reconcile.context import CURRENT, Run
+
+log = get_logger(__name__)
 
 
 class _Tracking:
@@ -33,11 +36,17 @@ class _Tracking:
             if awaited.cancelled():
                 is_wanted = False
                 run.abandoned_threads.append(thread)
+                thread.add_done_callback(_log_failure)
 
         thread = self.wrapped(executor, work)
         awaited = asyncio.shield(thread)
         awaited.add_done_callback(note_end)
         return awaited
+
+
+def _log_failure(thread: asyncio.Future[Any]) -> None:
+    if not thread.cancelled() and isinstance(error := thread.exception(), Exception):
+        log.warning("a thread failed after the wait for it was cancelled", exc_info=error)
 
 
 @contextmanager

@@ -74,6 +74,29 @@ async def test_neither_a_retry_nor_a_stop_overtakes_a_thread_of_to_thread(cluste
     assert (story, still_stopping) == (["began", "ended"] * 2, {stopping})
 
 
+@pytest.mark.cluster("real", kinds=KINDS)
+async def test_the_error_of_an_abandoned_thread_is_logged_with_its_key(cluster, namespace, caplog):
+    entered, may_end = threading.Event(), threading.Event()
+
+    def resize_disk():
+        entered.set()
+        may_end.wait(PATIENCE)
+        raise OSError("the disk is full")
+
+    async def reconcile(request):
+        try:
+            await asyncio.to_thread(resize_disk)
+        finally:
+            may_end.set()
+
+    await cluster.client.create(gadget("a", namespace))
+    await cluster.start(lambda m: m.controller(Gadget).complete(reconcile), namespaces=[namespace])
+    await eventually(entered.is_set)
+    await cluster.stop()
+    (line,) = logged(caplog, "a thread failed")
+    assert (line["name"], str(line["exc_info"])) == ("a", "the disk is full")
+
+
 async def test_a_group_is_terminal_only_if_all_of_it_is(cluster):
     outcomes = [
         [TerminalError("no region"), TerminalError("no zone")],
