@@ -25,12 +25,15 @@ class CachingClient(Client):
         self._cache = cache
 
     async def find(self, kind: Kind[R], key: ObjectKey | str, /, *, namespace: str | None = None) -> R | None:
-        # Every reconcile begins with this, so a plain hit goes straight to the store.
+        # Every reconcile begins with this, so a plain read goes straight to the store.
         view = view_of(kind)
         shared = self._cache._informers.get((view.gvk, view.metadata_only))
         is_plain = namespace is None and not self._namespace and not self._cache._reads_live(view)
-        if shared and is_plain and isinstance(key, ObjectKey) and (entry := shared.peek(key)):
-            return entry.read(view)
+        if shared and is_plain and isinstance(key, ObjectKey):
+            if entry := shared.peek(key):
+                return entry.read(view)
+            if shared.lacks(key):
+                return None
         return await super().find(view, key, namespace=namespace)
 
     async def _get(self, view: KindView[R], resource: ApiResource, key: ObjectKey) -> R:

@@ -64,6 +64,7 @@ class _Header(msgspec.Struct, rename="camel", gc=False):
     owner_references: list[_Owner] | None = None
 
 
+_encode_into = msgspec.json.Encoder().encode_into
 _split = tolerating_depth(msgspec.json.Decoder(dict[str, msgspec.Raw]).decode)
 _split_each = tolerating_depth(msgspec.json.Decoder(list[dict[str, msgspec.Raw]]).decode)
 _decode_header = tolerating_depth(msgspec.json.Decoder(_Header).decode)
@@ -91,6 +92,7 @@ class EntryMaker:
         self._label_sets: FIFOCache[tuple[tuple[str, str], ...], dict[str, str]] = FIFOCache(maxsize=64)
         self._path_sets: FIFOCache[Paths, Paths] = FIFOCache(maxsize=64)
         self._strings: dict[str, str] = {}
+        self._scratch = bytearray()
 
     def make(
         self, raw: bytes | msgspec.Raw, known: Callable[[ObjectKey], Entry | None] | None = None
@@ -110,8 +112,10 @@ class EntryMaker:
             metadata = kept["metadata"] = _split(parts["metadata"])
             managed = metadata.pop("managedFields", None)
             if managed and _INTENT_KEY in bytes(metadata.get("annotations", b"")):
-                applied = _compact([one for one in _split_each(managed) if one.get("operation") == _APPLY])
-        json = _compact(kept)
+                applied = self._compact(
+                    [one for one in _split_each(managed) if one.get("operation") == _APPLY]
+                )
+        json = self._compact(kept)
         described = header
         dropped: Paths = ()
         if self._transform:
@@ -130,6 +134,11 @@ class EntryMaker:
             applied,
             compressor.expand if compressor else None,
         )
+
+    def _compact(self, value: Any) -> bytes:
+        # The encoder's own result would grow step by step, and then keep its spare capacity.
+        _encode_into(value, self._scratch)
+        return bytes(self._scratch)
 
     def _start_compressing(self, sample: bytes) -> "Compressor":
         from reconcilekit.cache.compression import Compressor
@@ -160,7 +169,7 @@ class EntryMaker:
             result = transform(obj)
             wire = (obj if result is None else result)._wire()
             paths = tuple(_paths_of(merge_patch_between(obj._baseline or {}, wire)))
-            return _compact(wire), self._path_sets.setdefault(paths, paths)
+            return self._compact(wire), self._path_sets.setdefault(paths, paths)
         except Exception:
             log.exception(
                 "a transform failed, so the object is cached whole", kind=self._gvk.kind, key=str(key)
@@ -174,8 +183,3 @@ def _paths_of(patch: Json) -> Iterator[tuple[str, ...]]:
             yield from ((key, *path) for path in _paths_of(value))
         elif key != "managedFields":  # The server keeps them if a write has none.
             yield (key,)
-
-
-def _compact(value: Any) -> bytes:
-    # The encoder's own result keeps its spare capacity, which a copy sheds.
-    return bytes(memoryview(msgspec.json.encode(value)))

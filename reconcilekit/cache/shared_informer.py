@@ -164,10 +164,20 @@ class SharedInformer:
 
     def peek(self, key: ObjectKey) -> Entry | None:
         """As `get`, but None also where that has to wait, to raise or to be doubted."""
-        reflector = self.reflectors.get(key.namespace) or self.reflectors.get("")
-        if reflector and self.synced and not self.stopped and reflector.store.orders_versions:
-            return reflector.store.get(key)
-        return None
+        reflector = self._trusted(key.namespace)
+        return reflector.store.get(key) if reflector else None
+
+    def lacks(self, key: ObjectKey) -> bool:
+        """Whether the object surely reads as absent."""
+        reflector = self._trusted(key.namespace)
+        if not reflector or self.share or reflector.collection.resource.namespaced != bool(key.namespace):
+            return False
+        return reflector.store.get(key) is None
+
+    def _trusted(self, namespace: str) -> Reflector | None:
+        reflector = self.reflectors.get(namespace) or self.reflectors.get("")
+        is_current = reflector and self.synced and not self.stopped and reflector.store.orders_versions
+        return reflector if is_current else None
 
     def select(self, query: Query) -> Iterator[Entry]:
         query.check(self.gvk.kind, self.indexers)

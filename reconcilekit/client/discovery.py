@@ -98,7 +98,8 @@ class Discovery:
         listed = msgspec.json.decode(body, type=_Listing).resources or []
         for item in listed:
             if "/" not in item.name:
-                gvk = attrs.evolve(wanted, kind=item.kind)
+                # Callers come with this very instance, which a dict finds without comparing fields.
+                gvk = wanted if item.kind == wanted.kind else attrs.evolve(wanted, kind=item.kind)
                 below = (sub.name.partition("/")[2] for sub in listed if sub.name.startswith(f"{item.name}/"))
                 self._known[gvk] = ApiResource(
                     gvk=gvk, plural=item.name, namespaced=item.namespaced, subresources=frozenset(below)

@@ -8,11 +8,11 @@ from reconcilekit.client.field_managers import fields_owned, with_foreign_fields
 from reconcilekit.client.nesting import encode
 from reconcilekit.client.patches import as_stored, edits_between, values_at
 from reconcilekit.client.writer import Target, WriteOptions
-from reconcilekit.model import ObjectKey, Resource, set_controller_reference
+from reconcilekit.model import ObjectKey, Resource
 from reconcilekit.model.baseline import absorb, only, pending
 from reconcilekit.model.kinds import Kind, KindView, R
 from reconcilekit.model.merge_patch import Json
-from reconcilekit.model.ownership import is_losing_dependents, require_control
+from reconcilekit.model.ownership import is_losing_dependents, reference_to, take_control
 from reconcilekit.model.refresh import refresh
 
 
@@ -48,17 +48,18 @@ class Upsert(Generic[R]):
         self._separate_status = "status" in resource.subresources
         obj = await self._client._find_unfiltered(self._view, key)
         self._exists = obj is not None
+        # The garbage collector is deleting or releasing the children, and a write would undo that.
+        self._is_held_back = self._owner is not None and is_losing_dependents(self._owner)
+        owner = None if self._is_held_back else self._owner
         if obj is None:
-            gvk, metadata = self._view.gvk, {"name": key.name, "namespace": key.namespace}
+            gvk, metadata = self._view.gvk, Json(name=key.name, namespace=key.namespace)
             obj = self._view.cls._wrap(
                 {"apiVersion": gvk.api_version, "kind": gvk.kind, "metadata": metadata}
             )
-        # The garbage collector is deleting or releasing the children, and a write would undo that.
-        self._is_held_back = self._owner is not None and is_losing_dependents(self._owner)
-        if self._owner is not None and not self._is_held_back:
-            if self._exists and not self._adopt:
-                require_control(obj, owner=self._owner)
-            set_controller_reference(obj, owner=self._owner)
+            if owner is not None:
+                metadata["ownerReferences"] = [reference_to(owner, obj)]
+        elif owner is not None:
+            take_control(obj, owner=owner, adopt=self._adopt)
         self._obj = obj
         return obj
 

@@ -2,7 +2,7 @@
 
 `_data` is that JSON. It is never changed in place, so models, their copies and their baselines can share it.
 A converted or assigned value lives in the instance's `__dict__`, where it hides its descriptor. The wire form
-is `_data` with whatever in `__dict__` was assigned or has changed.
+is `_data` with whatever in `__dict__` was assigned or has changed. `_open` lists where to look for that.
 """
 
 import copy
@@ -38,6 +38,7 @@ class ModelField:
         self.options = options_of(attribute)
         self.wire_name = self.options.name or camel_case(attribute.name)
         self.has_default = attribute.default is not attrs.NOTHING
+        self.has_plain_default = type(attribute.default) in _IMMUTABLE
         self.factory: Callable[[], Any] | None = getattr(attribute.default, "factory", None)
 
     @functools.cached_property
@@ -80,10 +81,9 @@ class ModelField:
 
     def default(self) -> Any:
         """A fresh copy of what the field reads as when it is absent."""
-        default: Any = self.attribute.default
-        if type(default) in _IMMUTABLE:
-            return default
-        return self.factory() if self.factory else copy.deepcopy(default)
+        if self.factory:
+            return self.factory()
+        return self.attribute.default if self.has_plain_default else copy.deepcopy(self.attribute.default)
 
     def read(self, raw: Any, location: Location) -> Any:
         """The Python value of `raw`, where None stands for absent."""
@@ -101,7 +101,7 @@ class ModelField:
             value.item_class = self.condition_class
         return value
 
-    def write(self, value: Any, raw: Any, location: Location, *, assigned: bool) -> Any:
+    def write(self, value: Any, raw: Any, location: Location, assigned: bool) -> Any:
         """The wire form of a value that was assigned, or read from `raw`; `raw` itself if it is unchanged."""
         codec = self.codec
         if assigned:
@@ -127,14 +127,19 @@ class ModelField:
     def __get__(self, instance: "Model | None", owner: Any = None) -> Any:
         if instance is None:
             return self
-        value = instance._data.get(self.wire_name)
-        if value is None and type(self.attribute.default) in _IMMUTABLE:
+        state, value = instance.__dict__, instance._data.get(self.wire_name)
+        if value is None and self.has_plain_default:
             value = self.attribute.default
         elif type(value) not in self.codec.as_is:
-            if value is None and self.varies:
-                instance._assigned |= {self.name}
+            is_drawn = value is None and self.varies
             value = self.read(value, (instance._location or instance._become_root(), self.wire_name))
-        instance.__dict__[self.name] = value
+            state[self.name] = value
+            if is_drawn:
+                state["_assigned"] = instance._assigned | {self.name}
+            if is_drawn or isinstance(value, EDITABLE):
+                state["_open"] = (*instance._open, self)
+            return value
+        state[self.name] = value
         return value
 
 
@@ -168,6 +173,9 @@ class Model:
     _remembered: ClassVar[tuple[str, ...]] = ()
 
     _data: Json = {}  # noqa: RUF012 - never changed in place
+    _open: tuple[
+        ModelField, ...
+    ] = ()  # The fields that were assigned, or whose value can be edited in place.
     _assigned: frozenset[str] = frozenset()
     _assigned_keys: tuple[str, ...] = ()  # The same, of undeclared fields.
     _location: Location | None = None
@@ -175,12 +183,14 @@ class Model:
     def __init__(self, **values: Any) -> None:
         if snapshot := values.pop("_snapshot", None):
             self.__dict__.update(snapshot.memory, _data=snapshot.wire)
-        else:
-            values |= {each.name: each.default() for each in _varying(type(self)) if each.name not in values}
+        elif varying := _varying(type(self)):
+            values |= {each.name: each.default() for each in varying if each.name not in values}
+        if not values:
+            return
         for name in values:
             if name not in self._fields:
                 raise TypeError(self._no_such_field(name))
-        self.__dict__.update(values, _assigned=frozenset(values))
+        self.__dict__.update(values, _assigned=frozenset(values), _open=tuple(map(self._fields.get, values)))
         if self._hooked:
             given = [(each, name) for name, each in self._hooked.items() if name in values]
             self.__dict__.update({name: each.accepted(self, values[name]) for each, name in given})
@@ -202,12 +212,14 @@ class Model:
     if not TYPE_CHECKING:
 
         def __setattr__(self, name, value):
-            if name in self._fields:
+            if declared := self._fields.get(name):
                 if name in self._hooked:
-                    value = self._hooked[name].accepted(self, value)
-                    self._hooked[name].validate(self, value)
-                self.__dict__[name] = value
-                self.__dict__["_assigned"] = self._assigned | {name}
+                    value = declared.accepted(self, value)
+                    declared.validate(self, value)
+                state = self.__dict__
+                state[name], state["_assigned"] = value, self._assigned | {name}
+                if declared not in self._open:
+                    state["_open"] = (*self._open, declared)
             elif name.startswith("_") or isinstance(getattr(type(self), name, None), property):
                 super().__setattr__(name, value)
             else:
@@ -216,7 +228,7 @@ class Model:
     def __delattr__(self, name: str) -> None:
         if name not in self._fields:
             raise AttributeError(self._no_such_field(name))
-        self.__dict__.pop(name, None)
+        self._forget(name)
         self._assigned -= {name}
         self._data = {key: raw for key, raw in self._data.items() if key != self._fields[name].wire_name}
 
@@ -261,6 +273,11 @@ class Model:
     def _codec(cls) -> Codec:
         return ModelCodec(cls)
 
+    def _forget(self, name: str) -> None:
+        """Have the field read again from `_data`."""
+        self.__dict__.pop(name, None)
+        self._open = tuple(each for each in self._open if each.name != name)
+
     def _root(self) -> Root:
         return Root(type(self).__name__)
 
@@ -270,21 +287,24 @@ class Model:
 
     def _wire(self, location: Location | None = None) -> Json:
         """The wire form, which shares with `_data` whatever is unchanged and so must not be edited."""
-        wire, state, assigned = self._data, self.__dict__, self._assigned
+        wire = data = self._data
+        state, assigned = self.__dict__, self._assigned
         if "_undeclared" in state:
             others = _FREE_FORM_OBJECT.encode(state["_undeclared"], location or (None, self._root()))
             wire = {key: raw for key, raw in wire.items() if self._declares(key)} | others
-        fields = self._fields
-        for name, value in state.items():
-            if name in fields and (name in assigned or isinstance(value, _EDITABLE)):
-                declared = fields[name]
-                location, key = location or (None, self._root()), declared.wire_name
-                raw = self._data.get(key)
-                now = declared.write(value, raw, (location, key), assigned=name in assigned)
-                if now is not raw or (now is None and name in assigned):
-                    wire = wire | {key: now}
-                    if now is None:
-                        del wire[key]
+        for declared in self._open:
+            value, key, is_assigned = state[declared.name], declared.wire_name, declared.name in assigned
+            raw = data.get(key)
+            # The usual part has only been read, which shows without a look at its fields.
+            is_as_read = isinstance(value, Model) and value._data is raw and not value._open
+            if is_as_read and not is_assigned and "_undeclared" not in value.__dict__:
+                continue
+            location = location or (None, self._root())
+            now = declared.write(value, raw, (location, key), is_assigned)
+            if now is not raw or (now is None and is_assigned):
+                wire = wire | {key: now}
+                if now is None:
+                    del wire[key]
         return wire
 
     @classmethod
@@ -319,7 +339,7 @@ class Model:
         return f"{cls.__name__} has no field {name!r}{hint}"
 
 
-_EDITABLE = (Model, list, dict, set, tuple)
+EDITABLE = (Model, list, dict, set, tuple)
 
 
 def _completed(part: Model, wire: Json, location: Location) -> Json:

@@ -21,6 +21,12 @@ from reconcilekit.model.resource import R, Resource
 Part: TypeAlias = Literal["main", "status", "whole"]
 
 _PARTS: tuple[Part, ...] = ("main", "status")
+_UNSENT: dict[Part | None, tuple[Part, ...]] = {
+    None: _PARTS,
+    "main": ("status",),
+    "status": ("main",),
+    "whole": (),
+}
 _CHANGED_BY_ANY_WRITE = ("resourceVersion", "managedFields", "generation")
 _SET_BY_THE_SERVER = (
     *_CHANGED_BY_ANY_WRITE,
@@ -42,7 +48,11 @@ def only(part: Part, wire: Json) -> Json:
     """The keys of `wire` that belong to `part`."""
     if part == "whole":
         return wire
-    return {key: value for key, value in wire.items() if (key == "status") == (part == "status")}
+    if part == "status":
+        return {"status": wire["status"]} if "status" in wire else {}
+    main = dict(wire)
+    main.pop("status", None)
+    return main
 
 
 def pending(obj: Resource, part: Part) -> Json:
@@ -91,13 +101,12 @@ def intent(obj: Resource, part: Part) -> Json:
 def _assignments(instance: Model, wire: Json) -> Json:
     """What was assigned, even if it equals what was read, as a merge patch."""
     patch: Json = {key: wire.get(key) for key in instance._assigned_keys}
-    for name, value in instance.__dict__.items():
-        if name in instance._fields:
-            key = instance._fields[name].wire_name
-            if name in instance._assigned:
-                patch[key] = wire.get(key)
-            elif isinstance(value, Model) and (nested := _assignments(value, wire.get(key) or {})):
-                patch[key] = nested
+    for declared in instance._open:
+        key, value = declared.wire_name, instance.__dict__[declared.name]
+        if declared.name in instance._assigned:
+            patch[key] = wire.get(key)
+        elif isinstance(value, Model) and (nested := _assignments(value, wire.get(key) or {})):
+            patch[key] = nested
     return patch
 
 
@@ -111,11 +120,11 @@ def absorb(
 ) -> None:
     """Refresh `obj` from the reply to a write. Edits that the write did not carry stay pending."""
     old, wire = obj._baseline, obj._wire()
-    unsent = [part for part in _PARTS if sent not in (part, "whole")]
+    unsent = _UNSENT[sent]
     # What the server should still have of each part, if nobody else has written to it.
     expected = dict.fromkeys(unsent, old or {})
-    if as_sent and as_sent.baseline is old:
-        # Another task may have edited the object while the request was under way.
+    # Another task may have edited the object while the request was under way.
+    if as_sent and as_sent.baseline is old and not same_json(as_sent.wire, wire):
         expected = dict.fromkeys(_PARTS, as_sent.wire) | expected
     edits: Json = {}
     contested: dict[str, str] = {}
@@ -130,15 +139,15 @@ def absorb(
         # The version that a hand-built object was sent with is a precondition, and no edit.
         edits = without_server_fields(edits)
     if applied is None:
-        obj._applied = _still_to_apply(obj, wire, unsent)
+        vars(obj)["_applied"] = _still_to_apply(obj, wire, unsent)
     else:
         obj._applied = apply_merge_patch(without_server_fields(applied), intent(obj, "whole"))
     if reply is not old:
-        obj._baseline, obj._contested, obj._dropped = reply, contested or None, ()
+        vars(obj).update(_baseline=reply, _contested=contested or None, _dropped=())
     refresh(obj, apply_merge_patch(reply, edits) if edits else reply)
 
 
-def _still_to_apply(obj: Resource, wire: Json, unsent: list[Part]) -> Json | None:
+def _still_to_apply(obj: Resource, wire: Json, unsent: tuple[Part, ...]) -> Json | None:
     """What a later apply must not drop or undo, though a refresh forgets what was assigned or changed."""
     applied = obj._applied and _following(obj._applied, pending(obj, "whole"))
     if obj._baseline is not None and unsent:

@@ -22,6 +22,7 @@ MicroTime: TypeAlias = Annotated[datetime, "microseconds"]
 """A time that is written with six decimals, as in a Lease. A plain `datetime` is written in whole seconds."""
 
 _CONVERSION_ERRORS = (ValueError, TypeError, AttributeError, OverflowError)
+_is_text = str.__instancecheck__
 _JSON_NAMES: dict[type, str] = {
     str: "a string",
     bool: "a boolean",
@@ -204,7 +205,7 @@ class _Map(Codec):
         }
 
     def encode(self, value: Any, location: Location) -> Any:
-        if not isinstance(value, (dict, Mapping)) or not all(isinstance(key, str) for key in value):
+        if not isinstance(value, (dict, Mapping)) or not all(map(_is_text, value)):
             raise self.mismatch(value, location)
         encode, as_is = self._item.encode, self._item.as_is
         return {

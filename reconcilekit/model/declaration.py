@@ -6,7 +6,7 @@ from typing import Any, TypeVar, dataclass_transform, overload
 
 import attrs
 
-from reconcilekit.model.base import Model, ModelField
+from reconcilekit.model.base import EDITABLE, Model, ModelField
 from reconcilekit.model.fields import Rule, field
 from reconcilekit.model.location import field_error
 
@@ -34,8 +34,10 @@ class _HookedField(ModelField):
         try:
             value = instance.__dict__[self.name] = self.accepted(instance, value)
             self.validate(instance, value)
+            if isinstance(value, EDITABLE) and self not in instance._open:
+                instance._open += (self,)
         except (TypeError, ValueError):
-            del instance.__dict__[self.name]
+            instance._forget(self.name)
             # The original error would quote the value, which may be a secret.
             location = (instance._location or instance._become_root(), self.wire_name)
             raise field_error(location, "is refused by its validator or converter") from None

@@ -1,5 +1,7 @@
 """The names of objects and of kinds."""
 
+import functools
+
 import attrs
 import msgspec
 
@@ -34,7 +36,7 @@ class GroupVersionKind:
             )
         return cls(group, version, kind)
 
-    @property
+    @functools.cached_property
     def api_version(self) -> str:
         """`group/version`, or the version alone in the core group."""
         return f"{self.group}/{self.version}" if self.group else self.version

@@ -1,5 +1,7 @@
 """The ways of naming a kind to a client, a cache or a builder, and the one form that they all become."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, Generic, TypeAlias
 
 import attrs
@@ -21,7 +23,7 @@ class KindView(Generic[R]):
     gvk: GroupVersionKind
     cls: type[R]
 
-    @property
+    @functools.cached_property
     def metadata_only(self) -> bool:
         """Whether only the metadata is read."""
         return issubclass(self.cls, PartialObjectMetadata)
@@ -45,7 +47,15 @@ def view_of(kind: Kind[R], /) -> KindView[R]:
     if isinstance(kind, GroupVersionKind):
         view: KindView[Any] = KindView(kind, Unstructured)
         return view
-    return KindView(definition_of(kind).gvk, kind)
+    # Anything else is a mistake, and need not be hashable.
+    return (_known_view if isinstance(kind, type) else _view_of_class)(kind)
+
+
+def _view_of_class(cls: Any) -> KindView[Any]:
+    return KindView(definition_of(cls).gvk, cls)
+
+
+_known_view: Callable[[Any], KindView[Any]] = functools.lru_cache(maxsize=1024)(_view_of_class)
 
 
 def metadata_only(kind: Kind[Any], /) -> KindView[PartialObjectMetadata]:

@@ -13,6 +13,8 @@ def same_json(left: Any, right: Any) -> bool:
         return True
     if left != right:
         return False
+    if isinstance(left, str):
+        return True
     if isinstance(left, dict):
         return all(map(same_json, left.values(), map(right.get, left)))
     if isinstance(left, list):
@@ -22,7 +24,9 @@ def same_json(left: Any, right: Any) -> bool:
 
 def merge_patch_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Json:
     """The patch that turns `old` into `new`: removed keys become null, and changed lists appear whole."""
-    patch: Json = {key: None for key, value in old.items() if key not in new and value is not None}
+    patch: Json = {}
+    if not old.keys() <= new.keys():
+        patch = {key: None for key, value in old.items() if key not in new and value is not None}
     for key, value in new.items():
         before = old.get(key)
         if before is value:

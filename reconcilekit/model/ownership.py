@@ -29,16 +29,13 @@ def is_controlled_by(obj: Resource, /, *, owner: Resource) -> bool:
     return reference is not None and reference.uid == owner.metadata.uid
 
 
-def require_control(obj: Resource, /, *, owner: Resource) -> None:
-    """Raise `AlreadyOwnedError` unless this very `owner` controls `obj`."""
-    if _is_as_read_under(obj, owner) or is_controlled_by(obj, owner=owner):
-        return
+def _not_a_child(obj: Resource, owner: Resource) -> AlreadyOwnedError:
     if current := controller_of(obj):
         earlier = "an earlier " if _is_to(current, owner) else ""
         whose, remedy = f"it is controlled by {earlier}{current.kind} {current.name}", "use another name"
     else:
         whose, remedy = "it has no controller", "use another name, or pass adopt=True to take it over"
-    raise AlreadyOwnedError(
+    return AlreadyOwnedError(
         f"{obj.gvk.kind} {obj.key} exists and is not a child of {owner.gvk.kind} {owner.key}: {whose}; {remedy}"
     )
 
@@ -65,20 +62,29 @@ def waits_only_for_dependents(obj: Resource, /) -> bool:
 
 def set_owner_reference(obj: Resource, /, *, owner: Resource, block_owner_deletion: bool = False) -> None:
     """Make `owner` one of the owners of `obj`, which is garbage collected once they are all gone."""
-    _put(obj, owner, controller=None, block_owner_deletion=block_owner_deletion or None)
+    _put(obj, owner, reference_to(owner, obj, controller=False, blocks=block_owner_deletion))
 
 
 def set_controller_reference(obj: Resource, /, *, owner: Resource) -> None:
     """Make `owner` the controller of `obj`. Raises `AlreadyOwnedError` if that is another object."""
-    if _is_as_read_under(obj, owner):
-        return
     current = controller_of(obj)
     if current is not None and not _is_to(current, owner):
         raise AlreadyOwnedError(
             f"{obj.gvk.kind} {obj.key} is controlled by {current.kind} {current.name}, "
             f"so {owner.gvk.kind} {owner.key} cannot control it; give it another name"
         )
-    _put(obj, owner, controller=True, block_owner_deletion=True)
+    _put(obj, owner, reference_to(owner, obj))
+
+
+def take_control(obj: Resource, /, *, owner: Resource, adopt: bool) -> None:
+    """As `set_controller_reference`, but without `adopt` only for an object that `owner` controls already."""
+    # Most reconciles find the reference there, and so need convert nothing.
+    references = obj._wire()["metadata"].get("ownerReferences")
+    if isinstance(references, list) and reference_to(owner, obj) in references:
+        return
+    if not adopt and not is_controlled_by(obj, owner=owner):
+        raise _not_a_child(obj, owner)
+    set_controller_reference(obj, owner=owner)
 
 
 def remove_owner_reference(obj: Resource, /, *, owner: Resource) -> None:
@@ -89,20 +95,29 @@ def remove_owner_reference(obj: Resource, /, *, owner: Resource) -> None:
     del obj.metadata.owner_references[index]
 
 
-def _is_as_read_under(obj: Resource, owner: Resource) -> bool:
-    """Whether the reference is there already. Most reconciles find that, and so need convert nothing."""
-    metadata = obj.metadata
-    if "owner_references" in vars(metadata):
-        return False
-    references = metadata._data.get("ownerReferences")
-    return isinstance(references, list) and _reference_to(owner, True, True) in references
-
-
-def _reference_to(owner: Resource, controller: bool | None, block_owner_deletion: bool | None) -> Json:
+def reference_to(
+    owner: Resource, dependent: Resource, *, controller: bool = True, blocks: bool = True
+) -> Json:
+    """The wire form of the reference that `dependent` would have. Raises `ValueError` if it can have none."""
     gvk, metadata = owner.gvk, owner.metadata
-    flags = {"controller": controller, "blockOwnerDeletion": block_owner_deletion}
-    named = {"apiVersion": gvk.api_version, "kind": gvk.kind, "name": metadata.name, "uid": metadata.uid}
-    return named | {name: True for name, flag in flags.items() if flag}
+    if metadata.namespace not in ("", dependent.metadata.namespace):
+        raise ValueError(
+            f"{gvk.kind} {owner.key} cannot own {dependent.gvk.kind} {dependent.key}: "
+            "a namespaced object owns only objects in its own namespace"
+        )
+    if not metadata.uid:
+        raise ValueError(f"{gvk.kind} {owner.key} has no UID yet; create or read it before it owns anything")
+    reference: Json = {
+        "apiVersion": gvk.api_version,
+        "kind": gvk.kind,
+        "name": metadata.name,
+        "uid": metadata.uid,
+    }
+    if controller:
+        reference["controller"] = True
+    if blocks:
+        reference["blockOwnerDeletion"] = True
+    return reference
 
 
 def _is_to(reference: OwnerReference, owner: Resource) -> bool:
@@ -113,19 +128,8 @@ def _index_of(obj: Resource, owner: Resource) -> int | None:
     return next((i for i, known in enumerate(obj.metadata.owner_references) if _is_to(known, owner)), None)
 
 
-def _put(
-    obj: Resource, owner: Resource, *, controller: bool | None, block_owner_deletion: bool | None
-) -> None:
-    if owner.metadata.namespace not in ("", obj.metadata.namespace):
-        raise ValueError(
-            f"{owner.gvk.kind} {owner.key} cannot own {obj.gvk.kind} {obj.key}: "
-            "a namespaced object owns only objects in its own namespace"
-        )
-    if not owner.metadata.uid:
-        raise ValueError(
-            f"{owner.gvk.kind} {owner.key} has no UID yet; create or read it before it owns anything"
-        )
-    reference = OwnerReference._wrap(_reference_to(owner, controller, block_owner_deletion))
+def _put(obj: Resource, owner: Resource, wire: Json) -> None:
+    reference = OwnerReference._wrap(wire)
     index = _index_of(obj, owner)
     if index is None:
         obj.metadata.owner_references.append(reference)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reconcilekit.model.base import Model
+from reconcilekit.model.base import EDITABLE, Model
 from reconcilekit.model.location import FieldError, Location, Root, root_of
 from reconcilekit.model.merge_patch import Json, containers_in, same_json
 
@@ -14,7 +14,7 @@ _HELD = (Model, list, dict)
 def refresh(obj: Model, data: Json) -> None:
     """Make `data` the wire form of `obj`, with nothing assigned."""
     refresher = _Refresher(root_of(obj._location) if obj._location else None)
-    obj._data = data
+    obj.__dict__["_data"] = data
     refresher.model(obj, data, obj._become_root())
 
 
@@ -25,36 +25,31 @@ class _Refresher:
 
     def model(self, held: Model, data: Json, location: Location) -> None:
         state, assigned = held.__dict__, held._assigned
-        state.update(_data=data, _assigned=frozenset(), _location=location)
+        in_use = [(each, state[each.name]) for each in held._open if isinstance(state[each.name], _HELD)]
+        for name in held._fields.keys() & state.keys():
+            del state[name]
+        state.update(_data=data, _assigned=frozenset(), _open=(), _location=location)
         if "_undeclared" in state:
             state.pop("_assigned_keys", None)
             others = held._undeclared_data()
             own, state["_own_json"] = state["_own_json"], containers_in(others)
             _merge_json(state["_undeclared"], others, own, state["_own_json"])
-        fields = held._fields
-        for name in [name for name in state if name in fields]:
-            value = state.pop(name)
-            if not isinstance(value, _HELD):
-                continue
-            declared = fields[name]
-            raw = data.get(declared.wire_name)
+        for declared, value in in_use:
+            raw, at = data.get(declared.wire_name), (location, declared.wire_name)
+            was_read = declared.name not in assigned
             # The usual part was read from this very object, and needs no new model to be compared with.
-            if (
-                type(raw) is dict
-                and isinstance(value, Model)
-                and type(value) is declared.type
-                and name not in assigned
-                and self._claim(value)
-            ):
-                self.model(value, raw, (location, declared.wire_name))
-                state[name] = value
-                continue
-            try:
-                fresh = declared.read(raw, (location, declared.wire_name))
-            except FieldError:
-                continue  # It raises again for whoever reads it.
-            # An assigned list or dict may be the caller's constant, or another object's: leave it alone.
-            state[name] = self._merge(value, fresh, containers=name not in assigned)
+            is_usual = was_read and isinstance(value, Model) and type(value) is declared.type
+            if is_usual and type(raw) is dict and self._claim(value):
+                self.model(value, raw, at)
+            else:
+                try:
+                    # An assigned list or dict may be the caller's constant, or another object's: leave it alone.
+                    value = self._merge(value, declared.read(raw, at), containers=was_read)
+                except FieldError:
+                    continue  # It raises again for whoever reads it.
+            if isinstance(value, EDITABLE):
+                state[declared.name] = value
+                state["_open"] += (declared,)
 
     def _merge(self, held: Any, fresh: Any, *, containers: bool = True) -> Any:
         """`held` brought up to `fresh` if that can be done in place, or else `fresh`."""

@@ -29,6 +29,7 @@ from reconcilekit.client.errors import (
 )
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream
 from reconcilekit.client.transport.api_client import make_api_client
+from reconcilekit.client.transport.pacing import Paced
 from reconcilekit.client.transport.pool import TIMEOUTS, pool_for, send_once, why_lost
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class HttpTransport:
         link = self._link or await self._opened()
         response = await link.send(request, _REQUEST_SILENCE)
         with _Chunks(link, response, _REQUEST_SILENCE) as chunks:
-            body = b"".join([chunk async for chunk in chunks])
+            body = await chunks.read()
         return ApiResponse(
             status=response.status,
             body=body,
@@ -109,7 +110,7 @@ class HttpTransport:
         with _Chunks(link, response, self._idle_timeout, lifetime) as chunks:
             yield ApiStream(
                 status=response.status,
-                chunks=chunks,
+                chunks=Paced(chunks),
                 retry_after=response.headers.get("Retry-After"),
                 warnings=tuple(response.headers.getall("Warning", ())),
             )
@@ -258,6 +259,12 @@ class _Chunks:
         if self._alarm:
             self._alarm.cancel()
         self._link.finish(self._response)
+
+    async def read(self) -> bytes:
+        content = self._response.content
+        if content.is_eof() and not content.exception():  # A short reply arrives with its headers.
+            return content.read_nowait()
+        return b"".join([chunk async for chunk in self])
 
     def __aiter__(self) -> Self:
         return self
