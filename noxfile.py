@@ -105,3 +105,10 @@ def api(session: nox.Session) -> None:
     """Fail on a break of the public API that CHANGELOG.md does not name: nox -s api -- COMMIT."""
     session.install("griffe")
     session.run("python", "tools/public_api.py", *(session.posargs or ["HEAD"]))
+
+
+@nox.session
+def upgrade(session: nox.Session) -> None:
+    """Hand a cluster over from a release's library to today's: nox -s upgrade -- COMMIT."""
+    install(session)
+    session.run("pytest", "tests/upgrade", env={"RELEASE": (session.posargs or ["HEAD"])[0]})
