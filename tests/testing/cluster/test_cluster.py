@@ -24,6 +24,7 @@ from reconcilekit import (
     TooManyRequestsError,
     in_thread,
 )
+from reconcilekit.api.coordination.v1 import Lease
 from reconcilekit.api.core.v1 import ConfigMap, Namespace
 from reconcilekit.codegen import crd_from_model
 from reconcilekit.testing import (
@@ -124,6 +125,19 @@ async def test_a_finalizer_that_never_ends_is_named_and_removed(control_plane, c
         held = await cluster.client.create(Poster(metadata=named("held", finalizers=["example.com/hold"])))
     assert "posters/held" in caplog.text
     assert await client.find(Poster, held.key) is None
+
+
+@pytest.mark.cluster("real")
+async def test_settle_ends_though_a_lease_is_used_during_each_of_its_checks(cluster, monkeypatch):
+    manager, check = await cluster.start(lambda manager: None), cluster._backend.watches_are_current
+
+    async def as_on_a_busy_machine():
+        await manager.api_reader.find(Lease, "lock", namespace="default")
+        return await check()
+
+    monkeypatch.setattr(cluster._backend, "watches_are_current", as_on_a_busy_machine)
+    await cluster.settle()
+    assert cluster.calls[-1].resource == "leases.coordination.k8s.io"
 
 
 @pytest.mark.cluster("real")
