@@ -7,8 +7,8 @@ import pytest
 from kubernetes_asyncio.client import CoreV1Api
 
 from examples.widget_operator import Widget
-from reconcilekit import Client, Manager
-from reconcilekit.api.core.v1 import ConfigMap
+from reconcilekit import Client, Manager, ObjectMeta
+from reconcilekit.api.core.v1 import ConfigMap, Namespace
 from reconcilekit.testing import ControlPlane
 from tests.support.accounts import STRICT_OWNERS, generated_account
 from tests.support.kinds import config_map
@@ -72,8 +72,9 @@ async def test_beside_a_second_manager(plane, account, widgets):
         assert (await operator.stop(), await untouched.wrong()) == (0, ["a"])
 
 
-async def test_across_two_clusters(plane, widgets, control_plane, client):
-    original = config_map("shared", labels={"example.com/mirror": "yes"}, k="v")
+async def test_across_two_clusters(plane, widgets, control_plane, client, namespace):
+    await widgets.client.create(Namespace(metadata=ObjectMeta(name=namespace)))
+    original = config_map("shared", namespace, labels={"example.com/mirror": "yes"}, k="v")
     original.binary_data = {"logo.png": b"\x89PNG"}
     await widgets.client.create(original)
 
@@ -81,15 +82,17 @@ async def test_across_two_clusters(plane, widgets, control_plane, client):
         copy = await client.find(ConfigMap, original.key)
         return (copy and copy.data) == data
 
-    stranger = await client.create(config_map("taken", k="theirs"))
-    await widgets.client.create(config_map("taken", labels={"example.com/mirror": "yes"}, k="ours"))
+    stranger = await client.create(config_map("taken", namespace, k="theirs"))
+    await widgets.client.create(
+        config_map("taken", namespace, labels={"example.com/mirror": "yes"}, k="ours")
+    )
     flags = ["--to", control_plane.kubeconfig]
     with Operator(
         "mirror_operator.py", generated_account(plane, "mirror_operator.py", *flags), *flags
     ) as operator:
         await eventually(lambda: copy_is({"k": "v"}))
         assert (await client.get(ConfigMap, original.key)).binary_data == {"logo.png": b"\x89PNG"}
-        await client.delete(config_map("shared"))
+        await client.delete(config_map("shared", namespace))
         await eventually(lambda: copy_is({"k": "v"}))
         await widgets.client.delete(original)
         await eventually(lambda: copy_is(None))
