@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
@@ -16,13 +16,15 @@ _MOST_OBJECTS, _MOST_VERSIONS = 1024, 8
 _Place: TypeAlias = tuple[GroupVersionKind, ObjectKey]
 
 
-class Author(msgspec.Struct, frozen=True, gc=False):
+class Author(msgspec.Struct, gc=False):
     """The reconcile that a write is made in."""
 
     controller: str
     key: ObjectKey
     is_bookkeeping: bool = False
     """Whether the library writes, as for a finalizer or a condition, and not the reconciler."""
+    phase: Literal["running", "ended", "followed"] = "running"
+    """It is followed once its key has been queued again, for a run that will read all that it wrote."""
 
 
 AUTHOR: ContextVar[Author | None] = ContextVar("author", default=None)
@@ -34,6 +36,8 @@ class Receipt(msgspec.Struct, frozen=True, gc=False):
     """The version that the write demanded; empty for a creation; None if it would have taken any."""
     outline: Json | None
     """For one that would have taken any, the keys that it sent, without their values."""
+    readable_as: GroupVersionKind | None
+    """The kind whose cache showed the write before its run ended."""
 
 
 class OwnWrites:
@@ -53,7 +57,10 @@ class OwnWrites:
                 lock = ""
             if lock != version:
                 outline = _outline(body) if lock is None else None
-                self._keep(metadata.get("uid", ""), version, Receipt(AUTHOR.get(), lock, outline))
+                author, gvk = AUTHOR.get(), place[0]
+                is_shown = author and author.phase == "running" and reply.get("kind") == gvk.kind
+                receipt = Receipt(author, lock, outline, gvk if is_shown else None)
+                self._keep(metadata.get("uid", ""), version, receipt)
         if others := self._under_way.pop(place) - 1:
             self._under_way[place] = others
         for resume in self._waiting.pop(place, ()):

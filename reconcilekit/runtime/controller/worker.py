@@ -128,7 +128,7 @@ class Workers:
         CURRENT.set(
             run := Run(self._name, key, next(self._numbers), work.causes, setback.failures if setback else 0)
         )
-        AUTHOR.set(Author(self._name, key))
+        AUTHOR.set(author := Author(self._name, key))
         RUN_FIELDS.set(run.log_fields)
         began = now()
         self._echoes.begin_run(key)
@@ -152,7 +152,7 @@ class Workers:
             self._outcomes.returned(work, run, result, now() - began)
         finally:
             self.running.pop(key, None)
-            self._echoes.end_run(key)
+            self._echoes.end_run(author)
             self._duration.observe(now() - began)
         self._self_wakes.observe(run, work.causes)
 

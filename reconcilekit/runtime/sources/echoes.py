@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from reconcilekit.cache.entry import Entry
 from reconcilekit.client.nesting import decode
-from reconcilekit.client.own_writes import OwnWrites, Receipt, explains
+from reconcilekit.client.own_writes import Author, OwnWrites, Receipt, explains
 from reconcilekit.model import ObjectKey
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.reconcile.context import Trigger
@@ -26,6 +26,8 @@ class Change(NamedTuple):
     old: Entry | None
     new: Entry
     own_writes: OwnWrites
+    only_wakes: bool
+    """Whether it passes no predicate or handler of the user's, which might keep notes that a run then reads."""
 
 
 class Echoes:
@@ -45,7 +47,8 @@ class Echoes:
     def begin_run(self, key: ObjectKey) -> None:
         self._held[key] = []
 
-    def end_run(self, key: ObjectKey) -> None:
+    def end_run(self, author: Author) -> None:
+        key, author.phase = author.key, "ended"
         for change, priority in self._held.pop(key):
             self.offer(key, change, priority)
 
@@ -68,6 +71,11 @@ class Echoes:
         if author and author.key == key and author.controller == self._controller:
             if author.is_bookkeeping or (standing is None and not self._wake_on_own_writes):
                 return is_certain
+            if standing is None:
+                # One more run does for all of a run's writes, since it reads them before their events come.
+                was_followed, author.phase = author.phase == "followed", "followed"
+                is_read = change.only_wakes and receipt.readable_as == change.trigger.gvk
+                return was_followed and is_certain and is_read
             return standing in ("overtaken", "retrying", "failed") and (
                 is_certain or _is_explained(change, receipt)
             )

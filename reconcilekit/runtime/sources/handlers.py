@@ -83,7 +83,9 @@ class Enqueuer:
         trigger = Trigger("generic", obj.gvk, obj.key, obj.metadata.resource_version)
         return Enqueuer(self._queue, self.client, cause=trigger)
 
-    def _for(self, gvk: GroupVersionKind, delta: Delta, own_writes: OwnWrites) -> "Enqueuer":
+    def _for(
+        self, gvk: GroupVersionKind, delta: Delta, own_writes: OwnWrites, *, only_wakes: bool
+    ) -> "Enqueuer":
         old, new, is_initial = delta
         if old and new:
             name = "resync" if old.version == new.version else "update"
@@ -92,7 +94,7 @@ class Enqueuer:
         entry = new or old
         assert entry is not None
         trigger = Trigger(name, gvk, entry.key, entry.version)
-        change = Change(trigger, old, entry, own_writes) if name in ("create", "update") else None
+        change = Change(trigger, old, entry, own_writes, only_wakes) if name in ("create", "update") else None
         return Enqueuer(self._queue, self.client, self._echoes, cause=trigger, change=change)
 
 

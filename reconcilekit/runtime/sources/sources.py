@@ -64,8 +64,9 @@ class KindSource(Source):
             if self.delivery:
                 async with in_background(self.delivery.retry_forever):
                     while delta := await events._next_delta():
-                        enqueuer = queue._for(gvk, delta, own_writes)
-                        if owners := self.delivery.only_owners:
+                        owners = self.delivery.only_owners
+                        enqueuer = queue._for(gvk, delta, own_writes, only_wakes=bool(owners))
+                        if owners:
                             with suppress(Exception):  # The delivery then meets it too, and retries.
                                 await owners._handle_unread(delta, enqueuer)
                                 continue
@@ -75,7 +76,7 @@ class KindSource(Source):
                 entry = delta[1] or delta[0]
                 assert entry is not None
                 if keys := self._keys_for(entry.key):
-                    enqueuer = queue._for(gvk, delta, own_writes)
+                    enqueuer = queue._for(gvk, delta, own_writes, only_wakes=True)
                     for key in keys:
                         enqueuer.add(key)
 

@@ -39,11 +39,54 @@ async def test_without_echoes_a_new_object_costs_one_run_and_keeps_its_timer(clu
     assert (len(runs) > 1, len(manager.snapshot().controllers[0].scheduled)) == (wakes, 1)
 
 
+@pytest.mark.cluster(kinds=KINDS)
+@pytest.mark.parametrize(
+    ("has_handler", "is_edited", "late_runs"), [(False, False, 0), (True, False, 1), (False, True, 1)]
+)
+async def test_one_run_follows_all_of_a_runs_writes_unless_a_late_event_may_be_news(
+    cluster, has_handler, is_edited, late_runs
+):
+    seen, may_watch = [], asyncio.Event()
+
+    class Publishing(ObjectReconciler[Gadget]):
+        async def reconcile(self, obj):
+            seen.append((obj.status.phase, bool(await self.client.find(ConfigMap, obj.key))))
+            async with self.client.create_or_patch(ConfigMap, obj.key, owner=obj):
+                obj.status.phase = "Published"
+            await self.client.patch_status(obj)
+
+    def setup(manager):
+        builder = manager.controller(Gadget)
+        builder = (
+            builder.watches(ConfigMap, lambda config: config) if has_handler else builder.owns(ConfigMap)
+        )
+        builder.complete(Publishing(manager.client))
+
+    async def lag(call):
+        if (call.verb, call.resource) == ("watch", "configmaps"):
+            await may_watch.wait()
+
+    with cluster.intercept(lag):
+        await cluster.start(setup)
+        key = (await cluster.client.create(gadget())).key
+        await asyncio.sleep(1)
+        assert seen[1:] == [("Published", True)]
+        if is_edited:
+            await cluster.client.patch(
+                await cluster.client.get(ConfigMap, key), MergePatch({"data": {"a": "b"}})
+            )
+        may_watch.set()
+        await cluster.settle()
+    assert len(seen) == 2 + late_runs
+
+
 WRITES = ["locked", "rebased", "unlocked", "apply", "nothing"]
 
 
 class Echoes(RuleBasedStateMachine):
     """The reconciler writes in each way, while a user writes before and after its requests."""
+
+    wakes = False
 
     def __init__(self):
         super().__init__()
@@ -62,7 +105,9 @@ class Echoes(RuleBasedStateMachine):
         async with self.context as self.cluster:
             await self.cluster.client.create(gadget(replicas=0))
             self.manager = await self.cluster.start(
-                lambda manager: manager.controller(Gadget).complete(self.reconcile, wake_on_own_writes=False)
+                lambda manager: manager.controller(Gadget).complete(
+                    self.reconcile, wake_on_own_writes=self.wakes
+                )
             )
             await self.cluster.settle()
             self.ready.set()
@@ -122,5 +167,9 @@ class Echoes(RuleBasedStateMachine):
         self.runner.close()
 
 
-TestEchoes = Echoes.TestCase
-TestEchoes.settings = settings(max_examples=25, stateful_step_count=8, derandomize=True, deadline=None)
+class MergedEchoes(Echoes):
+    wakes = True
+
+
+TestEchoes, TestMergedEchoes = Echoes.TestCase, MergedEchoes.TestCase
+TestEchoes.settings = TestMergedEchoes.settings = settings(max_examples=25, stateful_step_count=8)
