@@ -9,8 +9,8 @@ from reconcilekit.cache.settings import both
 from reconcilekit.cache.shared_informer import SharedInformer
 from reconcilekit.cache.store import Store
 from reconcilekit.client import ApiResource, Client, NotFoundError, Reader
-from reconcilekit.client.collection import Collection
-from reconcilekit.client.nesting import decode, encode
+from reconcilekit.client.collection import Collection, decoded, parts_of
+from reconcilekit.client.nesting import decode
 from reconcilekit.client.writes import Write
 from reconcilekit.model import FieldSelector, GroupVersionKind, Labels, ObjectKey, Resource, Selector
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
@@ -57,7 +57,7 @@ class CachingClient(Client):
     ) -> R | None:
         """What a cache of the whole kind would hold."""
         wire = (await super()._get(view, resource, key))._wire()
-        return reflector.maker.make(encode(wire)).read(view) if reflector.whole.selects(wire) else None
+        return reflector.maker.make(parts_of(wire)).read(view) if reflector.whole.selects(wire) else None
 
     async def _find_unfiltered(self, view: KindView[R], key: ObjectKey) -> R | None:
         obj = await self.find(view, key)
@@ -131,7 +131,7 @@ class CachingClient(Client):
         everything = attrs.evolve(collection, labels=Selector(), fields=FieldSelector(), metadata_only=False)
         uids = {item["metadata"]["uid"] for item in deleted}
         async for page in everything.pages():
-            items = map(decode, page.items or ())
+            items = map(decoded, page.items or ())
             remaining |= {item["metadata"]["uid"]: item for item in items if item["metadata"]["uid"] in uids}
         for item in deleted:
             after = remaining.get(item["metadata"]["uid"])

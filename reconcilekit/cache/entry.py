@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import msgspec
 from cachetools import FIFOCache
 
+from reconcilekit.client.collection import Parts
 from reconcilekit.client.field_managers import INTENT
 from reconcilekit.client.nesting import decode, tolerating_depth
 from reconcilekit.logs import get_logger
@@ -94,28 +95,19 @@ class EntryMaker:
         self._strings: dict[str, str] = {}
         self._scratch = bytearray()
 
-    def make(
-        self, raw: bytes | msgspec.Raw, known: Callable[[ObjectKey], Entry | None] | None = None
-    ) -> Entry:
-        """The entry for `raw`. If `known` has one of the same version, that is reused."""
-        parts = _split(raw)
-        header = _decode_header(parts["metadata"])
+    def make(self, parts: Parts, known: Callable[[ObjectKey], Entry | None] | None = None) -> Entry:
+        """The entry for an object. If `known` has one of the same version, that is reused."""
+        metadata, applied = parts["metadata"], b""
+        if not self._keep_managed_fields:
+            metadata, applied = self._without_managed_fields(metadata)
+        header = _decode_header(metadata)
         key = ObjectKey(namespace=self._intern(header.namespace), name=header.name)
         old = known(key) if known else None
         if old and old.version and (old.uid, old.version) == (header.uid, header.resource_version):
             return old
         if old and old.uid == header.uid:
             key, header.uid = old.key, old.uid  # The store and the queues hold these already.
-        kept: dict[str, Any] = {"metadata": parts["metadata"]} if self._metadata_only else parts
-        applied = b""
-        if not self._keep_managed_fields:
-            metadata = kept["metadata"] = _split(parts["metadata"])
-            managed = metadata.pop("managedFields", None)
-            if managed and _INTENT_KEY in bytes(metadata.get("annotations", b"")):
-                applied = self._compact(
-                    [one for one in _split_each(managed) if one.get("operation") == _APPLY]
-                )
-        json = self._compact(kept)
+        json = self._compact(({} if self._metadata_only else parts) | {"metadata": metadata})
         described = header
         dropped: Paths = ()
         if self._transform:
@@ -134,6 +126,14 @@ class EntryMaker:
             applied,
             compressor.expand if compressor else None,
         )
+
+    def _without_managed_fields(self, metadata: msgspec.Raw) -> tuple[msgspec.Raw, bytes]:
+        """And what `Entry.applied` keeps of them."""
+        fields = _split(metadata)
+        managed, applied = fields.pop("managedFields", None), b""
+        if managed and _INTENT_KEY in bytes(fields.get("annotations", b"")):
+            applied = self._compact([one for one in _split_each(managed) if one.get("operation") == _APPLY])
+        return msgspec.Raw(self._compact(fields)), applied
 
     def _compact(self, value: Any) -> bytes:
         # The encoder's own result would grow step by step, and then keep its spare capacity.

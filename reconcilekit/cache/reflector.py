@@ -8,13 +8,12 @@ from functools import partial
 from random import Random
 
 import attrs
-import msgspec
 
 from reconcilekit.cache.entry import Entry, EntryMaker
 from reconcilekit.cache.settings import both
 from reconcilekit.cache.store import Load, Store
 from reconcilekit.cache.subscription import Delta
-from reconcilekit.client.collection import Collection, RawEvent
+from reconcilekit.client.collection import Collection, Parts, RawEvent, decoded, parts_of
 from reconcilekit.client.errors import (
     ApiError,
     ConnectError,
@@ -160,11 +159,7 @@ class Reflector:
         if write.after is None:
             self.store.record_deletion(write.key, write.uid, write.version)
         elif self.store.is_behind(write.version):
-            entry = (
-                self.maker.make(msgspec.json.encode(write.after))
-                if self.collection.selects(write.after)
-                else None
-            )
+            entry = self.maker.make(parts_of(write.after)) if self.collection.selects(write.after) else None
             self.store.record_write(write.key, write.version, entry)
         elif self.store.has_missed(write) and self.collection.selects(write.after):
             self._start_over()
@@ -202,7 +197,7 @@ class Reflector:
         self.loaded, self._doubts_versions = self._lists_begun, False
         self._on_load()
 
-    async def _add_page(self, load: Load, page: Iterable[msgspec.Raw], *, quietly: bool) -> list[Delta]:
+    async def _add_page(self, load: Load, page: Iterable[Parts], *, quietly: bool) -> list[Delta]:
         """`quietly` tells nothing of the objects that are unchanged."""
         old, changes, turn = self.store.watched, [], _Turn()
         for item in page:
@@ -284,7 +279,7 @@ class Reflector:
     def _take(self, event: RawEvent) -> None:
         self._heard()
         if event.type == "BOOKMARK":
-            self.store.advance(msgspec.json.decode(event.object)["metadata"]["resourceVersion"])
+            self.store.advance(decoded(event.object)["metadata"]["resourceVersion"])
             return
         entry = self.maker.make(event.object, self.store.get if event.type != "DELETED" else None)
         if event.type != "DELETED":

@@ -2,19 +2,30 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import msgspec
 
 from reconcilekit.client.discovery import ApiResource
 from reconcilekit.client.errors import GoneError, error_from_status
-from reconcilekit.client.nesting import tolerating_depth
+from reconcilekit.client.nesting import decode, tolerating_depth
 from reconcilekit.client.session import Session
 from reconcilekit.client.transport import ApiRequest
 from reconcilekit.model import FieldSelector, Selector
 
 _PAGE_SIZE = 500
+
+Parts: TypeAlias = dict[str, msgspec.Raw]
+"""An object with its top-level fields told apart, and not decoded."""
+
+
+def decoded(parts: Parts) -> dict[str, Any]:
+    return {name: decode(part) for name, part in parts.items()}
+
+
+def parts_of(wire: dict[str, Any]) -> Parts:
+    return {name: msgspec.Raw(msgspec.json.encode(part)) for name, part in wire.items()}
 
 
 def accept_header(*, metadata_only: bool, of_list: bool = False) -> dict[str, str]:
@@ -34,13 +45,13 @@ class Page(msgspec.Struct):
     """One reply to a list. If `restarts`, the pages before it are void."""
 
     metadata: _ListMeta
-    items: list[msgspec.Raw] | None = None
+    items: list[Parts] | None = None
     restarts: bool = False
 
 
 class RawEvent(msgspec.Struct, gc=False):
     type: str
-    object: msgspec.Raw
+    object: Parts
 
 
 _decode_page = tolerating_depth(msgspec.json.Decoder(Page).decode)
@@ -124,7 +135,7 @@ async def _events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[RawEvent]:
                 continue
             event = _decode_event(line)
             if event.type == "ERROR":
-                raise error_from_status(msgspec.json.decode(event.object, type=dict[str, Any]))
+                raise error_from_status(decoded(event.object))
             yield event
         if rest:
             unfinished.append(rest)

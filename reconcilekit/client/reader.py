@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, Self
 
 import attrs
 
-from reconcilekit.client.collection import Collection, RawEvent, accept_header
+from reconcilekit.client.collection import Collection, RawEvent, accept_header, decoded
 from reconcilekit.client.discovery import ApiResource
 from reconcilekit.client.errors import NotFoundError
 from reconcilekit.client.nesting import decode
@@ -194,7 +194,7 @@ class Reader:
         async for page in collection.pages(limit=None if owner else limit):
             if page.restarts:
                 found.clear()
-            objects = (view.adopt(decode(item)) for item in page.items or ())
+            objects = (view.adopt(decoded(item)) for item in page.items or ())
             found += (obj for obj in objects if owner is None or is_controlled_by(obj, owner=owner))
         return found[:limit]
 
@@ -238,4 +238,4 @@ class _Changes(AsyncIterator[Change[R]]):
         event: Any = await anext(self._events)
         while event.type == "BOOKMARK":
             event = await anext(self._events)
-        return Change(event.type, self._view.adopt(decode(event.object)))
+        return Change(event.type, self._view.adopt(decoded(event.object)))
