@@ -156,6 +156,11 @@ class Daemon(Generic[R]):
                         return
                     except Exception as error:
                         own.error = error
+                    except asyncio.CancelledError as error:
+                        # Something that it awaited may have been cancelled, and not the daemon itself.
+                        if own.task.cancelling():
+                            raise
+                        own.error = error
                     if self._tasks.get(key) is not own:
                         log.error(
                             "a daemon failed while it stopped", error=str(own.error), exc_info=own.error

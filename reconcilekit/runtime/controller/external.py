@@ -8,13 +8,17 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Generic
 
+import aiohttp
 from cachetools import LRUCache
 from typing_extensions import TypeVar
 
-from reconcilekit.client import ConflictError, MergePatch
+from reconcilekit.cache import UpdateEvent
+from reconcilekit.client import ConflictError, MergePatch, TransportError
 from reconcilekit.logs import get_logger
+from reconcilekit.model import Resource
 from reconcilekit.model.baseline import as_read
 from reconcilekit.model.kinds import R
+from reconcilekit.model.merge_patch import Json
 from reconcilekit.reconcile.context import bookkeeping
 from reconcilekit.reconcile.outcome import NotReady, Result
 from reconcilekit.runtime.controller.reconciler import ObjectReconciler
@@ -26,6 +30,7 @@ Live = TypeVar("Live", default=object)
 
 _LOOK_AGAIN = timedelta(seconds=5)
 _LONGEST_DELAY_IN_APPEARING = 120
+_DEEPEST_CAUSE = 10
 
 
 class ExternalReconciler(ObjectReconciler[R], ABC, Generic[R, Live]):
@@ -46,7 +51,7 @@ class ExternalReconciler(ObjectReconciler[R], ABC, Generic[R, Live]):
     async def create(self, obj: R, /) -> None:
         """Make the thing. From then on `observe` must find it, or it is made again.
 
-        If this raises and `observe` then finds nothing, what appears later is taken for somebody else's.
+        If the call is refused and `observe` then finds nothing, what appears later is taken for somebody else's.
         """
 
     async def update(self, obj: R, live: Live, /) -> Result | None:
@@ -122,15 +127,15 @@ class ExternalReconciler(ObjectReconciler[R], ABC, Generic[R, Live]):
         await self._store_intent(obj, obj.metadata.uid)
         try:
             await self._change("create", lambda: self.create(obj))
-        except TimeoutError:
-            raise  # The call may still be under way.
-        except Exception:
+        except Exception as error:
             # It may fail for long, and whatever somebody else makes meanwhile is not ours.
-            if self._goes_by_intent and not (had_intent and self._may_still_appear(obj)):
+            is_in_doubt = (had_intent or _had_no_answer(error)) and self._may_still_appear(obj)
+            if self._goes_by_intent and not is_in_doubt:
                 with suppress(Exception):  # The next failure tries again.
                     if await self.observe(obj) is None:
                         await self._withdraw_intent(obj)
             raise
+        self._failing_since.pop(obj.metadata.uid, None)
 
     async def _withdraw_intent(self, obj: R) -> None:
         try:
@@ -141,7 +146,7 @@ class ExternalReconciler(ObjectReconciler[R], ABC, Generic[R, Live]):
             await self.client.patch(as_read(obj), MergePatch({"metadata": metadata}))
 
     def _may_still_appear(self, obj: R) -> bool:
-        """Whether `create` may be failing only because an earlier call made what `observe` does not show yet."""
+        """Whether the failures are so young that a call may have made what `observe` does not show yet."""
         now = asyncio.get_running_loop().time()
         return now - self._failing_since.setdefault(obj.metadata.uid, now) < _LONGEST_DELAY_IN_APPEARING
 
@@ -156,3 +161,26 @@ class ExternalReconciler(ObjectReconciler[R], ABC, Generic[R, Live]):
         if method != "update":
             raise NotReady("DryRun", f"a dry run does not call {method}")
         return None
+
+
+def _had_no_answer(error: BaseException | None) -> bool:
+    """Whether it comes of a timeout or a broken connection, in whatever a library has wrapped that."""
+    for _ in range(_DEEPEST_CAUSE):
+        if error is None or isinstance(error, OSError | aiohttp.ClientConnectionError | TransportError):
+            return error is not None
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def is_more_than_an_intent(event: UpdateEvent[Resource]) -> bool:
+    """Two reconcilers whose `create` fails would otherwise wake each other for ever, by storing and withdrawing."""
+    (old_intents, old), (intents, new) = _split_intents(event.old), _split_intents(event.obj)
+    return old_intents == intents or old != new
+
+
+def _split_intents(obj: Resource) -> tuple[set[str], Json]:
+    wire, metadata = obj._wire(), obj.metadata
+    intents = {name for name in metadata.finalizers if metadata.annotations.get(name) == metadata.uid}
+    others = {name: value for name, value in metadata.annotations.items() if name not in intents}
+    rest = wire["metadata"] | {"annotations": others, "resourceVersion": None, "managedFields": None}
+    return intents, wire | {"metadata": rest}

@@ -65,6 +65,7 @@ class ShardLabels(Source):
                 return
 
     async def _follow(self, informer: Informer[Any], queue: Enqueuer) -> None:
+        await informer._shared.until_synced_or_absent()  # Until then, a run could read nothing from it.
         with informer.subscribe() as events:
             self._shards.on_open.append(lambda: informer._shared.replay(events))
             while delta := await events._next_delta():

@@ -11,6 +11,7 @@ from reconcilekit.model import Resource
 from reconcilekit.model.kinds import Kind, KindView, R, view_of
 from reconcilekit.reconcile.outcome import Request, Result
 from reconcilekit.runtime.controller.controller import Controller, RawSource, raw_source
+from reconcilekit.runtime.controller.external import ExternalReconciler, is_more_than_an_intent
 from reconcilekit.runtime.controller.object_adapter import ObjectAdapter
 from reconcilekit.runtime.controller.outcomes import Polling
 from reconcilekit.runtime.controller.reconciler import (
@@ -27,7 +28,7 @@ from reconcilekit.runtime.manager.registry import Registry
 from reconcilekit.runtime.queue.ratelimit import RateLimiter
 from reconcilekit.runtime.sources.delivery import Delivery
 from reconcilekit.runtime.sources.handlers import EnqueueOwner, HandlerLike
-from reconcilekit.runtime.sources.predicates import PredicateLike, all_of
+from reconcilekit.runtime.sources.predicates import Predicate, PredicateLike, all_of
 from reconcilekit.runtime.sources.sources import KindSource, Source
 from reconcilekit.toolkit.references import References
 
@@ -205,7 +206,10 @@ class Builder(Generic[R]):
             cache=registry.cluster.cache,
             gvk=view.gvk if view else None,
             sources=self._sources(
-                adapter, references, divides=sharded and not registry.cluster.cache._started.is_set()
+                adapter,
+                references,
+                stores_intents=isinstance(reconciler, ExternalReconciler),
+                divides=sharded and not registry.cluster.cache._started.is_set(),
             ),
             workers=workers,
             rate_limiter=rate_limiter,
@@ -225,12 +229,18 @@ class Builder(Generic[R]):
         return controller
 
     def _sources(
-        self, adapter: ObjectAdapter[Any] | None, references: References, *, divides: bool
+        self,
+        adapter: ObjectAdapter[Any] | None,
+        references: References,
+        *,
+        divides: bool,
+        stores_intents: bool,
     ) -> list[Source]:
         shared, home = self._shared_predicates, self._registry.cluster.cache
         sources: list[Source] = []
         if self._view:
             own = [*shared, *self._own_predicates]
+            own += [Predicate(update=is_more_than_an_intent)] if stores_intents else []
             own = [adapter.overruling(all_of(*own))] if adapter and own else own
             sources.append(KindSource(home, self._view, Delivery(None, own), only_own_shards=divides))
             self._registry.sharded_kinds.extend([(self._view, None)] if divides else [])

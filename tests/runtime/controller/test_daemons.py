@@ -109,3 +109,20 @@ async def test_an_optional_kind_delays_nothing_and_is_watched_once_it_is_install
     await cluster.client.delete(await cluster.client.get(Monitor, shops.key))
     await cluster.settle()
     assert await cluster.client.find(Monitor, shops.key)
+
+
+async def test_a_daemon_is_started_again_when_only_what_it_awaits_is_cancelled(cluster, caplog):
+    starts = []
+
+    async def follow(obj):
+        starts.append(1)
+        reading = asyncio.Future()
+        if len(starts) == 1:
+            reading.cancel()
+        await reading
+
+    await cluster.start(lambda manager: manager.daemon(Gadget, follow))
+    await cluster.client.create(gadget())
+    await cluster.advance(seconds(60))
+    await cluster.stop()
+    assert (len(starts), caplog.text.count("a daemon failed")) == (2, 1)

@@ -1,10 +1,12 @@
 """Replicas that each cache only their own shards' objects."""
 
+import asyncio
+
 import pytest
 
 from reconcilekit import LeaderElection, Manager, MergePatch, ObjectMeta, ObjectReconciler
 from reconcilekit.api.coordination.v1 import Lease
-from reconcilekit.api.core.v1 import ConfigMap, Secret
+from reconcilekit.api.core.v1 import ConfigMap, Namespace, Secret
 from reconcilekit.cache import NotCachedError
 from tests.support.observing import seconds
 from tests.support.operator import eventually
@@ -138,3 +140,21 @@ def test_only_kinds_that_nothing_needs_whole_are_divided():
     assert not may_label()
     with pytest.raises(ValueError, match="need shards"):
         Manager(shard_caches=True)
+
+
+async def test_objects_are_labelled_though_another_namespace_is_listed_late(cluster, shops, monkeypatch):
+    for namespace in "ab":
+        await shops.client.create(Namespace(metadata=ObjectMeta(name=namespace)))
+        await shops.client.create(Shop(metadata=ObjectMeta(name="s", namespace=namespace)))
+    send = cluster.transport.request
+
+    async def slow_for_the_unlabelled(request):
+        if "/namespaces/b/shops" in request.path and "notin" in request.query.get("labelSelector", ""):
+            await asyncio.sleep(30)
+        return await send(request)
+
+    monkeypatch.setattr(cluster.transport, "request", slow_for_the_unlabelled)
+    election = LeaderElection(name="lock", namespace="default")
+    await cluster.start(setup, leader_election=election, shards=2, shard_caches=True, namespaces=["a", "b"])
+    await cluster.advance(seconds(120))
+    assert sorted(str(config.key) for config in await shops.client.list(ConfigMap)) == ["a/s", "b/s"]
