@@ -10,7 +10,15 @@ from reconcilekit.api.core.v1 import Node, Pod
 from reconcilekit.client import ApiError, Client, ConflictError, MergePatch, NotFoundError
 from reconcilekit.model import ObjectKey, ObjectMeta, controller_of
 
-__all__ = ["cordon", "daemon_set_of", "evict_pods", "is_finished", "is_mirror_pod", "is_terminating_for"]
+__all__ = [
+    "cordon",
+    "daemon_set_of",
+    "evict_pods",
+    "is_finished",
+    "is_mirror_pod",
+    "is_terminating_for",
+    "volume_claims_of",
+]
 
 
 def is_mirror_pod(pod: Pod, /) -> bool:
@@ -35,6 +43,18 @@ def is_terminating_for(pod: Pod, duration: timedelta, /, *, now: datetime) -> bo
     """Whether the Pod's `deletionTimestamp`, the end of its grace period, is over `duration` past."""
     due = pod.metadata.deletion_timestamp
     return due is not None and now > due + duration
+
+
+def volume_claims_of(pod: Pod, /) -> list[ObjectKey]:
+    """The PersistentVolumeClaims that the Pod mounts, with those that are made for its ephemeral volumes."""
+    names = [
+        volume.persistent_volume_claim.claim_name
+        if volume.persistent_volume_claim
+        else f"{pod.metadata.name}-{volume.name}"
+        for volume in pod.spec.volumes
+        if volume.persistent_volume_claim or volume.ephemeral
+    ]
+    return [ObjectKey(namespace=pod.metadata.namespace, name=name) for name in names]
 
 
 async def cordon(client: Client, node: Node, /) -> None:

@@ -7,7 +7,7 @@ import attrs
 from reconcilekit.model import PartialObjectMetadata, Resource
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.reconcile.outcome import NotReady
-from reconcilekit.toolkit.verdicts import condition_in
+from reconcilekit.toolkit.findings import condition_in
 
 _NO_PROGRESS_DEADLINE = 2**31 - 1
 

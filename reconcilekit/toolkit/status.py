@@ -27,7 +27,7 @@ from reconcilekit.model.kinds import KindView
 from reconcilekit.model.merge_patch import Json, apply_merge_patch
 from reconcilekit.reconcile.context import ask_for, bookkeeping
 from reconcilekit.reconcile.outcome import Result
-from reconcilekit.toolkit.verdicts import Verdict
+from reconcilekit.toolkit.findings import Finding
 
 _TRIES = 4
 _MESSAGES_AT_ONCE = 5
@@ -50,7 +50,7 @@ class _AnyObject(Resource):
 @attrs.frozen(kw_only=True)
 class Report:
     generation: int | None
-    verdicts: Sequence[Verdict] = ()
+    findings: Sequence[Finding] = ()
     withdrawn: Sequence[str] = ()
     """The types of conditions to remove."""
     saves_edits: bool = False
@@ -116,20 +116,20 @@ class StatusWriter:
             wire = apply_merge_patch(wire, {"status": {"conditions": list(filter(None, merged.values()))}})
         if report.marks_generation and report.generation:
             wire = apply_merge_patch(wire, {"status": {"observedGeneration": report.generation}})
-        if not (report.verdicts or report.withdrawn):
+        if not (report.findings or report.withdrawn):
             return wire
         copy = self._view.adopt({**wire, "status": wire.get("status") or {}})
         if copy.status.conditions is None:
             copy.status.conditions = []
         conditions, now = copy.status.conditions, self._clock.now()
         changed = [remove_condition(conditions, type_) for type_ in report.withdrawn]
-        for verdict in report.verdicts:
-            if verdict.stated and verdict.stated in _conditions(wire):
+        for finding in report.findings:
+            if finding.stated and finding.stated in _conditions(wire):
                 continue
-            old = getattr(find_condition(conditions, verdict.type), "message", None) or ""
-            if _RECONCILE_ID.sub("", old) == _RECONCILE_ID.sub("", verdict.message):
-                verdict = attrs.evolve(verdict, message=old)  # The log has the earlier run too.
-            changed.append(verdict.write_to(conditions, observed_generation=report.generation, now=now))
+            old = getattr(find_condition(conditions, finding.type), "message", None) or ""
+            if _RECONCILE_ID.sub("", old) == _RECONCILE_ID.sub("", finding.message):
+                finding = attrs.evolve(finding, message=old)  # The log has the earlier run too.
+            changed.append(finding.write_to(conditions, observed_generation=report.generation, now=now))
         return copy._wire() if any(changed) else wire
 
     async def _send(self, base: Json, wanted: Json, *, is_strict: bool) -> Json:

@@ -12,12 +12,12 @@ from reconcilekit.model import Resource
 from reconcilekit.model.conditions import CONDITIONS_SET
 from reconcilekit.reconcile.context import CURRENT, ask_for
 from reconcilekit.reconcile.outcome import NotReady, Result, check_result, soonest
-from reconcilekit.toolkit.verdicts import Verdict, as_stated, condition_in, is_fresh, own_word
+from reconcilekit.toolkit.findings import Finding, as_stated, condition_in, is_fresh, own_word
 
 F = TypeVar("F", bound=Callable[[Any, Any], Awaitable[Result | None]])
 
-VERDICTS: ContextVar[list[Verdict] | None] = ContextVar("verdicts", default=None)
-"""Collects the verdict of each step as it ends, so that a run which is cut short can still be reported."""
+FINDINGS: ContextVar[list[Finding] | None] = ContextVar("findings", default=None)
+"""Collects the finding of each step as it ends, so that a run which is cut short can still be reported."""
 _KEPT: ContextVar[list[bool]] = ContextVar("kept")
 
 
@@ -86,27 +86,27 @@ def _steps_of(cls: type) -> dict[str, Step]:
     return steps
 
 
-async def run_steps(reconciler: object, obj: Resource, /) -> list[Verdict]:
-    """Run the `@step` methods of any object in order, and give their verdicts. What they raise is in those."""
-    verdicts: dict[str, Verdict] = {}
-    collected, run = VERDICTS.get(), CURRENT.get()
+async def run_steps(reconciler: object, obj: Resource, /) -> list[Finding]:
+    """Run the `@step` methods of any object in order, and give their findings. What they raise is in those."""
+    findings: dict[str, Finding] = {}
+    collected, run = FINDINGS.get(), CURRENT.get()
     for name, (condition, after) in steps_of(reconciler).items():
-        unmet = [verdicts[one] for one in after if verdicts[one].status != "True"]
+        unmet = [findings[one] for one in after if findings[one].status != "True"]
         if blocker := next((one for one in unmet if one.status), None):
-            verdict = Verdict(condition, "Unknown", "WaitingForStep", f"{blocker.type} is not True")
+            finding = Finding(condition, "Unknown", "WaitingForStep", f"{blocker.type} is not True")
         elif unmet:
-            verdict = Verdict(condition, None)
+            finding = Finding(condition, None)
         else:
-            verdict = await _run(getattr(reconciler, name), condition, obj)
-        verdicts[condition] = verdict
+            finding = await _run(getattr(reconciler, name), condition, obj)
+        findings[condition] = finding
         if collected is not None:
-            collected.append(verdict)
-        if run and verdict.status != "True":
+            collected.append(finding)
+        if run and finding.status != "True":
             run.has_failed_step = True
-    return list(verdicts.values())
+    return list(findings.values())
 
 
-async def _run(method: Callable[[Resource], Awaitable[object]], condition: str, obj: Resource) -> Verdict:
+async def _run(method: Callable[[Resource], Awaitable[object]], condition: str, obj: Resource) -> Finding:
     before, was_fresh, kept, stated = (
         obj._wire(),
         is_fresh(obj, condition),
@@ -117,20 +117,20 @@ async def _run(method: Callable[[Resource], Awaitable[object]], condition: str, 
     keeping, stating = _KEPT.set(kept), CONDITIONS_SET.set(stated)
     try:
         try:
-            verdict = Verdict(condition, "True", result=check_result(await method(obj)))
+            finding = Finding(condition, "True", result=check_result(await method(obj)))
         except Exception as error:
-            verdict = Verdict.of_error(condition, error)
-        ask_for(verdict.result)
-        if kept and not isinstance(verdict.error, NotReady):
+            finding = Finding.of_error(condition, error)
+        ask_for(finding.result)
+        if kept and not isinstance(finding.error, NotReady):
             found = condition_in(obj._wire(), condition) or {}
             return attrs.evolve(
-                verdict,
+                finding,
                 status=found.get("status", "Unknown"),
-                reason=found.get("reason") or verdict.reason,
+                reason=found.get("reason") or finding.reason,
                 message=found.get("message", ""),
                 is_kept=True,
             )
-        return as_stated(verdict, None if kept else own_word(condition, obj, before, was_fresh=was_fresh))
+        return as_stated(finding, None if kept else own_word(condition, obj, before, was_fresh=was_fresh))
     finally:
         _KEPT.reset(keeping)
         CONDITIONS_SET.reset(stating)
@@ -138,8 +138,8 @@ async def _run(method: Callable[[Resource], Awaitable[object]], condition: str, 
             of_the_run |= stated
 
 
-def conclude(verdicts: Sequence[Verdict], /) -> Result | None:
+def conclude(findings: Sequence[Finding], /) -> Result | None:
     """End a reconcile as its steps did: raise what they raised, or give the soonest requeue."""
-    if errors := [verdict.error for verdict in verdicts if verdict.error]:
+    if errors := [finding.error for finding in findings if finding.error]:
         raise errors[0] if len(errors) == 1 else ExceptionGroup("several steps did not succeed", errors)
-    return soonest(*(verdict.result for verdict in verdicts))
+    return soonest(*(finding.result for finding in findings))

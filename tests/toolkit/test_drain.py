@@ -12,6 +12,7 @@ from reconcilekit.toolkit.drain import (
     is_finished,
     is_mirror_pod,
     is_terminating_for,
+    volume_claims_of,
 )
 
 
@@ -31,6 +32,16 @@ def test_pods_are_told_apart():
     leaving, now = pod("a", deletionTimestamp="2030-01-01T00:00:00Z"), datetime(2030, 1, 1, 0, 1, tzinfo=UTC)
     assert is_terminating_for(leaving, timedelta(seconds=59), now=now)
     assert not is_terminating_for(leaving, timedelta(seconds=60), now=now)
+
+
+def test_a_pods_claims_include_those_of_its_ephemeral_volumes():
+    volumes = [
+        {"name": "data", "persistentVolumeClaim": {"claimName": "db"}},
+        {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}},
+        {"name": "tmp", "emptyDir": {}},
+    ]
+    mounting = Pod.from_dict({"metadata": {"name": "a", "namespace": "shop"}, "spec": {"volumes": volumes}})
+    assert list(map(str, volume_claims_of(mounting))) == ["shop/db", "shop/a-scratch"]
 
 
 async def test_a_cordon_is_stored_at_once_and_alone(cluster):

@@ -11,9 +11,7 @@ from reconcilekit import (
     Reader,
     Request,
     Result,
-    add_finalizer,
     get_logger,
-    remove_finalizer,
 )
 from reconcilekit import Controller as RuntimeController
 from reconcilekit.api.coordination.v1 import Lease
@@ -36,7 +34,7 @@ from reconcilekit.controllers.cluster.taints import (
     scheduling_taints,
 )
 from reconcilekit.controllers.wiring import PackagedController
-from reconcilekit.toolkit import conclude, run_steps
+from reconcilekit.toolkit import Progress, with_finalizer
 
 log = get_logger(__name__)
 
@@ -129,8 +127,10 @@ class Controller(PackagedController):
         if cluster is None:
             return None
         try:
-            return await (
-                self._remove(cluster) if cluster.metadata.deletion_timestamp else self._keep(cluster)
+            if cluster.metadata.deletion_timestamp and _FINALIZER not in cluster.metadata.finalizers:
+                return await self._remove(cluster)  # It has a namespace to lose all the same.
+            return await with_finalizer(
+                self.client, cluster, _FINALIZER, reconcile=self._keep, finalize=self._remove
             )
         except NotFoundError:
             if await self.api_reader.find(Cluster, request.key) is None:
@@ -142,18 +142,13 @@ class Controller(PackagedController):
         return await self.api_reader.find(Namespace, space_name(cluster_name)) is not None
 
     async def _keep(self, cluster: Cluster) -> Result | None:
-        # First, or a deletion in between would leave the namespace behind.
-        if add_finalizer(cluster, _FINALIZER):
-            await self.client.patch(cluster, optimistic_lock=True)
         has_space = await ensure_space(self, cluster)
         await change_taints(self, cluster, scheduling_taints(cluster.ready_status))
         if not has_space:
             return self._wait_for_space
-        verdicts, generation = await run_steps(self, cluster), cluster.metadata.generation
-        for verdict in verdicts:
-            verdict.write_to(cluster.status.conditions, observed_generation=generation, now=self.clock.now())
-        await self.client.patch_status(cluster)
-        return conclude(verdicts)
+        progress = Progress(cluster, self.clock.now())
+        await progress.run_steps(self)
+        return await progress.finish(self.client)
 
     async def _remove(self, cluster: Cluster) -> Result | None:
         name = cluster.metadata.name
@@ -161,15 +156,13 @@ class Controller(PackagedController):
         # No lock ties these writes to the Cluster, and another may have joined under its name since.
         current = await self.api_reader.find(Cluster, name)
         if current is None or current.metadata.uid != cluster.metadata.uid:
-            return None
+            return self._wait_for_space
         await remove_space(self, current)
         if await self.execution_space_exist_for_cluster(name):
             return self._wait_for_space
         if self._waits_for_bindings and (holders := await self._some_bindings_on(name)):
             log.info("the deletion waits for bindings to leave the cluster", bindings=holders)
             return self._wait_for_bindings
-        if remove_finalizer(cluster, _FINALIZER):
-            await self.client.patch(cluster, optimistic_lock=True)
         return None
 
     async def _some_bindings_on(self, cluster_name: str) -> list[str]:

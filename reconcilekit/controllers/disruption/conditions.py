@@ -14,6 +14,7 @@ from reconcilekit import (
     remove_condition,
     set_condition,
 )
+from reconcilekit.toolkit import Verdict, summarize
 
 _READY = "Ready"
 _AWAITING_REASON = "AwaitingReconciliation"
@@ -88,19 +89,19 @@ class ConditionSet:
 
     def derive_ready(self) -> bool:
         """Work out `Ready` from its dependents. Every set that changes another condition does this."""
-        generation = self._obj.metadata.generation
-        unhealthy = [
-            condition
-            for condition in sorted(self._obj.status.conditions, key=_transition, reverse=True)
-            if condition.type in self._dependents
-            and (condition.status != "True" or (condition.observed_generation or 0) != generation)
-        ]
-        if not unhealthy:
-            return self.set_true(_READY)
-        message = ", ".join(f"{condition.type}={condition.status}" for condition in unhealthy)
-        if any(one.status == "False" and (one.observed_generation or 0) == generation for one in unhealthy):
-            return self.set_false(_READY, "UnhealthyDependents", message)
-        return self.set_unknown(_READY, "ReconcilingDependents", message)
+        latest_first = sorted(self._obj.status.conditions, key=_transition, reverse=True)
+        unhealthy = {
+            f"{one.type}={one.status}": verdict
+            for one in latest_first
+            if one.type in self._dependents
+            and not (verdict := Verdict.of(one, generation=self._obj.metadata.generation)).status
+        }
+        match summarize(unhealthy.values()).status:
+            case True:
+                return self.set_true(_READY)
+            case False:
+                return self.set_false(_READY, "UnhealthyDependents", ", ".join(unhealthy))
+        return self.set_unknown(_READY, "ReconcilingDependents", ", ".join(unhealthy))
 
     def _is_permanent(self, type: str) -> bool:
         return type == _READY or type in self._dependents

@@ -20,9 +20,9 @@ from reconcilekit.controllers.disruption.claim_index import ClaimIndex
 from reconcilekit.controllers.disruption.consolidation import Consolidation
 from reconcilekit.controllers.disruption.drift import CHECK_DELAY, CHECK_INTERVAL, DRIFT_INTERVAL, Drift
 from reconcilekit.controllers.disruption.labels import NODE_POOL
-from reconcilekit.controllers.disruption.outcome import attempt, finish
 from reconcilekit.controllers.disruption.provider import CloudProvider, is_managed
 from reconcilekit.controllers.wiring import PackagedController
+from reconcilekit.toolkit import Progress
 
 
 def _is_drifted(claim: NodeClaim) -> bool:
@@ -88,12 +88,15 @@ class Controller(PackagedController, ObjectReconciler[NodeClaim]):
         if pool is None:
             return Result()
         was_drifted, node_class = _is_drifted(node_claim), await self._cached_class_of(pool)
-        verdicts = [await attempt(self.drift.reconcile(pool, node_claim))]
+        progress = Progress(node_claim, self.clock.now())
+        with progress.deferring_errors():
+            progress.requeue(await self.drift.reconcile(pool, node_claim))
         if _is_drifted(node_claim) and not was_drifted and await self._cache_lags(pool, node_class):
             return Result(requeue=True)
         if pool.spec.replicas is None:
-            verdicts.append(await attempt(self.consolidation.reconcile(pool, node_claim)))
-        return await finish(self.client, node_claim, verdicts)
+            with progress.deferring_errors():
+                progress.requeue(await self.consolidation.reconcile(pool, node_claim))
+        return await progress.finish(self.client)
 
     async def _cached_class_of(self, pool: NodePool) -> Unstructured | None:
         reference = pool.spec.template.spec.node_class_ref

@@ -18,25 +18,25 @@ from reconcilekit.controllers.disruption.requirements import Requirement, Requir
 
 T = TypeVar("T")
 
-_NOT_EMPTY = msgspec.Meta(min_length=1)
+NOT_EMPTY = msgspec.Meta(min_length=1)
 # A name with a stray space would match no label, and so drift every node that it was meant for.
-_Name = Annotated[str, msgspec.Meta(pattern=r"\A\S+\Z")]
+Name = Annotated[str, msgspec.Meta(pattern=r"\A\S+\Z")]
 
 
-class _Entry(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+class Entry(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     pass
 
 
-class _NodeClassEntry(_Entry):
-    api_version: _Name
-    kind: _Name
+class _NodeClassEntry(Entry):
+    api_version: Name
+    kind: Name
 
 
-class _OfferingEntry(_Entry):
-    zone: _Name
+class OfferingEntry(Entry, kw_only=True):
+    zone: Name
     capacity_type: Literal["on-demand", "spot", "reserved"]
     available: bool = True
-    labels: dict[_Name, Annotated[str, msgspec.Meta(pattern=r"\A\S*\Z")]] | None = None
+    labels: dict[Name, Annotated[str, msgspec.Meta(pattern=r"\A\S*\Z")]] | None = None
 
     def offering(self, reserved: Sequence[str]) -> Offering:
         labels = self.labels or {}
@@ -46,15 +46,24 @@ class _OfferingEntry(_Entry):
         return Offering(Requirements(present + absent), self.available)
 
 
-class _InstanceTypeEntry(_Entry):
-    name: _Name
-    offerings: list[_OfferingEntry]
+class _InstanceTypeEntry(Entry):
+    name: Name
+    offerings: list[OfferingEntry]
 
 
-class _Catalogue(_Entry):
-    node_classes: Annotated[list[_NodeClassEntry], _NOT_EMPTY]
-    instance_types: Annotated[list[_InstanceTypeEntry], _NOT_EMPTY]
-    reserved_labels: list[_Name] | None = None
+class CatalogueHead(Entry, kw_only=True):
+    node_classes: Annotated[list[_NodeClassEntry], NOT_EMPTY]
+    reserved_labels: list[Name] | None = None
+
+    @property
+    def kinds(self) -> list[GroupVersionKind]:
+        return list(
+            dict.fromkeys(GroupVersionKind.parse(one.api_version, one.kind) for one in self.node_classes)
+        )
+
+
+class _Catalogue(CatalogueHead):
+    instance_types: Annotated[list[_InstanceTypeEntry], NOT_EMPTY]
 
 
 def refuse_repeats(what: str, names: Iterable[str]) -> None:
@@ -104,7 +113,7 @@ class StaticCloudProvider:
         with reading_catalogue(path, _Catalogue) as catalogue:
             reserved = catalogue.reserved_labels or []
             return cls(
-                [GroupVersionKind.parse(one.api_version, one.kind) for one in catalogue.node_classes],
+                catalogue.kinds,
                 [
                     InstanceType(one.name, [entry.offering(reserved) for entry in one.offerings])
                     for one in catalogue.instance_types

@@ -7,25 +7,20 @@ from typing import Any
 from reconcilekit import (
     Client,
     Clock,
-    ConflictError,
     EventRecorder,
     ExponentialBackoff,
     Manager,
-    NotFoundError,
     ObjectKey,
     ObjectReconciler,
     Predicate,
     Result,
-    add_finalizer,
     remove_condition,
-    remove_finalizer,
     step,
 )
 from reconcilekit import Controller as RuntimeController
 from reconcilekit.controllers.disruption import ConditionSet, NodeClaim, NodePool
 from reconcilekit.controllers.disruption.claim_index import ClaimIndex
 from reconcilekit.controllers.disruption.expiring import expiring
-from reconcilekit.controllers.disruption.outcome import attempt, finish
 from reconcilekit.controllers.nodeclass import api
 from reconcilekit.controllers.nodeclass.api import KIND, EC2NodeClass, class_name
 from reconcilekit.controllers.nodeclass.events import waiting_on_node_claim_termination_event
@@ -43,10 +38,9 @@ from reconcilekit.controllers.nodeclass.resolution import (
 )
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step
 from reconcilekit.controllers.nodeclass.validation import Validation
-from reconcilekit.controllers.transitions import counting_only_net_changes
 from reconcilekit.controllers.wiring import PackagedController
 from reconcilekit.runtime import MaxOf, TokenBucket
-from reconcilekit.toolkit import keep_condition, run_steps, step_conditions
+from reconcilekit.toolkit import Progress, keep_condition, step_conditions, with_finalizer
 
 _FINALIZER = "karpenter.k8s.aws/termination"
 
@@ -133,25 +127,19 @@ class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
 
     async def reconcile(self, node_class: EC2NodeClass, /) -> Result:
         """Resolve one class and patch its status if that changed, or go on with its deletion."""
-        try:
-            if node_class.metadata.deletion_timestamp:
-                return await self._terminate(node_class)
-            add_finalizer(node_class, _FINALIZER)
-            hashed = await attempt(self._hashes.annotate(node_class, self.client, self.api_reader))
-            await self.client.patch(node_class, optimistic_lock=True)
-        except ConflictError:
-            return Result(requeue=True)
-        except NotFoundError:
-            return Result()
-        stored, generation = node_class.status.conditions, node_class.metadata.generation
-        with counting_only_net_changes(stored):
+        progress = Progress(node_class, self.clock.now())
+        if not node_class.metadata.deletion_timestamp:
+            with progress.deferring_errors():  # The hash is stored with the finalizer.
+                await self._hashes.annotate(node_class, self.client, self.api_reader)
+
+        async def resolve(node_class: EC2NodeClass) -> Result:
             conditions = ConditionSet(node_class, dependents=self._dependents, clock=self.clock)
-            with counting_only_net_changes(stored):  # The message of `Ready` goes by the others' times.
-                verdicts = await run_steps(self, node_class)
-                for verdict in verdicts:
-                    verdict.write_to(stored, observed_generation=generation, now=self.clock.now())
-            conditions.derive_ready()
-        return await finish(self.client, node_class, [hashed, *verdicts])
+            await progress.run_steps(self, sum_up=conditions.derive_ready)
+            return await progress.finish(self.client)
+
+        return await with_finalizer(
+            self.client, node_class, _FINALIZER, reconcile=resolve, finalize=self._terminate
+        )
 
     @step(api.AMIS_READY)
     async def resolve_amis(self, node_class: EC2NodeClass, /) -> Result | None:
@@ -202,8 +190,6 @@ class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
         return result
 
     async def _terminate(self, node_class: EC2NodeClass) -> Result:
-        if _FINALIZER not in node_class.metadata.finalizers:
-            return Result()
         if names := await self._claim_names(node_class.metadata.name):
             if node_class.metadata.uid not in self._recently_announced:
                 self._recently_announced[node_class.metadata.uid] = True
@@ -221,8 +207,6 @@ class Controller(PackagedController, ObjectReconciler[EC2NodeClass]):
         await self.providers.launch_template.delete_all(node_class)
         self._validation.forget(node_class)
         self._hashes.forget(node_class)
-        remove_finalizer(node_class, _FINALIZER)
-        await self.client.patch(node_class, optimistic_lock=True)
         return Result()
 
     async def _claim_names(self, name: str) -> list[str]:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Any, Generic
 
 from reconcilekit.cache import CreateEvent, DeleteEvent, UpdateEvent
-from reconcilekit.client import ApiError, ConflictError, NotFoundError, TransportError
+from reconcilekit.client import ApiError, ConflictError, TransportError
 from reconcilekit.clock import Clock
 from reconcilekit.logs import get_logger
-from reconcilekit.model import FieldError, ObjectKey, add_finalizer, remove_finalizer
+from reconcilekit.model import FieldError, ObjectKey, add_finalizer
 from reconcilekit.model.baseline import as_read
 from reconcilekit.model.conditions import CONDITIONS_SET
 from reconcilekit.model.kinds import KindView, R
@@ -29,11 +29,11 @@ from reconcilekit.reconcile.outcome import (
 from reconcilekit.runtime.controller.external import ExternalReconciler
 from reconcilekit.runtime.controller.reconciler import ObjectReconciler
 from reconcilekit.runtime.sources.predicates import Predicate
-from reconcilekit.toolkit import Verdict, conclude, run_steps, summarize
+from reconcilekit.toolkit.finalizing import release
+from reconcilekit.toolkit.findings import Finding, as_stated, condition_in, own_word, sum_up
 from reconcilekit.toolkit.references import References
 from reconcilekit.toolkit.status import Report, StatusWriter, declares
-from reconcilekit.toolkit.steps import VERDICTS, steps_of
-from reconcilekit.toolkit.verdicts import as_stated, condition_in, own_word
+from reconcilekit.toolkit.steps import FINDINGS, conclude, run_steps, steps_of
 
 log = get_logger(__name__)
 
@@ -95,7 +95,7 @@ class ObjectAdapter(Generic[R]):
         self._has_conditions = reports_conditions(reconciler)
         self._marks_generation = declares(view, "observed_generation")
         self._status = StatusWriter(lambda: reconciler.client, view, clock)
-        self._paused = Verdict(
+        self._paused = Finding(
             "Paused", "True", "ReconcilePaused", f"controller {controller} is paused for this object"
         )
 
@@ -140,7 +140,7 @@ class ObjectAdapter(Generic[R]):
         if self._reconciler.is_paused(obj):
             if self._has_conditions and (condition_in(obj._wire(), "Paused") or {}).get("status") != "True":
                 await self._status.write(
-                    obj, Report(generation=obj.metadata.generation or None, verdicts=[self._paused])
+                    obj, Report(generation=obj.metadata.generation or None, findings=[self._paused])
                 )
             raise NotReady(self._paused.reason, self._paused.message)
         # Asked now, since a write in mid-run can show a deletion that `finalize` has not been called for.
@@ -150,10 +150,7 @@ class ObjectAdapter(Generic[R]):
         else:
             result = await self._act(obj)
         if finalizes and not asks_for_requeue(result):
-            released = as_read(obj)
-            remove_finalizer(released, self._reconciler.finalizer or "")
-            with suppress(NotFoundError):
-                await self._reconciler.client.patch(released)
+            await release(self._reconciler.client, obj, self._reconciler.finalizer or "")
         return result
 
     async def _act(self, obj: R) -> Result | None:
@@ -164,7 +161,7 @@ class ObjectAdapter(Generic[R]):
             with bookkeeping():
                 await reconciler.client.patch(obj)
         result = check_result(await reconciler.reconcile(obj))
-        if self._steps and not VERDICTS.get():
+        if self._steps and not FINDINGS.get():
             return soonest(result, conclude(await run_steps(reconciler, obj)))
         return result
 
@@ -174,10 +171,10 @@ class ObjectAdapter(Generic[R]):
             # `finalize` may take long. Nothing may keep it from running, though.
             with suppress(ApiError, TransportError):
                 await self._status.write(
-                    obj, Report(generation=generation, verdicts=[_deleting(summary, obj)])
+                    obj, Report(generation=generation, findings=[_deleting(summary, obj)])
                 )
         before = obj._wire()
-        VERDICTS.set([])
+        FINDINGS.set([])
         CONDITIONS_SET.set(set())
         try:
             result = await self._act(obj)
@@ -216,7 +213,7 @@ class ObjectAdapter(Generic[R]):
 
     async def _report(self, obj: R, before: Json, error: Exception | None) -> None:
         reconciler, stored = self._reconciler, await self._latest(obj)
-        steps = list(VERDICTS.get() or ()) if self._steps else []
+        steps = list(FINDINGS.get() or ()) if self._steps else []
         # The error is the run's own if it did not come from the steps, as with a timeout.
         from_steps = {id(leaf) for step in steps if step.error for leaf in failures_in(step.error)}
         is_own = error is not None and (
@@ -224,26 +221,26 @@ class ObjectAdapter(Generic[R]):
             or not any(step.error for step in steps)
             or not from_steps >= {id(leaf) for leaf in failures_in(error)}
         )
-        own = Verdict.of_error("", error) if error and is_own else Verdict("", "True")
+        own = Finding.of_error("", error) if error and is_own else Finding("", "True")
         if own.status == "False" and not obj.metadata.deletion_timestamp:
             steps += [
-                Verdict(type_, "Unknown", own.reason, own.message) for type_ in self._steps[len(steps) :]
+                Finding(type_, "Unknown", own.reason, own.message) for type_ in self._steps[len(steps) :]
             ]
-        verdicts = steps
+        findings = steps
         if summary := reconciler.condition:
             going = [_deleting(summary, obj)] if obj.metadata.deletion_timestamp else []
-            verdict = summarize(summary, [own, *going, *steps])
-            verdicts = [*steps, as_stated(verdict, own_word(summary, obj, before, stored))]
+            finding = sum_up(summary, [own, *going, *steps])
+            findings = [*steps, as_stated(finding, own_word(summary, obj, before, stored))]
         paused = condition_in(stored or obj._wire(), "Paused") or {}
         report = Report(
             generation=before["metadata"].get("generation"),
-            verdicts=verdicts,
+            findings=findings,
             withdrawn=["Paused"] if paused.get("message") == self._paused.message else [],
             saves_edits=reconciler.saves_status,
             # After a routine conflict the conditions are left as they were, and are not about this generation.
             marks_generation=reconciler.saves_status
             and self._marks_generation
-            and all(each.status for each in (own, *verdicts)),
+            and all(each.status for each in (own, *findings)),
         )
         await self._status.write(obj, report, stored)
 
@@ -265,5 +262,5 @@ def _is_true(wire: Json, type_: str) -> bool:
     return (condition_in(wire, type_) or {}).get("status") == "True"
 
 
-def _deleting(type_: str, obj: Any) -> Verdict:
-    return Verdict(type_, "False", "Deleting", f"{obj.gvk.kind} {obj.key} is being deleted")
+def _deleting(type_: str, obj: Any) -> Finding:
+    return Finding(type_, "False", "Deleting", f"{obj.gvk.kind} {obj.key} is being deleted")

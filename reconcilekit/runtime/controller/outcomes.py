@@ -19,7 +19,7 @@ from reconcilekit.runtime.leader.settings import LeadershipLostError
 from reconcilekit.runtime.queue.workqueue import Work, WorkQueue
 from reconcilekit.runtime.services import Services
 from reconcilekit.runtime.sources.echoes import Standing
-from reconcilekit.toolkit.verdicts import ROUTINE_CONFLICTS
+from reconcilekit.toolkit.findings import ROUTINE_CONFLICTS
 
 log, _plain_log = get_logger(__name__), logging.getLogger(__name__)
 

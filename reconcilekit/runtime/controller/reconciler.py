@@ -13,8 +13,9 @@ from reconcilekit.errors import WiringError
 from reconcilekit.model import ObjectKey, Resource, Unstructured
 from reconcilekit.model.kinds import Kind, KindView, R
 from reconcilekit.reconcile.outcome import Request, Result
-from reconcilekit.toolkit import Children, conclude, run_steps
+from reconcilekit.toolkit import Children
 from reconcilekit.toolkit.references import Reference, References
+from reconcilekit.toolkit.steps import conclude, run_steps
 
 PAUSED = "reconcilekit.dev/paused"
 
@@ -110,7 +111,7 @@ class ObjectReconciler(RelatedObjects, Generic[R]):
     saves_status: bool = False
     """If true, edits to `obj.status` and its `observedGeneration` are written after each run, whatever its outcome."""
     reports_own_steps: bool = False
-    """If true, `reconcile` calls `run_steps` and stores the verdicts itself, for a kind with rules of its own."""
+    """If true, `reconcile` runs and reports the steps with a `Progress`, for a kind with rules of its own."""
     poll: timedelta | None = None
     """If set, each object is reconciled at least this often, as with the builder's `every`."""
 

@@ -1,10 +1,10 @@
 """The frame around each reconcile: finalizer, pause, defaults, validation, and storing what has changed."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, ClassVar, Generic, TypeVar
 
 import attrs
@@ -13,13 +13,11 @@ from reconcilekit import (
     Client,
     Error,
     NotFoundError,
-    NotReady,
     Request,
     Resource,
     Result,
     TerminalError,
     add_finalizer,
-    get_logger,
     is_controlled_by,
     remove_finalizer,
     set_owner_reference,
@@ -28,24 +26,13 @@ from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine.api import Cluster, ContractReference, keys
 from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
 from reconcilekit.controllers.machine.rules.admission import blocking_errors, fill_defaults
-from reconcilekit.controllers.machine.rules.conditions import (
-    UNREADABLE,
-    Reporting,
-    Verdict,
-    inputs,
-    named,
-    report,
-    summary,
-)
+from reconcilekit.controllers.machine.rules.conditions import UNREADABLE, inputs, named, summary
 from reconcilekit.controllers.machine.rules.contract import Provided
 from reconcilekit.controllers.machine.rules.relations import Member, cluster_key, is_moved
-from reconcilekit.controllers.transitions import counting_only_net_changes
-from reconcilekit.toolkit import keep_condition, run_steps
-
-log = get_logger(__name__)
+from reconcilekit.toolkit import Progress, Verdict, keep_condition
 
 T = TypeVar("T", bound=Cluster | Member)
-R = TypeVar("R", bound=Reporting)
+R = TypeVar("R", bound=Resource)
 
 
 class TakenError(Error):
@@ -57,44 +44,20 @@ def is_paused(obj: Resource, cluster: Cluster | None) -> bool:
 
 
 @attrs.define
-class Scope(Generic[R]):
+class Scope(Progress[R]):
     """One reconcile of one object."""
 
-    obj: R
-    now: datetime
-    wait: timedelta | None = None
-    errors: list[Exception] = attrs.field(factory=list)
     cluster: Cluster | None = None
     provided: dict[str, Provided | None] = attrs.field(factory=dict)
     """What the steps have read, by its role."""
     node: tuple[Client, Node] | None = None
     has_failed_to_read: bool = False
-    steps: list[str] = attrs.field(factory=list)
-    """The conditions of the steps that have run, which count in the object's summary."""
 
     @property
     def is_deleting(self) -> bool:
         return self.obj.metadata.deletion_timestamp is not None
 
-    def report(self, verdicts: Mapping[str, Verdict]) -> None:
-        for type_, verdict in verdicts.items():
-            report(self.obj, type_, verdict, self.now)
-
-    async def run_steps(self: "Scope[Any]", reconciler: object) -> None:
-        """Their errors are deferred."""
-        conditions, generation = self.obj.status.conditions, self.obj.metadata.generation
-        with counting_only_net_changes(conditions):
-            verdicts = await run_steps(reconciler, self.obj)
-            for verdict in verdicts:
-                verdict.write_to(conditions, observed_generation=generation, now=self.now)
-        for verdict in verdicts:
-            self.steps.append(verdict.type)
-            if isinstance(verdict.error, NotReady):
-                self.requeue(verdict.error.retry_after)
-            elif verdict.error:
-                self.errors.append(verdict.error)
-
-    def with_steps(self, word: str, verdict: Verdict) -> Verdict:
+    def with_steps(self: "Scope[Any]", word: str, verdict: Verdict) -> Verdict:
         """A summary, which is True only if the steps are too."""
         steps = summary(word, inputs(self.obj.status.conditions, self.steps))
         return steps if verdict.status and not steps.status else verdict
@@ -103,33 +66,12 @@ class Scope(Generic[R]):
         """Say what a deletion is waiting for."""
         self.report({"Deleting": Verdict(True, reason, message)})
 
-    def requeue(self, when: timedelta | datetime | None) -> None:
-        """Ask for another reconcile. The earliest request wins, and one in the past does not count."""
-        wait = when - self.now if isinstance(when, datetime) else when
-        if wait is not None and wait > timedelta(0):
-            self.wait = min(wait, self.wait or wait)
-
     def misses(self, reference: ContractReference, *, latched: bool | None, retry: timedelta) -> None:
         """A provider's object may be yet to come. Once it has been done, its absence is an error."""
         if latched:
             self.errors.append(Error(f"{reference.kind} {reference.name} was deleted while in use"))
         else:
             self.requeue(retry)
-
-    @contextmanager
-    def deferring_errors(self) -> Iterator[None]:
-        """An error in the block fails the reconcile, but only once the rest has been done and reported."""
-        try:
-            yield
-        except Exception as error:
-            self.errors.append(error)
-
-    def outcome(self) -> Result:
-        for error in self.errors[1:]:
-            log.debug("a further step failed", error=str(error))
-        if self.errors:
-            raise self.errors[0]
-        return Result(requeue_after=self.wait)
 
 
 _SCOPE: ContextVar[Scope[Any]] = ContextVar("scope")
@@ -179,7 +121,7 @@ class Lifecycle(BaseReconciler, Generic[T]):
             await self._store(scope, is_finished=is_finished)
         except NotFoundError:
             return Result()
-        return scope.outcome()
+        return scope.conclude()
 
     @abstractmethod
     async def _advance(self, scope: Scope[T], cluster: Cluster) -> None:

@@ -4,8 +4,16 @@ from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from reconcilekit import Enqueuer, Manager, ObjectEvent, ObjectKey, Request, Resource, UpdateEvent
-from reconcilekit.controllers.machine.base.watching import changes_in
+from reconcilekit import (
+    Enqueuer,
+    Manager,
+    ObjectEvent,
+    ObjectKey,
+    Request,
+    Resource,
+    UpdateEvent,
+    field_changed,
+)
 from reconcilekit.runtime import Builder
 
 R = TypeVar("R", bound=Resource)
@@ -39,7 +47,7 @@ class Pacer:
         async def itself(obj: Resource) -> list[ObjectKey]:
             return [obj.key]
 
-        builder = manager.controller(kind, name=name, predicates=[changes_in(all_but_status)])
+        builder = manager.controller(kind, name=name, predicates=[field_changed(all_but_status)])
         return builder.watches(kind, self.handler(itself))
 
     def handler(self, to_keys: Callable[[Any], Awaitable[Iterable[ObjectKey | Request]]]) -> "_Paced":

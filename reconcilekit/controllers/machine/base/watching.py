@@ -3,7 +3,15 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from reconcilekit import KindNotServedError, Manager, ObjectKey, Predicate, Reader, Resource, find_condition
+from reconcilekit import (
+    KindNotServedError,
+    Manager,
+    ObjectKey,
+    Reader,
+    Resource,
+    field_changed,
+    find_condition,
+)
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine.api import Cluster, Machine, MachinePool, keys
 from reconcilekit.controllers.machine.rules.relations import (
@@ -57,11 +65,6 @@ async def members_of(reader: Reader, kind: type[M], cluster: ObjectKey, *, index
     fields = {BY_CLUSTER: cluster.name} if indexed else None
     found = await reader.list(kind, namespace=cluster.namespace, fields=fields)
     return sorted((obj for obj in found if cluster_name_of(obj) == cluster.name), key=lambda obj: obj.key)
-
-
-def changes_in(view: Callable[[R], object]) -> Predicate[R]:
-    """Passes creations, deletions, and the updates that change what `view` gives."""
-    return Predicate(update=lambda event: view(event.old) != view(event.obj))
 
 
 def cluster_facts(cluster: Cluster) -> object:
@@ -118,4 +121,4 @@ def _node_facts(node: Node) -> object:
     )
 
 
-NODE_CHANGES = changes_in(_node_facts)
+NODE_CHANGES = field_changed(_node_facts)

@@ -40,10 +40,11 @@ from reconcilekit.controllers.machine.remote import WorkloadClusters
 from reconcilekit.controllers.machine.remote.access import probe_verdict
 from reconcilekit.controllers.machine.rules import cluster_status as status
 from reconcilekit.controllers.machine.rules.cluster_status import Members
-from reconcilekit.controllers.machine.rules.conditions import Verdict, listing, named
+from reconcilekit.controllers.machine.rules.conditions import listing, named
 from reconcilekit.controllers.machine.rules.contract import Provided, mirror
 from reconcilekit.controllers.machine.rules.relations import Member, class_key, foreign_claim
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import Verdict
 
 _TO_CLUSTER = EnqueueOwner(Cluster, every_owner=True)
 _NOT_YET_MADE = Verdict(False, "ObjectDoesNotExist", "Waiting for the topology to be reconciled")

@@ -19,6 +19,7 @@ from reconcilekit.toolkit.drain import (
     is_finished,
     is_mirror_pod,
     is_terminating_for,
+    volume_claims_of,
 )
 
 # No kubelet will confirm that a Pod has ended on an unreachable Node.
@@ -135,22 +136,13 @@ class NodeDrain:
             if attachment.spec.node_name == self.node.metadata.name
             and attachment.to_dict().get("status", {}).get("attached")
         }
-        staying = [claim for pod, fate in self.pods if fate.behavior == "Skip" for claim in _claims_of(pod)]
+        staying = [
+            claim for pod, fate in self.pods if fate.behavior == "Skip" for claim in volume_claims_of(pod)
+        ]
         for volume in await self.workload.list(PersistentVolume) if staying and (on_node or attached) else ():
             claim, csi = volume.spec.claim_ref, volume.spec.csi
-            if claim and (claim.namespace, claim.name) in staying:
+            if claim and ObjectKey(namespace=claim.namespace or "", name=claim.name or "") in staying:
                 attached.discard(volume.metadata.name)
                 if csi:
                     on_node.discard(f"kubernetes.io/csi/{csi.driver}^{csi.volume_handle}")
         return sorted(on_node | attached)
-
-
-def _claims_of(pod: Pod) -> list[tuple[str, str]]:
-    names = [
-        volume.persistent_volume_claim.claim_name
-        if volume.persistent_volume_claim
-        else f"{pod.metadata.name}-{volume.name}"
-        for volume in pod.spec.volumes
-        if volume.persistent_volume_claim or volume.ephemeral
-    ]
-    return [(pod.metadata.namespace, name) for name in names]

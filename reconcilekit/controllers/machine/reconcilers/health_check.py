@@ -15,6 +15,7 @@ from reconcilekit import (
     NotFoundError,
     ObjectKey,
     Selector,
+    field_changed,
     find_condition,
     is_condition_false,
     remove_condition,
@@ -25,7 +26,6 @@ from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope
 from reconcilekit.controllers.machine.base.reconciler import Settings
 from reconcilekit.controllers.machine.base.watching import (
     NODE_CHANGES,
-    changes_in,
     cluster_facts,
     index_by_cluster,
     index_by_node,
@@ -35,11 +35,11 @@ from reconcilekit.controllers.machine.providers.references import generate_templ
 from reconcilekit.controllers.machine.reconcilers.node_lookup import node_of, nodes_of
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
 from reconcilekit.controllers.machine.remote.access import ReadsPastItsCache
-from reconcilekit.controllers.machine.rules.conditions import Verdict, report
 from reconcilekit.controllers.machine.rules.health import Judgement, Timeout, judge, remediations_allowed
 from reconcilekit.controllers.machine.rules.names import inherited_labels
 from reconcilekit.controllers.machine.rules.relations import cluster_key
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import Verdict
 
 EVENT_DETECTED_UNHEALTHY = "DetectedUnhealthy"
 """On a Machine, when a condition's timeout starts."""
@@ -74,7 +74,9 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
         return (
             self._pacer.controller(manager, MachineHealthCheck, self.name)
             .watches(Machine, self._pacer.handler(self._checks_of))
-            .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
+            .watches(
+                Cluster, lambda cluster: of_cluster(cluster.key), predicates=[field_changed(cluster_facts)]
+            )
             .source(self.tracker.source(of_cluster))
         )
 
@@ -203,17 +205,17 @@ class MachineHealthCheckReconciler(Lifecycle[MachineHealthCheck]):
         if judgement.is_unhealthy:
             verdict = verdict._replace(message=f"{check.metadata.name}: {verdict.message}")
         is_foreign = await self._is_failed_by_another(check, machine)
-        is_changed = is_new = not is_foreign and report(machine, "HealthCheckSucceeded", verdict, scope.now)
+        is_changed = is_new = not is_foreign and verdict.write_to(machine, "HealthCheckSucceeded", scope.now)
         template, is_marking = check.spec.remediation.template_ref, False
         if judgement.is_healthy and template and may_remediate and not is_foreign:
             is_changed |= await self._withdraw_request(machine, template)
         elif judgement.is_unhealthy and may_remediate and not machine.metadata.deletion_timestamp:
             if template:
                 outcome = await self._request_remediation(scope, machine, template)
-                is_changed |= (is_reported := report(machine, "ExternallyRemediated", outcome, scope.now))
+                is_changed |= (is_reported := outcome.write_to(machine, "ExternallyRemediated", scope.now))
                 is_marking = is_reported and outcome == _WAITING
             elif not is_condition_false(machine.status.conditions, "OwnerRemediated"):
-                is_changed = is_marking = report(machine, "OwnerRemediated", _WAITING, scope.now)
+                is_changed = is_marking = _WAITING.write_to(machine, "OwnerRemediated", scope.now)
         if is_changed:
             await self.client.patch_status(machine)
         if is_marking:

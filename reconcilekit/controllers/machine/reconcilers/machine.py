@@ -10,6 +10,7 @@ from reconcilekit import (
     Manager,
     ObjectKey,
     controller_of,
+    field_changed,
     find_condition,
     is_condition_true,
     remove_condition,
@@ -30,7 +31,6 @@ from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope
 from reconcilekit.controllers.machine.base.reconciler import Settings
 from reconcilekit.controllers.machine.base.watching import (
     NODE_CHANGES,
-    changes_in,
     cluster_facts,
     find_controller,
     index_by_cluster,
@@ -45,10 +45,10 @@ from reconcilekit.controllers.machine.reconcilers.node_lookup import (
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
 from reconcilekit.controllers.machine.rules import deployments
 from reconcilekit.controllers.machine.rules import machine_status as status
-from reconcilekit.controllers.machine.rules.conditions import Verdict
 from reconcilekit.controllers.machine.rules.contract import Provided, mirror
 from reconcilekit.controllers.machine.rules.node_sync import info_of, of_node, stamp, without_node
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import Verdict
 
 MACHINE_CONTROLLER_NAME = "machine-controller"
 """The Machine controller's name, in metrics and on its Events."""
@@ -81,9 +81,11 @@ class MachineReconciler(Lifecycle[Machine]):
         of_cluster, self._of_node = index_by_cluster(manager, Machine), index_by_node(manager)
         return (
             manager.controller(Machine, name=self.name)
-            .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
-            .watches(MachineSet, of_set, predicates=[changes_in(_rollout_facts)])
-            .watches(MachineDeployment, of_deployment, predicates=[changes_in(_rollout_facts)])
+            .watches(
+                Cluster, lambda cluster: of_cluster(cluster.key), predicates=[field_changed(cluster_facts)]
+            )
+            .watches(MachineSet, of_set, predicates=[field_changed(_rollout_facts)])
+            .watches(MachineDeployment, of_deployment, predicates=[field_changed(_rollout_facts)])
             .source(self.tracker.source(of_cluster))
         )
 

@@ -11,18 +11,14 @@ from reconcilekit import (
     Request,
     Selector,
     controller_of,
+    field_changed,
     is_condition_false,
 )
 from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDeployment, MachineSet, keys
 from reconcilekit.controllers.machine.base.groups import GroupLifecycle, is_orphan, selected_children
 from reconcilekit.controllers.machine.base.lifecycle import Scope
 from reconcilekit.controllers.machine.base.reconciler import Settings
-from reconcilekit.controllers.machine.base.watching import (
-    changes_in,
-    cluster_facts,
-    find_controller,
-    index_by_cluster,
-)
+from reconcilekit.controllers.machine.base.watching import cluster_facts, find_controller, index_by_cluster
 from reconcilekit.controllers.machine.rules import deployments
 from reconcilekit.controllers.machine.rules.conditions import any_of, count_into, listing, named, of_group
 from reconcilekit.controllers.machine.rules.names import random_suffix
@@ -67,7 +63,9 @@ class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
             .owns(MachineSet)
             .watches(MachineSet, self.machine_set_to_deployments)
             .watches(Machine, self._pacer.handler(of_machine))
-            .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
+            .watches(
+                Cluster, lambda cluster: of_cluster(cluster.key), predicates=[field_changed(cluster_facts)]
+            )
         )
 
     async def _former_replicas(self, obj: MachineDeployment) -> int | None:

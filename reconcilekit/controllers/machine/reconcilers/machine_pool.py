@@ -18,6 +18,7 @@ from reconcilekit import (
     Resource,
     TransportError,
     controller_of,
+    field_changed,
     is_controlled_by,
     public_message,
     set_controller_reference,
@@ -28,16 +29,17 @@ from reconcilekit.controllers.machine.api import Cluster, ContractReference, Mac
 from reconcilekit.controllers.machine.base.groups import references_of
 from reconcilekit.controllers.machine.base.lifecycle import Lifecycle, Scope
 from reconcilekit.controllers.machine.base.reconciler import Settings
-from reconcilekit.controllers.machine.base.watching import NODE_CHANGES, changes_in, cluster_facts, pools_of
+from reconcilekit.controllers.machine.base.watching import NODE_CHANGES, cluster_facts, pools_of
 from reconcilekit.controllers.machine.providers.references import is_ready
 from reconcilekit.controllers.machine.reconcilers.node_lookup import NodeNotFoundError, node_with
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
 from reconcilekit.controllers.machine.rules import pools
-from reconcilekit.controllers.machine.rules.conditions import Verdict, listing, named, report
+from reconcilekit.controllers.machine.rules.conditions import listing, named
 from reconcilekit.controllers.machine.rules.contract import Provided, mirror
 from reconcilekit.controllers.machine.rules.node_sync import stamp_for_pool
 from reconcilekit.controllers.machine.rules.relations import cluster_key, controller_key
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import Verdict
 
 _TO_POOL = EnqueueOwner(MachinePool)
 
@@ -65,7 +67,9 @@ class MachinePoolReconciler(Lifecycle[MachinePool]):
         return (
             manager.controller(name=self.name)
             .watches(MachinePool, optional=True)
-            .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
+            .watches(
+                Cluster, lambda cluster: of_cluster(cluster.key), predicates=[field_changed(cluster_facts)]
+            )
             .watches(Machine, self._pacer.handler(of_machine))
             .source(self.tracker.source(of_cluster))
         )
@@ -190,8 +194,8 @@ class MachinePoolReconciler(Lifecycle[MachinePool]):
                 if not live.metadata.deletion_timestamp and not controller_of(live):
                     await self._create_machine(pool, pools.machine_intent(pool, server, ""))
         for machine in await self.client.list(Machine, owner=pool):
-            if report(
-                machine, "UpToDate", named("UpToDate", not machine.metadata.deletion_timestamp), scope.now
+            if named("UpToDate", not machine.metadata.deletion_timestamp).write_to(
+                machine, "UpToDate", scope.now
             ):
                 with suppress(NotFoundError, ConflictError):
                     await self.client.patch_status(machine)

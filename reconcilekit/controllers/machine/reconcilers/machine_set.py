@@ -20,6 +20,7 @@ from reconcilekit import (
     Selector,
     Unstructured,
     controller_of,
+    field_changed,
     is_condition_false,
     is_condition_true,
     remove_condition,
@@ -33,25 +34,13 @@ from reconcilekit.controllers.machine.base.groups import (
 )
 from reconcilekit.controllers.machine.base.lifecycle import Scope
 from reconcilekit.controllers.machine.base.reconciler import Settings
-from reconcilekit.controllers.machine.base.watching import (
-    changes_in,
-    cluster_facts,
-    find_controller,
-    index_by_cluster,
-)
+from reconcilekit.controllers.machine.base.watching import cluster_facts, find_controller, index_by_cluster
 from reconcilekit.controllers.machine.providers.references import generate_template, get_object_reference
 from reconcilekit.controllers.machine.remote import WorkloadClusters
 from reconcilekit.controllers.machine.rules import deployments
 from reconcilekit.controllers.machine.rules.admission import blocking_errors
 from reconcilekit.controllers.machine.rules.amounts import scaled
-from reconcilekit.controllers.machine.rules.conditions import (
-    Verdict,
-    count_into,
-    is_marked,
-    listing,
-    of_group,
-    report,
-)
+from reconcilekit.controllers.machine.rules.conditions import count_into, is_marked, listing, of_group
 from reconcilekit.controllers.machine.rules.contract import Provided
 from reconcilekit.controllers.machine.rules.machine_choice import Situation, deletion_rank, within_promise
 from reconcilekit.controllers.machine.rules.machine_intents import (
@@ -63,6 +52,7 @@ from reconcilekit.controllers.machine.rules.names import label_value, name_from
 from reconcilekit.controllers.machine.rules.preflight import preflight_failures
 from reconcilekit.controllers.machine.rules.relations import controller_key
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import Verdict
 
 _DEFAULT_NAMING = "{{ .machineSet.name }}-{{ .random }}"
 _OF_A_DEPLOYMENT = (keys.CLUSTER_NAME, keys.DEPLOYMENT_NAME)
@@ -116,9 +106,11 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
             .watches(
                 MachineDeployment,
                 lambda one: manager.client.list(MachineSet, owner=one),
-                predicates=[changes_in(facts)],
+                predicates=[field_changed(facts)],
             )
-            .watches(Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)])
+            .watches(
+                Cluster, lambda cluster: of_cluster(cluster.key), predicates=[field_changed(cluster_facts)]
+            )
         )
 
     async def _former_replicas(self, obj: MachineSet) -> int | None:
@@ -232,11 +224,8 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
             return
         doomed = situation.remediable(machines)
         for machine in doomed:
-            report(
-                machine,
-                "OwnerRemediated",
-                Verdict(False, "MachineDeleting", "It is being replaced"),
-                scope.now,
+            Verdict(False, "MachineDeleting", "It is being replaced").write_to(
+                machine, "OwnerRemediated", scope.now
             )
             await self.client.patch_status(machine)
             await self._delete_children(machine_set, [machine])
@@ -323,7 +312,7 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
             if is_condition_true(conditions, "HealthCheckSucceeded"):
                 remove_condition(conditions, "OwnerRemediated")
             elif is_marked(machine) and machine.key not in next_in_turn:
-                report(machine, "OwnerRemediated", situation.why_not_remediated, scope.now)
+                situation.why_not_remediated.write_to(machine, "OwnerRemediated", scope.now)
             await self.client.patch_status(machine)
 
     async def _delete_stray_clones(

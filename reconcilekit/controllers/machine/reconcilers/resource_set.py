@@ -21,10 +21,9 @@ from reconcilekit import (
     Result,
     Selector,
     Unstructured,
-    add_finalizer,
+    field_changed,
     metadata_only,
     public_message,
-    remove_finalizer,
     set_owner_reference,
 )
 from reconcilekit.controllers.machine.api import (
@@ -38,11 +37,11 @@ from reconcilekit.controllers.machine.api import (
 )
 from reconcilekit.controllers.machine.base.lifecycle import Scope, is_paused
 from reconcilekit.controllers.machine.base.reconciler import BaseReconciler, Settings
-from reconcilekit.controllers.machine.base.watching import changes_in
 from reconcilekit.controllers.machine.remote import ClusterNotConnectedError, WorkloadClusters
-from reconcilekit.controllers.machine.rules.conditions import Verdict, listing, named
+from reconcilekit.controllers.machine.rules.conditions import listing, named
 from reconcilekit.controllers.machine.rules.manifests import SECRET_TYPE, Manifests
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import Verdict, with_finalizer
 
 _SOURCES = {kind: GroupVersionKind("", "v1", kind) for kind in ("ConfigMap", "Secret")}
 _DELETIONS = Predicate[Any](create=lambda event: False, update=lambda event: False)
@@ -79,7 +78,7 @@ class ClusterResourceSetReconciler(BaseReconciler):
         builder = manager.controller(ClusterResourceSet, name=self.name)
         for gvk in _SOURCES.values():
             builder.watches(metadata_only(gvk), naming)
-        builder.watches(Cluster, lambda cluster: beside(cluster.key), predicates=[changes_in(facts)])
+        builder.watches(Cluster, lambda cluster: beside(cluster.key), predicates=[field_changed(facts)])
         builder.watches(
             ClusterResourceSetBinding, lambda binding: beside(binding.key), predicates=[_DELETIONS]
         )
@@ -97,24 +96,30 @@ class ClusterResourceSetReconciler(BaseReconciler):
         resource_set = await self.client.find(ClusterResourceSet, request.key)
         if resource_set is None or not self._is_mine(resource_set):
             return Result()
-        scope, paused = Scope(resource_set, self.clock.now()), is_paused(resource_set, None)
-        if not paused:
-            await self._tidy_bindings(resource_set)
-            (remove_finalizer if scope.is_deleting else add_finalizer)(
-                resource_set, keys.RESOURCE_SET_FINALIZER
-            )
-            await self.client.patch(resource_set, optimistic_lock=True)
-            if scope.is_deleting:
-                return Result()
-            await scope.run_steps(self)
-            verdict = Verdict(False, "InternalError", "See the operator's log")
-            with scope.deferring_errors():
-                verdict = await self._apply_everywhere(scope)
-            scope.report({"ResourcesApplied": scope.with_steps("Applied", verdict)})
-            resource_set.status.observed_generation = resource_set.metadata.generation
-        scope.report({"Paused": named("Paused", paused)})
-        await self.client.patch_status(resource_set)
-        return scope.outcome()
+        if is_paused(resource_set, None):
+            scope = Scope(resource_set, self.clock.now())
+            scope.report({"Paused": named("Paused", True)})
+            return await scope.finish(self.client)
+        return await with_finalizer(
+            self.client,
+            resource_set,
+            keys.RESOURCE_SET_FINALIZER,
+            reconcile=self._keep,
+            finalize=self._tidy_bindings,
+        )
+
+    async def _keep(self, resource_set: ClusterResourceSet) -> Result:
+        await self._tidy_bindings(resource_set)
+        scope = Scope(resource_set, self.clock.now())
+        await scope.run_steps(self)
+        verdict = Verdict(False, "InternalError", "See the operator's log")
+        with scope.deferring_errors():
+            verdict = await self._apply_everywhere(scope)
+        scope.report(
+            {"ResourcesApplied": scope.with_steps("Applied", verdict), "Paused": named("Paused", False)}
+        )
+        resource_set.status.observed_generation = resource_set.metadata.generation
+        return await scope.finish(self.client)
 
     async def _apply_everywhere(self, scope: Scope[ClusterResourceSet]) -> Verdict:
         resource_set, namespace = scope.obj, scope.obj.metadata.namespace

@@ -8,8 +8,8 @@ from typing import Any, Protocol, runtime_checkable
 import attrs
 
 from reconcilekit import Client, Config, ConfigError, Controller, Error, GroupVersionKind, ObjectKey, Reader
-from reconcilekit.controllers.machine.rules.conditions import Verdict
 from reconcilekit.model import Kind
+from reconcilekit.toolkit import Verdict
 
 PROVIDER_ID_INDEX = "spec.providerID"
 # Read as Unstructured, a Secret comes from the server even through a caching client.

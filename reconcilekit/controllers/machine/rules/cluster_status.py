@@ -16,7 +16,6 @@ from reconcilekit.controllers.machine.api import (
     keys,
 )
 from reconcilekit.controllers.machine.rules.conditions import (
-    Verdict,
     any_of,
     count_into,
     inputs,
@@ -26,6 +25,7 @@ from reconcilekit.controllers.machine.rules.conditions import (
 )
 from reconcilekit.controllers.machine.rules.contract import Provided
 from reconcilekit.controllers.machine.rules.relations import controller_key
+from reconcilekit.toolkit import Verdict
 
 _TOPOLOGY_FAULTS = (
     "Paused",

@@ -1,8 +1,7 @@
 """What a condition is to say, worked out from other conditions. Nothing here reads a clock or a cluster."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Protocol
 
 from reconcilekit import (
     Condition,
@@ -10,19 +9,11 @@ from reconcilekit import (
     find_condition,
     is_condition_false,
     is_condition_true,
-    set_condition,
 )
 from reconcilekit.controllers.machine.api import Counters, Gate, Machine, Status
+from reconcilekit.toolkit import Verdict, summarize
 
 _MOST_NAMED = 5
-
-
-class Verdict(NamedTuple):
-    """A condition without its type and time. A status of None is Unknown."""
-
-    status: bool | None
-    reason: str
-    message: str = ""
 
 
 class Reporting(Protocol):
@@ -33,24 +24,6 @@ class Reporting(Protocol):
 
 
 UNREADABLE = Verdict(None, "InternalError", "It could not be read; see the operator's log")
-
-
-def report(obj: Reporting, type_: str, verdict: Verdict, now: datetime) -> bool:
-    """Set a condition, and say whether that changed it."""
-    status: bool | Literal["Unknown"] = "Unknown" if verdict.status is None else verdict.status
-    return set_condition(
-        obj.status.conditions,
-        type_,
-        status,
-        reason=verdict.reason,
-        message=verdict.message,
-        observed_generation=obj.metadata.generation,
-        now=now,
-    )
-
-
-def truth(status: object) -> bool | None:
-    return {"True": True, "False": False}.get(str(status))
 
 
 def named(word: str, status: bool | None, message: str = "", *, prefix: str = "") -> Verdict:
@@ -67,37 +40,22 @@ def listing(items: Iterable[str], separator: str = ", ") -> str:
     return separator.join(ordered[:_MOST_NAMED] + more)
 
 
-class Input(NamedTuple):
-    """One thing that a summary is made of. Its condition may be of any kind, or absent."""
-
-    name: str
-    condition: Any
-    good: bool = True
-
-
-def inputs(conditions: Sequence[Condition], types: Iterable[str], gates: Iterable[Gate] = ()) -> list[Input]:
+def inputs(
+    conditions: Sequence[Condition], types: Iterable[str], gates: Iterable[Gate] = ()
+) -> list[tuple[str, Verdict]]:
     """An object's own conditions, of which Deleting is bad when it is true, and those that its gates name."""
     wanted = {type_: type_ != "Deleting" for type_ in types}
     wanted |= {gate.condition_type: gate.polarity != "Negative" for gate in gates}
-    return [Input(type_, find_condition(conditions, type_), good) for type_, good in wanted.items()]
+    return [
+        (type_, Verdict.of(find_condition(conditions, type_), good=good)) for type_, good in wanted.items()
+    ]
 
 
-def summary(word: str, parts: Iterable[Input], *, prefix: str = "") -> Verdict:
-    """False if any input is bad, else Unknown if any is unknown or absent, else True."""
-    bad: list[str] = []
-    unknown: list[str] = []
-    for name, condition, good in parts:
-        status = truth(condition.status) if condition else None
-        if status != good:
-            detail = (
-                (condition.message or condition.reason or condition.status)
-                if condition
-                else "not reported yet"
-            )
-            (unknown if status is None else bad).append(f"{name}: {detail}")
-    return named(
-        word, False if bad else None if unknown else True, listing(bad or unknown, "; "), prefix=prefix
-    )
+def summary(word: str, parts: Sequence[tuple[str, Verdict]], *, prefix: str = "") -> Verdict:
+    """The worst of the parts in Cluster API's words, which name all that are as bad."""
+    status = summarize(verdict for _, verdict in parts).status
+    worst = (f"{name}: {one.message or one.reason}" for name, one in parts if one.status == status)
+    return named(word, status, "" if status else listing(worst, "; "), prefix=prefix)
 
 
 def over(objects: Sequence[Reporting], type_: str, *, if_none: str = "NoReplicas") -> Verdict:
@@ -105,7 +63,8 @@ def over(objects: Sequence[Reporting], type_: str, *, if_none: str = "NoReplicas
     if not objects:
         return Verdict(True, if_none)
     return summary(
-        type_, (Input(obj.metadata.name, find_condition(obj.status.conditions, type_)) for obj in objects)
+        type_,
+        [(obj.metadata.name, Verdict.of(find_condition(obj.status.conditions, type_))) for obj in objects],
     )
 
 

@@ -8,8 +8,9 @@ import attrs
 
 from reconcilekit import Unstructured
 from reconcilekit.controllers.machine.api import ClusterCounters, ContractReference, Deprecated
-from reconcilekit.controllers.machine.rules.conditions import Verdict, named, truth
+from reconcilekit.controllers.machine.rules.conditions import named
 from reconcilekit.controllers.machine.rules.versions import is_behind
+from reconcilekit.toolkit import Verdict
 
 CONTRACTS = ("v1beta2", "v1beta1")
 _REASON = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]{0,1000}[A-Za-z0-9_])?")
@@ -128,7 +129,8 @@ def mirror(
     condition = provided.condition(type_)
     if condition is None:
         return named(type_, bool(latched), "" if latched else f"Waiting for {subject}")
-    status, reason = truth(condition.get("status")), str(condition.get("reason") or "")
+    status = {"True": True, "False": False}.get(str(condition.get("status")))
+    reason = str(condition.get("reason") or "")
     if not _REASON.fullmatch(reason):
         reason = type_ if status else "NoReasonReported"
     return Verdict(status, reason, str(condition.get("message") or ""))

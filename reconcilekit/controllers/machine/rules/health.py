@@ -17,8 +17,8 @@ from reconcilekit.controllers.machine.api import (
     keys,
 )
 from reconcilekit.controllers.machine.rules.amounts import parse_range, scaled
-from reconcilekit.controllers.machine.rules.conditions import Verdict, truth
 from reconcilekit.controllers.machine.rules.node_sync import of_node
+from reconcilekit.toolkit import Verdict
 
 HEALTHY = Verdict(True, "HealthCheckSucceeded")
 
@@ -91,7 +91,7 @@ def _up_to_date(machine: Machine, node: Node | None) -> list[Condition]:
     return [
         one
         for one in machine.status.conditions
-        if one.type not in actual or actual[one.type].status == truth(one.status)
+        if one.type not in actual or actual[one.type].status == Verdict.of(one).status
     ]
 
 

@@ -7,7 +7,8 @@ import attrs
 
 from reconcilekit import find_condition, is_condition_false, is_condition_true
 from reconcilekit.controllers.machine.api import Machine, keys
-from reconcilekit.controllers.machine.rules.conditions import Verdict, is_marked
+from reconcilekit.controllers.machine.rules.conditions import is_marked
+from reconcilekit.toolkit import Verdict
 
 
 def deletion_rank(machine: Machine, order: str) -> tuple[bool, float]:

@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from reconcilekit import find_condition
 from reconcilekit.controllers.machine.api import Machine, MachineDeployment, MachineSet
 from reconcilekit.controllers.machine.rules import deployments
-from reconcilekit.controllers.machine.rules.conditions import Verdict, inputs, named, summary
+from reconcilekit.controllers.machine.rules.conditions import inputs, named, summary
 from reconcilekit.controllers.machine.rules.versions import kubelet_differs
+from reconcilekit.toolkit import Verdict
 
 
 def phase_of(machine: Machine) -> str:

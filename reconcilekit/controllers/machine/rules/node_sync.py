@@ -6,7 +6,8 @@ from typing import Any
 from reconcilekit import controller_of, find_condition
 from reconcilekit.api.core.v1 import Node, Taint
 from reconcilekit.controllers.machine.api import Machine, MachinePool, MachineTaint, keys
-from reconcilekit.controllers.machine.rules.conditions import Input, Verdict, summary
+from reconcilekit.controllers.machine.rules.conditions import summary
+from reconcilekit.toolkit import Verdict
 
 _NODE_DOMAIN = "node.cluster.x-k8s.io"
 _REQUIRED_INFO = (
@@ -105,12 +106,14 @@ def info_of(node: Node) -> dict[str, Any]:
 
 
 def of_node(node: Node) -> dict[str, Verdict]:
-    def part(type_: str) -> Input:
-        return Input(f"Node.{type_}", find_condition(node.status.conditions, type_), good=type_ == "Ready")
+    def part(type_: str) -> tuple[str, Verdict]:
+        return f"Node.{type_}", Verdict.of(
+            find_condition(node.status.conditions, type_), good=type_ == "Ready"
+        )
 
     return {
         "NodeReady": summary("Ready", [part("Ready")], prefix="Node"),
-        "NodeHealthy": summary("Healthy", map(part, ("Ready", *_PRESSURES)), prefix="Node"),
+        "NodeHealthy": summary("Healthy", [part(one) for one in ("Ready", *_PRESSURES)], prefix="Node"),
     }
 
 

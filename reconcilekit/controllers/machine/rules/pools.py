@@ -8,13 +8,14 @@ from reconcilekit import Unstructured
 from reconcilekit.api.core.v1 import Node
 from reconcilekit.controllers.machine.api import MachinePool, keys
 from reconcilekit.controllers.machine.api.parts import API_VERSION
-from reconcilekit.controllers.machine.rules.conditions import Verdict, named
+from reconcilekit.controllers.machine.rules.conditions import named
 from reconcilekit.controllers.machine.rules.documents import owner_reference, pruned
 from reconcilekit.controllers.machine.rules.machine_intents import in_place_fields
 from reconcilekit.controllers.machine.rules.names import inherited_labels, label_value
 from reconcilekit.controllers.machine.rules.nodes import get_ready_condition, is_node_available, is_node_ready
 from reconcilekit.controllers.machine.rules.versions import is_version, satisfies
 from reconcilekit.model import Json
+from reconcilekit.toolkit import Verdict
 
 
 def identity_labels(pool: MachinePool) -> dict[str, str]:

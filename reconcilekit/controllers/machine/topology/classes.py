@@ -1,5 +1,6 @@
 """Keeps a ClusterClass's templates with it, and publishes its variables."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from reconcilekit import (
@@ -8,19 +9,18 @@ from reconcilekit import (
     ObjectKey,
     Request,
     Result,
-    add_finalizer,
-    remove_finalizer,
+    field_changed,
 )
 from reconcilekit.controllers.machine.api import Cluster, ClusterClass, TemplateReference, keys
 from reconcilekit.controllers.machine.base.lifecycle import Scope, is_paused
 from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
-from reconcilekit.controllers.machine.base.watching import changes_in
-from reconcilekit.controllers.machine.rules.conditions import Verdict, listing, named
+from reconcilekit.controllers.machine.rules.conditions import listing, named
 from reconcilekit.controllers.machine.rules.relations import class_key
 from reconcilekit.controllers.machine.topology.reading import find_template
 from reconcilekit.controllers.machine.topology.state import TopologyError, template_references
 from reconcilekit.controllers.machine.topology.variables import schemas_of
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import Verdict, with_finalizer
 
 
 class ClusterClassReconciler(BaseReconciler):
@@ -34,7 +34,7 @@ class ClusterClassReconciler(BaseReconciler):
 
     def _builder(self, manager: Manager) -> Builder[Any]:
         return manager.controller(ClusterClass, name=self.name).watches(
-            Cluster, class_key, predicates=[changes_in(class_key)]
+            Cluster, class_key, predicates=[field_changed(class_key)]
         )
 
     async def reconcile(self, request: Request, /) -> Result:
@@ -42,14 +42,19 @@ class ClusterClassReconciler(BaseReconciler):
         cluster_class = await self.client.find(ClusterClass, request.key)
         if cluster_class is None or not self._is_mine(cluster_class):
             return Result()
-        users = []
-        if not cluster_class.metadata.deletion_timestamp:
-            add_finalizer(cluster_class, keys.CLASS_FINALIZER)
-        elif not (users := await self._users(cluster_class.key)):
-            remove_finalizer(cluster_class, keys.CLASS_FINALIZER)
-        await self.client.patch(cluster_class, optimistic_lock=True)
-        if keys.CLASS_FINALIZER not in cluster_class.metadata.finalizers:
-            return Result()
+        return await with_finalizer(
+            self.client,
+            cluster_class,
+            keys.CLASS_FINALIZER,
+            reconcile=self._keep,
+            finalize=self._keep_if_used,
+        )
+
+    async def _keep_if_used(self, cluster_class: ClusterClass) -> Result | None:
+        users = await self._users(cluster_class.key)
+        return await self._keep(cluster_class, users) if users else None
+
+    async def _keep(self, cluster_class: ClusterClass, users: Sequence[str] = ()) -> Result:
         paused, is_complete = is_paused(cluster_class, None), True
         scope = Scope(cluster_class, self.clock.now())
         verdicts = {"Paused": named("Paused", paused)}
@@ -74,8 +79,7 @@ class ClusterClassReconciler(BaseReconciler):
             cluster_class.status.observed_generation = cluster_class.metadata.generation
         scope.report(verdicts)
         scope.requeue(None if is_complete and not users else self.timers.external_retry)
-        await self.client.patch_status(cluster_class)
-        return scope.outcome()
+        return await scope.finish(self.client)
 
     async def _users(self, key: ObjectKey) -> list[str]:
         def among(clusters: list[Cluster]) -> list[str]:

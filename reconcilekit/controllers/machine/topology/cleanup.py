@@ -10,8 +10,7 @@ from reconcilekit import (
     Request,
     Result,
     Unstructured,
-    add_finalizer,
-    remove_finalizer,
+    field_changed,
 )
 from reconcilekit.controllers.machine.api import (
     Cluster,
@@ -24,11 +23,12 @@ from reconcilekit.controllers.machine.api import (
 from reconcilekit.controllers.machine.base.groups import G, references_of
 from reconcilekit.controllers.machine.base.lifecycle import is_paused
 from reconcilekit.controllers.machine.base.reconciler import BaseReconciler
-from reconcilekit.controllers.machine.base.watching import changes_in, cluster_facts, index_by_cluster
+from reconcilekit.controllers.machine.base.watching import cluster_facts, index_by_cluster
 from reconcilekit.controllers.machine.rules.relations import cluster_key
 from reconcilekit.controllers.machine.topology.reading import kind_for, machine_template_of, owned_labels
 from reconcilekit.controllers.machine.topology.state import CONTROL_PLANE, Blueprint, Role
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import with_finalizer
 
 
 async def _groups_in(reader: Reader, namespace: str) -> list[MachineDeployment | MachineSet]:
@@ -79,7 +79,7 @@ class _Cleaner(BaseReconciler, Generic[G]):
     def _builder(self, manager: Manager) -> Builder[Any]:
         of_cluster = index_by_cluster(manager, self._kind)
         return manager.controller(self._kind, name=self.name).watches(
-            Cluster, lambda cluster: of_cluster(cluster.key), predicates=[changes_in(cluster_facts)]
+            Cluster, lambda cluster: of_cluster(cluster.key), predicates=[field_changed(cluster_facts)]
         )
 
     async def reconcile(self, request: Request, /) -> Result:
@@ -91,12 +91,8 @@ class _Cleaner(BaseReconciler, Generic[G]):
             or is_paused(group, await self.client.find(Cluster, cluster_key(group)))
         ):
             return Result()
-        if not group.metadata.deletion_timestamp:
-            if keys.OWNED in group.metadata.labels:
-                add_finalizer(group, self._finalizer)
-        elif remove_finalizer(group, self._finalizer):
-            await self._clean_up(group)
-        await self.client.patch(group)
+        if group.metadata.deletion_timestamp or keys.OWNED in group.metadata.labels:
+            return await with_finalizer(self.client, group, self._finalizer, finalize=self._clean_up)
         return Result()
 
     async def _clean_up(self, group: G) -> None:

@@ -16,6 +16,7 @@ from reconcilekit import (
     Resource,
     Result,
     TerminalError,
+    field_changed,
     public_message,
 )
 from reconcilekit.controllers.machine.api import (
@@ -30,9 +31,8 @@ from reconcilekit.controllers.machine.api import (
 )
 from reconcilekit.controllers.machine.base.lifecycle import Scope, is_paused
 from reconcilekit.controllers.machine.base.reconciler import BaseReconciler, Settings
-from reconcilekit.controllers.machine.base.watching import changes_in, to_cluster
+from reconcilekit.controllers.machine.base.watching import to_cluster
 from reconcilekit.controllers.machine.rules.admission import blocking_errors, fill_defaults
-from reconcilekit.controllers.machine.rules.conditions import Verdict
 from reconcilekit.controllers.machine.rules.relations import class_key
 from reconcilekit.controllers.machine.rules.versions import kubelets_differ
 from reconcilekit.controllers.machine.topology.cleanup import delete_unused_copies
@@ -52,6 +52,7 @@ from reconcilekit.controllers.machine.topology.state import (
 from reconcilekit.controllers.machine.topology.variables import complete_variables
 from reconcilekit.model import Json
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import Verdict
 
 _FIELD_MANAGER = "capi-topology"
 _BY_CLASS = "machine/class"
@@ -90,12 +91,12 @@ class ClusterReconciler(BaseReconciler):
 
         manager.cache.index(Cluster, _BY_CLASS, lambda one: str(key) if (key := class_key(one)) else None)
         return (
-            manager.controller(Cluster, name=self.name, predicates=[changes_in(_shape)])
+            manager.controller(Cluster, name=self.name, predicates=[field_changed(_shape)])
             .watches(ClusterClass, self._clusters_of)
-            .watches(MachineDeployment, to_cluster, predicates=[changes_in(_shape)])
-            .watches(MachineHealthCheck, to_cluster, predicates=[changes_in(_shape)])
-            .watches(Machine, self._pacer.handler(to_cluster), predicates=[is_owned, changes_in(version)])
-            .watches(MachinePool, to_cluster, predicates=[changes_in(progress)], optional=True)
+            .watches(MachineDeployment, to_cluster, predicates=[field_changed(_shape)])
+            .watches(MachineHealthCheck, to_cluster, predicates=[field_changed(_shape)])
+            .watches(Machine, self._pacer.handler(to_cluster), predicates=[is_owned, field_changed(version)])
+            .watches(MachinePool, to_cluster, predicates=[field_changed(progress)], optional=True)
         )
 
     async def _clusters_of(self, cluster_class: ClusterClass) -> list[Cluster]:
@@ -130,10 +131,10 @@ class ClusterReconciler(BaseReconciler):
                 scope.requeue(self.timers.external_retry)
             else:
                 scope.errors.append(TerminalError(error) if isinstance(error, TopologyError) else error)
-        if verdict:
-            scope.report({"TopologyReconciled": verdict})
-            await self.client.patch_status(scope.obj)
-        return scope.outcome()
+        if verdict is None:
+            return Result()
+        scope.report({"TopologyReconciled": verdict})
+        return await scope.finish(self.client)
 
     async def _work(self, scope: Scope[Cluster]) -> Verdict | None:
         """None if the Cluster or its class has changed meanwhile, in which case an event is on its way."""

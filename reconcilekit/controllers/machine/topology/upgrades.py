@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import attrs
 
 from reconcilekit.controllers.machine.api import Cluster, MachinePool, Topology, keys
-from reconcilekit.controllers.machine.rules.conditions import Verdict, listing
+from reconcilekit.controllers.machine.rules.conditions import listing
 from reconcilekit.controllers.machine.rules.versions import (
     MOST_MINORS_BEHIND,
     is_version,
@@ -23,6 +23,7 @@ from reconcilekit.controllers.machine.topology.state import (
     Workers,
     entries_of,
 )
+from reconcilekit.toolkit import Verdict
 
 
 @attrs.define(kw_only=True)

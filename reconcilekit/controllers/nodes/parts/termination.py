@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 
 from reconcilekit import (
     Controller,
@@ -10,7 +11,6 @@ from reconcilekit import (
     ObjectReconciler,
     Result,
     public_message,
-    remove_finalizer,
 )
 from reconcilekit.api.core.v1 import Node, PersistentVolumeClaim, Pod
 from reconcilekit.api.storage.v1 import VolumeAttachment
@@ -26,8 +26,8 @@ from reconcilekit.controllers.nodes.parts.base import (
 from reconcilekit.controllers.nodes.rules import taints
 from reconcilekit.controllers.nodes.rules.claims import deadline_of, is_ready
 from reconcilekit.controllers.nodes.rules.draining import is_awaited, next_step
-from reconcilekit.controllers.nodes.scheduling.needs import volume_claims_of
-from reconcilekit.toolkit.drain import evict_pods
+from reconcilekit.toolkit import with_finalizer
+from reconcilekit.toolkit.drain import evict_pods, volume_claims_of
 
 _POLL = timedelta(seconds=1)
 
@@ -62,6 +62,9 @@ class Termination(Part, ObjectReconciler[Node]):
         class_labels = (keys.class_label(gvk.group, gvk.kind) for gvk in self.provider.node_classes)
         if not _is_ending(node) or not (claims or any(key in node.metadata.labels for key in class_labels)):
             return None
+        return await with_finalizer(self.client, node, keys.FINALIZER, finalize=partial(self._end, claims))
+
+    async def _end(self, claims: list[NodeClaim], node: Node) -> Result:
         claim = claims[0] if claims else None
         for one in claims:
             if not one.metadata.deletion_timestamp:
@@ -71,12 +74,7 @@ class Termination(Part, ObjectReconciler[Node]):
                 )  # Its deadline counts from the stored time.
         # A machine that is gone runs no Pod, and has no kubelet to confirm an eviction.
         is_gone = not is_ready(node) and await self._machine_of(node) is None
-        if not is_gone and (wait := await self._wind_down(node, claim)):
-            return Result(requeue_after=wait)
-        remove_finalizer(node, keys.FINALIZER)
-        with suppress(NotFoundError):
-            await self.client.patch(node)
-        return None
+        return Result(requeue_after=None if is_gone else await self._wind_down(node, claim))
 
     async def _wind_down(self, node: Node, claim: NodeClaim | None) -> timedelta | None:
         """How long to wait, or None once the machine is gone."""

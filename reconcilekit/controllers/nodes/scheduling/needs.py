@@ -21,6 +21,7 @@ from reconcilekit.api.storage.v1 import StorageClass
 from reconcilekit.controllers.disruption.labels import REGION, ZONE
 from reconcilekit.controllers.nodes.rules.amounts import Amounts, requests_of
 from reconcilekit.controllers.nodes.scheduling.label_tests import Term, label_test, term_of, term_of_labels
+from reconcilekit.toolkit.drain import volume_claims_of
 
 _MOST_TERMS = 256
 
@@ -228,14 +229,3 @@ def _spread_pods(pod: Pod, given: LabelSelector | None, label_keys: Sequence[str
     selector = Selector((*Selector.of(given).requirements, *Selector.of(own).requirements))
     # Unlike everywhere else, an empty selector counts no Pod here.
     return PodSet(frozenset({pod.metadata.namespace}), selector) if selector else _NO_PODS
-
-
-def volume_claims_of(pod: Pod) -> list[ObjectKey]:
-    names = [
-        one.persistent_volume_claim.claim_name
-        if one.persistent_volume_claim
-        else f"{pod.metadata.name}-{one.name}"
-        for one in pod.spec.volumes
-        if one.persistent_volume_claim or one.ephemeral
-    ]
-    return [ObjectKey(namespace=pod.metadata.namespace, name=name) for name in names]

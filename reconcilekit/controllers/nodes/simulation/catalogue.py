@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated
 
 import attrs
 import msgspec
@@ -10,45 +10,35 @@ import msgspec
 from reconcilekit import GroupVersionKind, Quantity, Selector
 from reconcilekit.controllers.disruption import InstanceType, LabelScheme, Offering, Requirement, Requirements
 from reconcilekit.controllers.disruption.labels import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, OS, ZONE
-from reconcilekit.controllers.disruption.static import refuse_repeats
+from reconcilekit.controllers.disruption.static import (
+    NOT_EMPTY,
+    CatalogueHead,
+    Entry,
+    Name,
+    OfferingEntry,
+    refuse_repeats,
+)
 
-_NOT_EMPTY = msgspec.Meta(min_length=1)
-_Name = Annotated[str, msgspec.Meta(pattern=r"\A\S+\Z")]
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
-class _Entry(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
-    pass
-
-
-class _NodeClassEntry(_Entry):
-    api_version: _Name
-    kind: _Name
-
-
-class _OfferingEntry(_Entry):
-    zone: _Name
-    capacity_type: Literal["on-demand", "spot", "reserved"]
+class _OfferingEntry(OfferingEntry):
     price: Annotated[float, msgspec.Meta(ge=0, le=1e18)]
-    available: bool = True
     stock: Annotated[int, msgspec.Meta(ge=0)] | None = None
-    labels: dict[str, str] | None = None
 
 
-class _TypeEntry(_Entry):
-    name: _Name
-    capacity: Annotated[dict[_Name, str | float | int], _NOT_EMPTY]
+class _TypeEntry(Entry):
+    name: Name
+    capacity: Annotated[dict[Name, str | float | int], NOT_EMPTY]
     offerings: list[_OfferingEntry]
-    overhead: dict[_Name, str | float | int] | None = None
+    overhead: dict[Name, str | float | int] | None = None
     labels: dict[str, str] | None = None
     launch_seconds: _Seconds = 0
     join_seconds: _Seconds | None = 0
 
 
-class CatalogueFile(_Entry):
-    node_classes: Annotated[list[_NodeClassEntry], _NOT_EMPTY]
-    instance_types: Annotated[list[_TypeEntry], _NOT_EMPTY]
-    reserved_labels: list[_Name] | None = None
+class CatalogueFile(CatalogueHead):
+    instance_types: Annotated[list[_TypeEntry], NOT_EMPTY]
 
 
 @attrs.frozen(kw_only=True)
@@ -133,7 +123,7 @@ def catalogue_of(file: CatalogueFile) -> Catalogue:
             for one, its, offering in zip(entry.offerings, labels, offerings, strict=True)
         ]
     return Catalogue(
-        list(dict.fromkeys(GroupVersionKind.parse(one.api_version, one.kind) for one in file.node_classes)),
+        file.kinds,
         LabelScheme().extended(reserved=file.reserved_labels or (), well_known=optional),
         types,
         products,
