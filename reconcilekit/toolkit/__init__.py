@@ -3,6 +3,7 @@
 Its parts take a Client, and never a Manager.
 """
 
+from reconcilekit.toolkit.applier import Applier
 from reconcilekit.toolkit.children import Children
 from reconcilekit.toolkit.finalizing import with_finalizer
 from reconcilekit.toolkit.progress import Progress
@@ -12,6 +13,7 @@ from reconcilekit.toolkit.stored_versions import MigrationError, migrate_stored_
 from reconcilekit.toolkit.verdicts import Verdict, summarize
 
 __all__ = [
+    "Applier",
     "Children",
     "MigrationError",
     "Progress",

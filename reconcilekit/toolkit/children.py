@@ -17,8 +17,7 @@ from reconcilekit.client import (
     Reader,
 )
 from reconcilekit.client.applying import send_apply
-from reconcilekit.client.field_managers import INTENT, fields_owned
-from reconcilekit.client.nesting import encode
+from reconcilekit.client.field_managers import INTENT
 from reconcilekit.client.patches import as_stored, refuse_to_erase_dropped
 from reconcilekit.client.writer import Target
 from reconcilekit.errors import WiringError
@@ -37,6 +36,7 @@ from reconcilekit.model.ownership import has_own_finalizer, is_losing_dependents
 from reconcilekit.reconcile.context import CURRENT, Trigger, ask_for
 from reconcilekit.reconcile.outcome import NotReady, Result
 from reconcilekit.toolkit import marks
+from reconcilekit.toolkit.applier import Applier
 from reconcilekit.toolkit.intent import differences, digest_of, is_intact, parts_to_reset, restarting_on
 
 # A stranger's object, or a child that the cache's selectors hide, wakes nobody. So it is looked at again.
@@ -74,6 +74,7 @@ class Children:
         self._client, self._owner = client, owner
         self._kinds: dict[GroupVersionKind, KindView[Any]] = {view.gvk: view for view in map(view_of, kinds)}
         self._name = client._managers.applier(name)
+        self._applier = Applier(client, self._name)
         self._stated: set[tuple[str, ObjectKey]] = set()
         self._owner_was_checked = False
 
@@ -236,13 +237,10 @@ class Children:
         return NotReady("Deleting", f"{self._owner.gvk.kind} {self._owner.key} is being deleted")
 
     def _is_as_intended(self, child: _Child[R], live: R) -> bool:
-        if live.metadata.annotations.get(INTENT) == child.body["metadata"]["annotations"][INTENT]:
-            managed = {"metadata": {"managedFields": self._client._managed_fields(live)}}
-            if is_intact(
-                live.gvk, child.body, live._wire(), fields_owned(managed, self._name, "Apply") or {}
-            ):
-                return True
-        return _outcome(child, live) in child.target.session.edits_without_effect
+        has_digest = live.metadata.annotations.get(INTENT) == child.body["metadata"]["annotations"][INTENT]
+        if has_digest and is_intact(live.gvk, child.body, live._wire(), self._applier._owned(live) or {}):
+            return True
+        return self._applier._remembers(live, child.body)
 
     async def _create_by_apply(self, child: _Child[R]) -> R:
         await self._require_living_owner(certainly=False)
@@ -260,7 +258,7 @@ class Children:
             child.view.adopt(dict(live._wire())) if live else child.blank(), reply, "whole"
         )
         if not child.target.options.get("dry_run") and not self._is_as_intended(child, stored):
-            child.target.session.edits_without_effect[_outcome(child, stored)] = True  # A webhook rewrote it.
+            self._applier._remember(stored, child.body)  # A webhook rewrote it.
         return stored
 
     async def _reset(self, child: _Child[R], live: R, refusal: InvalidError) -> bool:
@@ -338,14 +336,6 @@ class Children:
             and marks.controller_uid(child) == owner.metadata.uid
             and not child.metadata.deletion_timestamp
         ]
-
-
-def _outcome(child: _Child[R], live: R) -> int:
-    """Where there is a generation, a new status does not count as a change."""
-    metadata = live._wire()["metadata"]
-    version = "generation" if metadata.get("generation") else "resourceVersion"
-    keys = ("uid", version, "labels", "annotations", "ownerReferences", "finalizers")
-    return hash(encode([[metadata.get(key) for key in keys], child.body]))
 
 
 def _naming_fields(refusal: InvalidError, child: _Child[R], live: R) -> InvalidError:

@@ -2,13 +2,14 @@
 
 Comparing values cannot tell: the server adds defaults and respells quantities, and other writers add list items.
 But whoever changes or removes a field takes it out of our entry in `managedFields`. So a child is as intended if it
-carries the digest of this intent, and we still own every field of that.
+carries the digest of this intent, and we still own every field of that. Without a digest, we must own just those
+fields, and their values must be the same.
 """
 
 import hashlib
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -35,11 +36,15 @@ def is_intact(gvk: GroupVersionKind, body: Json, live: Json, owned: Json) -> boo
     """Whether `live`, whose digest is that of `body`, has not been changed since."""
     if gvk == SECRET and not (body.get("data") or {}).items() <= (live.get("data") or {}).items():
         return False
+    return _is_owned(_ownable(body), live, owned)
+
+
+def _ownable(body: Json) -> Json:
     fields = {key: value for key, value in body.items() if key not in ("apiVersion", "kind")}
     fields["metadata"] = {
         key: value for key, value in body["metadata"].items() if key not in ("name", "namespace")
     }
-    return _is_owned(fields, live, owned)
+    return fields
 
 
 def _is_owned(wanted: Json, live: Any, tree: Json) -> bool:
@@ -81,6 +86,48 @@ def _has_all(wanted: Any, live: Any) -> bool:
     return (
         isinstance(live, list) and len(live) == len(wanted) if isinstance(wanted, list) else live is not None
     )
+
+
+def is_exactly(body: Json, live: Json, owned: Json) -> bool:
+    """Whether `live` has the values of `body`, and `owned` names those fields and no others."""
+    return _holds(_ownable(body), live, owned)
+
+
+def _holds(wanted: Any, live: Any, tree: Json) -> bool:
+    keys, items = owned_keys(tree), owned_items(tree)
+    if not keys and not items:
+        return bool(wanted == live) or (wanted == {} and isinstance(live, dict))
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        return keys.keys() == wanted.keys() and all(
+            _holds(wanted[key], live.get(key), keys[key]) for key in keys
+        )
+    if not isinstance(wanted, list) or not isinstance(live, list) or len(wanted) != len(items):
+        return False
+    for identity, below in items:
+        ours, stored = (
+            next((one for one in each if has_identity(one, identity)), None) for each in (wanted, live)
+        )
+        if ours is None or not _holds(ours, stored, below):
+            return False
+    return True
+
+
+class Fingerprint(NamedTuple):
+    intent: int
+    values: int
+    """Of those fields of the object that the intent names."""
+
+
+def fingerprint(body: Json, live: Json) -> Fingerprint:
+    return Fingerprint(
+        *(hash(msgspec.json.encode(one, order="sorted")) for one in (body, _named_by(body, live)))
+    )
+
+
+def _named_by(wanted: Any, live: Any) -> Any:
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        return {key: _named_by(value, live.get(key)) for key, value in wanted.items()}
+    return live
 
 
 def differences(wanted: Any, live: Any, path: str = "") -> list[str]:

@@ -17,7 +17,6 @@ from reconcilekit import (
     set_owner_reference,
 )
 from reconcilekit.controllers.machine.api import keys
-from reconcilekit.controllers.machine.base.applying import Applier
 from reconcilekit.controllers.machine.base.pacing import Pacer
 from reconcilekit.controllers.machine.base.permissions import PROVIDER_GROUPS, declare_permissions
 from reconcilekit.controllers.machine.base.timers import Timers
@@ -66,7 +65,6 @@ class BaseReconciler(PackagedController):
         self._provider_groups = settings.get("provider_groups", PROVIDER_GROUPS)
         self._providers = ProviderObjects(self.client)
         self._pacer, self._cluster_turns = Pacer(), Turns(math.ceil(self.workers / shares))
-        self._appliers: dict[str, Applier] = {}
 
     def _register(self, manager: Manager) -> Controller:
         controller = self._builder(manager).complete(self, workers=self.workers)
@@ -86,11 +84,6 @@ class BaseReconciler(PackagedController):
 
     def _is_mine(self, obj: Resource) -> bool:
         return self.watch_filter_value in ("", obj.metadata.labels.get(keys.WATCH_FILTER))
-
-    def _applier(self, field_manager: str) -> Applier:
-        if field_manager not in self._appliers:
-            self._appliers[field_manager] = Applier(self.client, self.api_reader, field_manager)
-        return self._appliers[field_manager]
 
     async def _add_owner(self, obj: Resource, owner: Resource) -> None:
         """Store `owner` as a plain owner, unless it is an owner already."""

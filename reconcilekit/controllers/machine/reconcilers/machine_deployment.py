@@ -26,6 +26,7 @@ from reconcilekit.controllers.machine.rules.relations import controller_key
 from reconcilekit.controllers.machine.rules.rollout_plan import Family, Plan, plan_for
 from reconcilekit.controllers.machine.rules.set_intents import new_set, set_intent
 from reconcilekit.runtime import Builder
+from reconcilekit.toolkit import Applier
 
 _FIELD_MANAGER = "capi-machinedeployment"
 
@@ -137,7 +138,7 @@ class MachineDeploymentReconciler(GroupLifecycle[MachineDeployment]):
         return family
 
     async def _carry_out(self, scope: Scope[MachineDeployment], family: Family, plan: Plan) -> None:
-        deployment, applier = scope.obj, self._applier(_FIELD_MANAGER)
+        deployment, applier = scope.obj, Applier(self.client, _FIELD_MANAGER)
         intent: dict[str, Any]
         for machine_set in family.sets:
             if machine_set.metadata.deletion_timestamp:

@@ -39,7 +39,7 @@ from reconcilekit.controllers.machine.rules.contract import Provided, mirror
 from reconcilekit.controllers.machine.rules.node_sync import stamp_for_pool
 from reconcilekit.controllers.machine.rules.relations import cluster_key, controller_key
 from reconcilekit.runtime import Builder
-from reconcilekit.toolkit import Verdict
+from reconcilekit.toolkit import Applier, Verdict
 
 _TO_POOL = EnqueueOwner(MachinePool)
 
@@ -177,7 +177,7 @@ class MachinePoolReconciler(Lifecycle[MachinePool]):
 
     async def _keep_machines(self, scope: Scope[MachinePool], infrastructure: Provided, kind: str) -> None:
         pool, gvk = scope.obj, attrs.evolve(infrastructure.obj.gvk, kind=kind)
-        applier, namespace = self._applier(self.name), pool.metadata.namespace
+        applier, namespace = Applier(self.client, self.name), pool.metadata.namespace
         await self._providers.follow(gvk, self._pacer.handler(self._of_server))
         machines = {
             one.spec.infrastructure_ref.name: one for one in await self.client.list(Machine, owner=pool)
@@ -205,7 +205,7 @@ class MachinePoolReconciler(Lifecycle[MachinePool]):
         other = await self.api_reader.find(Machine, name, namespace=pool.metadata.namespace)
         if other and not is_controlled_by(other, owner=pool):
             raise Error(f"the name {name} is taken by a Machine that is not the pool's")
-        await self._applier(self.name).create(intent)
+        await Applier(self.client, self.name).create(intent)
 
     async def _of_server(self, server: Resource) -> list[ObjectKey]:
         labels = server.metadata.labels

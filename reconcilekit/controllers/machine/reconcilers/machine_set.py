@@ -52,7 +52,7 @@ from reconcilekit.controllers.machine.rules.names import label_value, name_from
 from reconcilekit.controllers.machine.rules.preflight import preflight_failures
 from reconcilekit.controllers.machine.rules.relations import controller_key
 from reconcilekit.runtime import Builder
-from reconcilekit.toolkit import Verdict
+from reconcilekit.toolkit import Applier, Verdict
 
 _DEFAULT_NAMING = "{{ .machineSet.name }}-{{ .random }}"
 _OF_A_DEPLOYMENT = (keys.CLUSTER_NAME, keys.DEPLOYMENT_NAME)
@@ -279,25 +279,25 @@ class MachineSetReconciler(GroupLifecycle[MachineSet]):
                 )
                 await self._providers.follow(clone.gvk)
                 await self.client.create(clone, field_manager=_MACHINES_MANAGER)
-                await self._applier(_CLONES_MANAGER).overwrite(clone, metadata_intent(machine_set, clone))
+                await Applier(self.client, _CLONES_MANAGER).update(clone, metadata_intent(machine_set, clone))
                 if role == "bootstrap":
                     machine.spec.bootstrap.config_ref = get_object_reference(clone)
                 else:
                     machine.spec.infrastructure_ref = get_object_reference(clone)
-            await self._applier(_MACHINES_MANAGER).create(machine_intent(machine_set, machine))
+            await Applier(self.client, _MACHINES_MANAGER).create(machine_intent(machine_set, machine))
 
     async def _update_in_place(self, scope: Scope[MachineSet], machines: Sequence[Machine]) -> None:
         machine_set = scope.obj
         for machine in machines:
             with scope.deferring_errors(), suppress(NotFoundError):
-                await self._applier(_MACHINES_MANAGER).update(
+                await Applier(self.client, _MACHINES_MANAGER).update(
                     machine, machine_intent(machine_set, machine), optimistic_lock=True
                 )
                 for reference in (
                     () if machine.metadata.deletion_timestamp else references_of(machine).values()
                 ):
                     if clone := await self._providers.find(reference, machine.metadata.namespace):
-                        await self._applier(_CLONES_MANAGER).update(
+                        await Applier(self.client, _CLONES_MANAGER).update(
                             clone.obj, metadata_intent(machine_set, clone.obj)
                         )
 

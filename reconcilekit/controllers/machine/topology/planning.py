@@ -7,7 +7,7 @@ from random import Random
 
 import attrs
 
-from reconcilekit import NotFoundError, Reader, Resource, Unstructured
+from reconcilekit import Client, InvalidError, NotFoundError, Reader, Resource, Unstructured
 from reconcilekit.controllers.machine.api import (
     Cluster,
     MachineDeployment,
@@ -15,7 +15,6 @@ from reconcilekit.controllers.machine.api import (
     MachinePool,
     keys,
 )
-from reconcilekit.controllers.machine.base.applying import Applier
 from reconcilekit.controllers.machine.providers.reader import ProviderObjects
 from reconcilekit.controllers.machine.rules.admission import blocking_errors
 from reconcilekit.controllers.machine.topology.desired import Design
@@ -33,6 +32,9 @@ from reconcilekit.controllers.machine.topology.state import (
 )
 from reconcilekit.controllers.machine.topology.upgrades import plan_versions
 from reconcilekit.model import Json
+from reconcilekit.toolkit import Applier
+
+FIELD_MANAGER = "capi-topology"
 
 _OWN_KINDS: dict[Role, type[Resource]] = {
     Role.DEPLOYMENT: MachineDeployment,
@@ -52,7 +54,7 @@ class Plan:
 @attrs.frozen(kw_only=True)
 class Planner:
     providers: ProviderObjects
-    applier: Applier
+    client: Client
     generators: Mapping[str, PatchGenerator]
     random: Random
 
@@ -61,7 +63,9 @@ class Planner:
             return False
         with suppress(NotFoundError):
             for slot, intent in plan.intents.items():
-                if not await self.applier.is_settled(plan.current.objects[slot], intent):
+                if not await Applier(self.client, FIELD_MANAGER).is_settled(
+                    plan.current.objects[slot], intent
+                ):
                     return False
             return True
         return False
@@ -129,12 +133,25 @@ class Planner:
                 for slot, intent in intents.items()
                 if slot.is_copy
                 and isinstance(obj := current.objects.get(slot), Unstructured)
-                and await self.applier.would_change_spec(obj, intent)
+                and await self._would_change_spec(obj, intent)
             ]
             if not outdated:
                 return intents
             for slot in outdated:
                 del current.objects[slot], design.names[slot]
+
+    async def _would_change_spec(self, current: Unstructured, intent: Json) -> bool:
+        """Only the server can tell, since it adds defaults."""
+        if await Applier(self.client, FIELD_MANAGER).is_settled(current, intent):
+            return False
+        trial = Unstructured.from_dict(intent)
+        # With this, a provider's webhook does not insist that the template is immutable.
+        trial.metadata.annotations["topology.cluster.x-k8s.io/dry-run"] = ""
+        try:
+            outcome = await self.client.apply(trial, force=True, field_manager=FIELD_MANAGER, dry_run=True)
+        except InvalidError:  # A rule in its CRD still may.
+            return True
+        return bool(outcome.get("spec") != current.get("spec"))
 
 
 async def _require_free_names(intents: Mapping[Slot, Json], current: Current, reader: Reader) -> None:

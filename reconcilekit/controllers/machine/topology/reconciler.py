@@ -38,7 +38,7 @@ from reconcilekit.controllers.machine.rules.versions import kubelets_differ
 from reconcilekit.controllers.machine.topology.cleanup import delete_unused_copies
 from reconcilekit.controllers.machine.topology.desired import Design
 from reconcilekit.controllers.machine.topology.patches import PatchGenerator, refuse_other_extensions
-from reconcilekit.controllers.machine.topology.planning import Plan, Planner
+from reconcilekit.controllers.machine.topology.planning import FIELD_MANAGER, Plan, Planner
 from reconcilekit.controllers.machine.topology.reading import owned_labels, read_blueprint
 from reconcilekit.controllers.machine.topology.state import (
     CONTROL_PLANE,
@@ -52,9 +52,8 @@ from reconcilekit.controllers.machine.topology.state import (
 from reconcilekit.controllers.machine.topology.variables import complete_variables
 from reconcilekit.model import Json
 from reconcilekit.runtime import Builder
-from reconcilekit.toolkit import Verdict
+from reconcilekit.toolkit import Applier, Verdict
 
-_FIELD_MANAGER = "capi-topology"
 _BY_CLASS = "machine/class"
 
 
@@ -183,7 +182,7 @@ class ClusterReconciler(BaseReconciler):
         """The cache is believed only if it calls for no change. It can lag, if only behind a lost reply."""
         planner = Planner(
             providers=self._providers,
-            applier=self._applier(_FIELD_MANAGER),
+            client=self.client,
             generators=self.patch_generators,
             random=self.random,
         )
@@ -209,7 +208,7 @@ class ClusterReconciler(BaseReconciler):
         await self.client.patch(cluster, optimistic_lock=True)
 
     async def _carry_out(self, plan: Plan) -> None:
-        cluster, applier = plan.design.cluster, self._applier(_FIELD_MANAGER)
+        cluster, applier = plan.design.cluster, Applier(self.client, FIELD_MANAGER)
         for slot, intent in plan.intents.items():
             obj, name = plan.current.objects.get(slot), intent["metadata"]["name"]
             try:
@@ -232,7 +231,9 @@ class ClusterReconciler(BaseReconciler):
 
     async def _keep_replicas(self, workers: Workers, intent: Json) -> None:
         """A count that the topology lets go of would fall to the default, unless someone else holds it first."""
-        if "replicas" in intent["spec"] or await self._applier(_FIELD_MANAGER).is_settled(workers, intent):
+        if "replicas" in intent["spec"] or await Applier(self.client, FIELD_MANAGER).is_settled(
+            workers, intent
+        ):
             return
         live = await self.api_reader.get(workers.gvk, workers.key)
         if (replicas := live.get("spec", "replicas")) is not None:
@@ -241,7 +242,7 @@ class ClusterReconciler(BaseReconciler):
                 "metadata": metadata | {"resourceVersion": live.metadata.resource_version},
                 "spec": {"replicas": replicas},
             }
-            await self.client.apply(type(workers).from_dict(held), field_manager=f"{_FIELD_MANAGER}-replicas")
+            await self.client.apply(type(workers).from_dict(held), field_manager=f"{FIELD_MANAGER}-replicas")
 
 
 def _shape(obj: Resource) -> object:
