@@ -19,7 +19,7 @@ from reconcilekit.testing import ControlPlane
 from tests.controllers.cluster import karmada
 from tests.controllers.disruption import karpenter as k
 from tests.controllers.machine import objects as o
-from tests.controllers.machine.test_resource_set import SELECTED, manifest, resource_set, source
+from tests.controllers.machine.objects import SELECTED, manifest, resource_set, source
 from tests.controllers.maintenance.world import document, instance, serving
 from tests.controllers.test_karpenter_operators import _away_from_real_aws, aws, moto  # noqa: F401
 from tests.support.operator import EXAMPLES, Operator

@@ -27,8 +27,7 @@ from tests.controllers.disruption import karpenter as k
 from tests.controllers.machine import objects as o
 from tests.controllers.machine import topologies
 from tests.controllers.machine.conftest import world  # noqa: F401
-from tests.controllers.machine.test_machine_pool import pool_objects
-from tests.controllers.machine.test_resource_set import resource_set, source
+from tests.controllers.machine.objects import pool_objects, resource_set, source
 from tests.controllers.machine.world import add_topology, deleting, message, names, says
 from tests.controllers.maintenance.world import document
 from tests.controllers.nodeclass.fake_aws import WHERE, FakeAWS, aws_error

@@ -1,15 +1,17 @@
 """The objects that the tests create, and the CRDs that they need."""
 
+import json
 import os
 from pathlib import Path
 
 from examples.machine_provider import GROUP, V1, crds
 from reconcilekit import GroupVersionKind, Unstructured
-from reconcilekit.api.core.v1 import Pod, Secret
+from reconcilekit.api.core.v1 import ConfigMap, Pod, Secret
 from reconcilekit.controllers.machine import api
 
 PREFIX = "cluster.x-k8s.io/"
 VERSION = "v1.33.0"
+SELECTED = {"cni": "yes"}
 OPTIONAL_KINDS = [api.MachinePool, api.ClusterResourceSet, api.ClusterResourceSetBinding]
 
 
@@ -241,3 +243,23 @@ def patch(kind, resources, *operations, name="p", **more):
 def adding(field, **source):
     value = source if "value" in source else {"valueFrom": source}
     return {"op": "add", "path": f"/spec/template/spec/{field}", **value}
+
+
+def pool_objects(replicas=2, **machine):
+    spec = machine_spec("p", infrastructureRef=ref("ToyPool", "p"), **machine)
+    pool = make(api.MachinePool, "p", {"clusterName": "c", "replicas": replicas, "template": {"spec": spec}})
+    return [toy("ToyConfig", "p"), toy("ToyPool", "p"), pool]
+
+
+def manifest(name="settings", value="1", namespace="default"):
+    metadata = {"name": name, "namespace": namespace}
+    return json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"v": value}})
+
+
+def source(name="cni", **data):
+    return ConfigMap.from_dict({"metadata": {"name": name, "namespace": "default"}, "data": data})
+
+
+def resource_set(name="s", kind="ConfigMap", of="cni", **spec):
+    usual = {"clusterSelector": {"matchLabels": SELECTED}, "resources": [{"kind": kind, "name": of}]}
+    return make(api.ClusterResourceSet, name, usual | spec)

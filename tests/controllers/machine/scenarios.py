@@ -3,11 +3,20 @@
 from datetime import timedelta
 
 from reconcilekit import MergePatch, is_condition_true
-from reconcilekit.api.core.v1 import Node
-from reconcilekit.controllers.machine import Timers
-from reconcilekit.controllers.machine.api import Cluster, Machine, MachineDeployment, MachineSet
+from reconcilekit.api.core.v1 import ConfigMap, Node
+from reconcilekit.controllers.machine import ClusterResourceSetReconciler, Timers
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    ClusterResourceSet,
+    ClusterResourceSetBinding,
+    Machine,
+    MachineDeployment,
+    MachinePool,
+    MachineSet,
+)
 from reconcilekit.testing import OutsideCluster, explore
 from tests.controllers.machine.objects import (
+    SELECTED,
     adding,
     class_objects,
     cluster_objects,
@@ -17,15 +26,20 @@ from tests.controllers.machine.objects import (
     gvk,
     health_check,
     kubeconfig,
+    manifest,
     new_image,
     open_crds,
+    optional_crds,
     patch,
+    pool_objects,
+    resource_set,
+    source,
     templates,
     topology_cluster,
 )
-from tests.controllers.machine.world import Line, add_operator, add_topology
+from tests.controllers.machine.world import Line, add_operator, add_topology, names
 
-STORIES = ("scale_up", "rollout", "remediation", "upgrade", "deletion")
+STORIES = ("scale_up", "rollout", "remediation", "upgrade", "deletion", "pool", "resource_set")
 # After its timeout, a Node that could not be deleted is rightly left behind.
 PATIENT = {"deletion": {"nodeDeletionTimeoutSeconds": 0}}
 
@@ -110,6 +124,60 @@ class Story:
         assert await self.cluster.client.list(Cluster) == []
         return 2, 2
 
+    async def serve(self, *servers):
+        """Play the pool's provider."""
+        client = self.cluster.client
+        provided = await client.get(gvk("ToyPool"), "p", namespace="default")
+        await client.patch(
+            provided, MergePatch({"spec": {"providerIDList": [f"toy://{one}" for one in servers]}})
+        )
+        status = {"initialization": {"provisioned": True}, "replicas": len(servers)}
+        await client.patch_status(provided, MergePatch({"status": status}))
+        await self.step()
+
+    async def nodes(self):
+        return names(await self.workload.client.list(Node))
+
+    async def pool(self):
+        _, servers, pool = pool_objects(bootstrap={"dataSecretName": "p"}, **PATIENT)
+        await self.step(*cluster_objects(), servers, pool)
+        for name in ("a", "b", "stranger"):
+            node = {"metadata": {"name": name}, "spec": {"providerID": f"toy://{name}"}}
+            await self.workload.client.create(Node.from_dict(node))
+        await self.serve("a", "b")
+        await self.serve("b")
+        assert await self.nodes() == ["b", "stranger"]
+        await self.cluster.client.delete(pool)
+        await self.step()
+        assert (await self.cluster.client.list(MachinePool), await self.nodes()) == ([], ["stranger"])
+        return 0, 0
+
+    async def resource_set(self):
+        client = self.cluster.client
+        sets = resource_set("once"), resource_set("always", of="dns", strategy="Reconcile")
+        await self.step(
+            *cluster_objects(labels=SELECTED),
+            source(a=manifest("cni")),
+            source("dns", a=manifest("dns")),
+            *sets,
+        )
+        for name in ("cni", "dns"):
+            await client.patch(source(name), MergePatch({"data": {"a": manifest(name, value="2")}}))
+        await self.step()
+        for one in sets:
+            await client.delete(one)
+        await self.step()
+        applied = await self.workload.client.list(ConfigMap, namespace="default")
+        assert {one.metadata.name: one.data["v"] for one in applied if "v" in one.data} == {
+            "cni": "1",
+            "dns": "2",
+        }
+        assert [await client.list(kind) for kind in (ClusterResourceSet, ClusterResourceSetBinding)] == [
+            [],
+            [],
+        ]
+        return 0, 0
+
     def the_bounds_hold(self, state):
         machines = state.list(Machine)
         living = [one for one in machines if not one.metadata.deletion_timestamp]
@@ -128,7 +196,11 @@ class Story:
     def setup(self, manager):
         extra = add_topology if self.name == "upgrade" else None
         timers = Timers(connect_retry=timedelta(seconds=5))
-        add_operator(manager, lambda _: Line(self.workload.transport), extra=extra, timers=timers, workers=2)
+        tracker = add_operator(
+            manager, lambda _: Line(self.workload.transport), extra=extra, timers=timers, workers=2
+        )
+        if self.name == "resource_set":
+            ClusterResourceSetReconciler(manager.client, tracker, workers=2).setup_with_manager(manager)
 
 
 def explore_story(name, **depth):
@@ -136,7 +208,7 @@ def explore_story(name, **depth):
     return explore(
         story.setup,
         story.play,
-        kinds=[*core_crds(), *open_crds()],
+        kinds=[*core_crds(), *open_crds(), *(optional_crds() if name in ("pool", "resource_set") else ())],
         outside=[story.workload],
         invariants=[story.the_bounds_hold, story.no_provider_object_is_orphaned],
         masks=[r"-[bcdfghjklmnpqrstvwxz2456789]{5}\b", r"\b\d{6,10}\b"],

@@ -23,6 +23,7 @@ from reconcilekit.controllers.machine.api import (
 from reconcilekit.testing import ControlPlane
 from tests.controllers.machine.objects import (
     PREFIX,
+    SELECTED,
     VERSION,
     class_objects,
     cluster_objects,
@@ -33,17 +34,19 @@ from tests.controllers.machine.objects import (
     kubeconfig,
     machine_spec,
     make,
+    manifest,
     open_crd,
     optional_crds,
     pod,
     ref,
+    resource_set,
+    source,
     topology_cluster,
     toy,
     with_workers,
     worker_class,
 )
 from tests.controllers.machine.servers import MachineOperator
-from tests.controllers.machine.test_resource_set import SELECTED, manifest, resource_set, source
 from tests.controllers.machine.world import message, names, says
 from tests.support.accounts import STRICT_OWNERS, generated_account
 from tests.support.operator import EXAMPLES, Operator, eventually

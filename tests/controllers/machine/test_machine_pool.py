@@ -13,6 +13,7 @@ from reconcilekit.controllers.machine.api import (
 )
 from tests.controllers.machine import objects as o
 from tests.controllers.machine import topologies as t
+from tests.controllers.machine.objects import pool_objects
 from tests.controllers.machine.world import deleting, names, owners, says
 
 HOLD = ["example.com/hold"]
@@ -22,12 +23,6 @@ UNINITIALIZED = {"key": "node.cluster.x-k8s.io/uninitialized", "effect": "NoSche
 @pytest.fixture(autouse=True)
 def _crds(world):
     world.cluster.install(*o.optional_crds())
-
-
-def pool_objects(replicas=2, **machine):
-    spec = o.machine_spec("p", infrastructureRef=o.ref("ToyPool", "p"), **machine)
-    pool = o.make(MachinePool, "p", {"clusterName": "c", "replicas": replicas, "template": {"spec": spec}})
-    return [o.toy("ToyConfig", "p"), o.toy("ToyPool", "p"), pool]
 
 
 async def provide(world, *servers, name="p", **status):

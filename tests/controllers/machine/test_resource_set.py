@@ -8,28 +8,13 @@ from reconcilekit.api.core.v1 import ConfigMap, Secret
 from reconcilekit.controllers.machine import ClusterResourceSetReconciler
 from reconcilekit.controllers.machine.api import Cluster, ClusterResourceSet, ClusterResourceSetBinding
 from tests.controllers.machine import objects as o
+from tests.controllers.machine.objects import SELECTED, manifest, resource_set, source
 from tests.controllers.machine.world import add_operator, message, names
-
-SELECTED = {"cni": "yes"}
-
-
-def manifest(name="settings", value="1", namespace="default"):
-    metadata = {"name": name, "namespace": namespace}
-    return json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"v": value}})
-
-
-def source(name="cni", **data):
-    return ConfigMap.from_dict({"metadata": {"name": name, "namespace": "default"}, "data": data})
 
 
 def secret(text, type_="addons.cluster.x-k8s.io/resource-set"):
     metadata = {"name": "cni", "namespace": "default"}
     return Secret.from_dict({"metadata": metadata, "type": type_, "stringData": {"a": text}})
-
-
-def resource_set(name="s", kind="ConfigMap", of="cni", **spec):
-    usual = {"clusterSelector": {"matchLabels": SELECTED}, "resources": [{"kind": kind, "name": of}]}
-    return o.make(ClusterResourceSet, name, usual | spec)
 
 
 @pytest.fixture(autouse=True)
