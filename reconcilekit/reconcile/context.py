@@ -1,7 +1,7 @@
 """What is known about the reconcile that the running code is part of, and why it was started."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -59,6 +59,8 @@ class Run(msgspec.Struct):
     requeue: Result | None = None
     """What parts of the run have asked for. It counts whatever the outcome is."""
     has_failed_step: bool = False
+    after_steps: list[Callable[[], Awaitable[None]]] | None = None
+    """While steps have yet to run, what must wait for them."""
     deadline: asyncio.Timeout | None = None
     timeout_error: ReconcileTimeoutError | None = None
     """What the run ends with if `deadline` expires."""

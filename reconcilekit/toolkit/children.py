@@ -135,10 +135,13 @@ class Children:
     async def prune(self) -> None:
         """Delete what this set applied in earlier runs, and has not applied in this one.
 
-        After a step that did not succeed it deletes nothing, since that step may not have stated its children.
+        Any step may state children. So this takes effect after the last step, and only if all have succeeded.
         """
         run = CURRENT.get()
         if is_losing_dependents(self._owner) or (run and run.has_failed_step):
+            return
+        if run and run.after_steps is not None:
+            run.after_steps.append(self.prune)
             return
         for child in await self._members(live=False):
             if INTENT in child.metadata.annotations and (child.gvk.group_kind, child.key) not in self._stated:

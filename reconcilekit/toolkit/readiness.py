@@ -39,6 +39,8 @@ def readiness(obj: Resource, /) -> Readiness:
     obstacle = _of_any_kind(wire) or judge(wire)
     if not obstacle and _awaits_conditions(obj):
         obstacle = "has no conditions yet"
+    if not obstacle and _with(wire, "Paused", "True") and len(_status(wire)["conditions"]) == 1:
+        obstacle = "was paused before it was first reconciled"
     return Readiness(
         ready=not obstacle,
         failed=isinstance(obstacle, _Failed),

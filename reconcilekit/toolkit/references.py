@@ -64,7 +64,8 @@ class References:
         return self._dependents.get((gvk, key), ())
 
     def keep_only(self, dependent: ObjectKey, needed: Sequence[Reference] = ()) -> None:
-        known = self._needed_by.pop(dependent, ())
+        if not (known := self._needed_by.pop(dependent, ())):
+            return
         for reference in known:
             if reference not in needed:
                 del self._dependents[reference][dependent]

@@ -86,10 +86,17 @@ def _steps_of(cls: type) -> dict[str, Step]:
     return steps
 
 
+def announce_steps() -> None:
+    """From now until the steps have run, `Children.prune` waits for them."""
+    if (run := CURRENT.get()) and run.after_steps is None:
+        run.after_steps = []
+
+
 async def run_steps(reconciler: object, obj: Resource, /) -> list[Finding]:
     """Run the `@step` methods of any object in order, and give their findings. What they raise is in those."""
     findings: dict[str, Finding] = {}
     collected, run = FINDINGS.get(), CURRENT.get()
+    announce_steps()
     for name, (condition, after) in steps_of(reconciler).items():
         unmet = [findings[one] for one in after if findings[one].status != "True"]
         if blocker := next((one for one in unmet if one.status), None):
@@ -101,8 +108,13 @@ async def run_steps(reconciler: object, obj: Resource, /) -> list[Finding]:
         findings[condition] = finding
         if collected is not None:
             collected.append(finding)
-        if run and finding.status != "True":
+        if run and (finding.error or finding.status != "True"):
             run.has_failed_step = True
+    is_inside_a_step = _KEPT.get(None) is not None
+    if run and not is_inside_a_step:
+        waiting, run.after_steps = run.after_steps or [], None
+        for call in waiting:
+            await call()
     return list(findings.values())
 
 

@@ -322,3 +322,17 @@ async def test_a_status_that_cannot_be_stored_makes_the_condition_false(shops):
         ("False", "ReconcileError"),
         True,
     )
+
+
+@pytest.mark.parametrize(
+    "error", [asyncio.CancelledError(), SystemExit(1), BaseExceptionGroup("", [asyncio.CancelledError()])]
+)
+async def test_ready_does_not_stay_true_after_what_is_no_ordinary_exception(shops, error):
+    class Failing(Reporting):
+        async def reconcile(self, shop):
+            if shop.spec.text:
+                raise error
+
+    await shops.open(Failing)
+    await shops.edit(text="fail")
+    assert await shops.says() == ("False", "ReconcileError")

@@ -5,16 +5,21 @@ import asyncio
 import pytest
 
 from reconcilekit import (
+    ConflictError,
     Error,
     MergePatch,
     NotReady,
+    ObjectMeta,
     ObjectReconciler,
     Result,
     generation_changed,
     matches_labels,
+    readiness,
     set_condition,
     step,
 )
+from reconcilekit.api.core.v1 import ConfigMap
+from reconcilekit.toolkit import keep_condition
 from tests.support.observing import seconds
 from tests.support.shops import Saving, Shop
 
@@ -183,3 +188,70 @@ async def test_an_object_that_lost_its_label_is_still_finalized(cluster, shops, 
     await shops.client.delete(shop)
     await cluster.settle()
     assert (finalized, await shops.client.find(Shop, shop.key)) == (["shop"], None)
+
+
+def config(name):
+    return ConfigMap(metadata=ObjectMeta(name=name))
+
+
+class PruningStep(Saving):
+    @step("Deployed")
+    async def deploy(self, shop):
+        await self.children(shop).apply(config(f"size-{shop.spec.size}"))
+        await self.children(shop).prune()
+
+
+class PruningReconcile(Saving):
+    async def reconcile(self, shop):
+        await PruningStep.deploy(self, shop)
+
+
+@pytest.mark.parametrize("base", [PruningStep, PruningReconcile])
+async def test_pruning_waits_for_the_children_of_later_steps(cluster, shops, base):
+    class Extended(base):
+        @step("Extended")
+        async def extend(self, shop):
+            await self.children(shop).apply(config("extra"))
+
+    await shops.open(Extended, lambda builder: builder.owns(ConfigMap))
+    await shops.edit(size=2)
+    assert sorted(one.metadata.name for one in await shops.client.list(ConfigMap)) == ["extra", "size-2"]
+    assert [call.verb for call in cluster.writes].count("delete") == 1
+
+
+async def test_a_failed_step_that_keeps_its_condition_stops_pruning_and_is_not_ready(shops):
+    class Keeping(PruningStep):
+        @step("Stored")
+        async def store(self, shop):
+            keep_condition()
+            if shop.spec.text:
+                raise OSError("the backend is down")
+            await self.children(shop).apply(config("data"))
+            set_condition(shop.status.conditions, "Stored", "True", reason="Made")
+
+    await shops.open(Keeping, lambda builder: builder.owns(ConfigMap))
+    await shops.edit(text="fail")
+    assert await shops.client.find(ConfigMap, "data", namespace=shops.namespace)
+    assert (await shops.says("Stored"), await shops.says()) == (("True", "Made"), ("False", "ReconcileError"))
+
+
+async def test_an_object_that_was_created_paused_is_not_ready(shops):
+    await shops.open(Stepping, metadata={"annotations": PAUSED})
+    assert readiness(await shops.get()).message.endswith("was paused before it was first reconciled")
+
+
+async def test_a_conflict_in_the_first_run_does_not_leave_the_object_looking_ready(shops):
+    seen = []
+
+    class Overtaken(Saving):
+        @step("One")
+        async def one(self, shop):
+            seen.append(readiness(shop).ready)
+
+        @step("Two")
+        async def two(self, shop):
+            if len(seen) == 1:
+                raise ConflictError("somebody was faster")
+
+    await shops.open(Overtaken)
+    assert (seen[:2], await shops.says()) == ([False, False], ("True", "Reconciled"))

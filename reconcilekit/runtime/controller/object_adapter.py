@@ -8,6 +8,7 @@ from typing import Any, Generic
 from reconcilekit.cache import CreateEvent, DeleteEvent, UpdateEvent
 from reconcilekit.client import ApiError, ConflictError, TransportError
 from reconcilekit.clock import Clock
+from reconcilekit.errors import Error, public_message
 from reconcilekit.logs import get_logger
 from reconcilekit.model import FieldError, ObjectKey, add_finalizer
 from reconcilekit.model.baseline import as_read
@@ -33,7 +34,7 @@ from reconcilekit.toolkit.finalizing import release
 from reconcilekit.toolkit.findings import Finding, as_stated, condition_in, own_word, sum_up
 from reconcilekit.toolkit.references import References
 from reconcilekit.toolkit.status import Report, StatusWriter, declares
-from reconcilekit.toolkit.steps import FINDINGS, conclude, run_steps, steps_of
+from reconcilekit.toolkit.steps import FINDINGS, announce_steps, conclude, run_steps, steps_of
 
 log = get_logger(__name__)
 
@@ -160,6 +161,8 @@ class ObjectAdapter(Generic[R]):
         if finalizer and add_finalizer(obj, finalizer):
             with bookkeeping():
                 await reconciler.client.patch(obj)
+        if self._steps:
+            announce_steps()
         result = check_result(await reconciler.reconcile(obj))
         if self._steps and not FINDINGS.get():
             return soonest(result, conclude(await run_steps(reconciler, obj)))
@@ -181,9 +184,12 @@ class ObjectAdapter(Generic[R]):
         except Exception as error:
             await self._report_failure(obj, before, error)
             raise
-        except asyncio.CancelledError:
-            if (run := CURRENT.get()) and run.timeout_error and run.deadline and run.deadline.expired():
+        except (asyncio.CancelledError, BaseExceptionGroup, SystemExit) as error:
+            run, task = CURRENT.get(), asyncio.current_task()
+            if run and run.timeout_error and run.deadline and run.deadline.expired():
                 await self._report_failure(obj, before, run.timeout_error)
+            elif task and not task.cancelling():  # It is no stop, and so is retried like any failure.
+                await self._report_failure(obj, before, Error(public_message(error)))
             raise
         if finalizes and len(obj.metadata.finalizers) <= 1 and not asks_for_requeue(result):
             return result  # It is about to go.
@@ -229,7 +235,12 @@ class ObjectAdapter(Generic[R]):
         findings = steps
         if summary := reconciler.condition:
             going = [_deleting(summary, obj)] if obj.metadata.deletion_timestamp else []
-            finding = sum_up(summary, [own, *going, *steps])
+            kept = [Finding.of_error(step.type, step.error) for step in steps if step.is_kept and step.error]
+            finding = sum_up(summary, [own, *going, *steps, *kept])
+            is_first = not condition_in(stored or obj._wire(), summary)
+            if finding.status is None and is_first and any(step.status for step in steps):
+                # Or the conditions of the first steps alone would pass for readiness.
+                finding = Finding(summary, "Unknown", "Reconciling", "the first run met a conflict")
             findings = [*steps, as_stated(finding, own_word(summary, obj, before, stored))]
         paused = condition_in(stored or obj._wire(), "Paused") or {}
         report = Report(

@@ -134,4 +134,6 @@ class ObjectReconciler(RelatedObjects, Generic[R]):
 
     def is_paused(self, obj: R, /) -> bool:
         """While this holds, nothing is run for the object. By default: `reconcilekit.dev/paused: "true"`."""
-        return obj.metadata.annotations.get(PAUSED) == "true"
+        # Every run begins with this, and an annotation that has been read makes each write dearer.
+        annotations = obj._wire().get("metadata", {}).get("annotations") or {}
+        return bool(annotations.get(PAUSED) == "true")
