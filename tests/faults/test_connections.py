@@ -67,9 +67,14 @@ async def test_a_child_that_was_deleted_unseen_comes_back_though_its_owner_never
     widgets, client, relay
 ):
     widget = await widgets.create("a")
+    with widgets.operator(relay.kubeconfig):
+        await widgets.converge()
+    # This one has nothing to write for it, so no event of its own can wake it later.
     with widgets.operator(relay.kubeconfig, "--log-level=debug") as operator:
-        await operator.says("update Widget")
-        await operator.says("create ConfigMap")
+        await operator.says("list Widget")
+        await widgets.create("b")  # A watch that has brought an event is resumed after a cut, with no list.
+        await widgets.converge()
+        await eventually(lambda: len(relay.open_watches) == 2)
         relay.delay_watch("configmaps", 600)
         await client.delete(await client.get(ConfigMap, widget.key))
         relay.answer("configmaps$", watch=True, status=410, body=status(410, "Expired"))
