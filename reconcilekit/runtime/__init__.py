@@ -5,6 +5,7 @@ from reconcilekit.reconcile.context import ReconcileInfo, current_reconcile
 from reconcilekit.reconcile.outcome import NotReady, Request, Result, TerminalError
 from reconcilekit.reconcile.threads import from_thread, in_thread
 from reconcilekit.runtime.cluster.cluster import Cluster
+from reconcilekit.runtime.cluster.remotes import ClusterNotConnectedError, Health, RemoteClusters
 from reconcilekit.runtime.controller.controller import Controller, RawSource
 from reconcilekit.runtime.controller.external import ExternalReconciler
 from reconcilekit.runtime.controller.finalizers import Finalized, Finalizers
@@ -65,6 +66,7 @@ __all__ = [
     "Channel",
     "Check",
     "Cluster",
+    "ClusterNotConnectedError",
     "Controller",
     "ControllerState",
     "DaemonState",
@@ -80,6 +82,7 @@ __all__ = [
     "Finalizers",
     "Handler",
     "HandlerLike",
+    "Health",
     "KeyState",
     "Keyed",
     "LeaderElection",
@@ -101,6 +104,7 @@ __all__ = [
     "ReconcileInfo",
     "Reconciler",
     "RelatedObjects",
+    "RemoteClusters",
     "Request",
     "Result",
     "Runnable",

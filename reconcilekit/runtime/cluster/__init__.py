@@ -1,1 +1,1 @@
-"""A connection to one cluster, with its cache and its clients. It needs no Manager."""
+"""Connections to clusters, each with its cache and its clients. They need no Manager."""

@@ -2,13 +2,12 @@
 
 from reconcilekit.controllers.machine.remote.access import (
     ClusterClientGetter,
-    ClusterNotConnectedError,
-    Health,
     WorkloadClusters,
     new_cluster_client,
     rest_config,
 )
 from reconcilekit.controllers.machine.remote.tracker import ClusterCacheReconciler, ClusterCacheTracker, Index
+from reconcilekit.runtime import ClusterNotConnectedError, Health
 
 __all__ = [
     "ClusterCacheReconciler",

@@ -5,36 +5,14 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequen
 from datetime import datetime, timedelta
 from typing import Any, Protocol, runtime_checkable
 
-import attrs
-
-from reconcilekit import Client, Config, ConfigError, Controller, Error, GroupVersionKind, ObjectKey, Reader
+from reconcilekit import Client, Config, ConfigError, Controller, GroupVersionKind, ObjectKey, Reader
 from reconcilekit.model import Kind
+from reconcilekit.runtime import Health
 from reconcilekit.toolkit import Verdict
 
 PROVIDER_ID_INDEX = "spec.providerID"
 # Read as Unstructured, a Secret comes from the server even through a caching client.
 SECRET = GroupVersionKind("", "v1", "Secret")
-
-
-class ClusterNotConnectedError(Error):
-    """There is no connection to the workload cluster now. One is being tried for."""
-
-
-@attrs.frozen(kw_only=True)
-class Health:
-    """How the connection to a workload cluster is doing."""
-
-    is_connected: bool = False
-    """Whether there is a client. That outlasts four failed probes in a row."""
-    last_success: datetime | None = None
-    """When a probe last passed."""
-    failing_since: datetime | None = None
-    """When the failures in a row began; None if the last probe passed, or there has been none."""
-
-    @property
-    def is_untried(self) -> bool:
-        """Whether the first attempt has yet to end."""
-        return self.last_success is None and self.failing_since is None
 
 
 class WorkloadClusters(Protocol):

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from typing import Any
 
 from reconcilekit import Cache, Client, Clock, Controller, ObjectKey, Reader, SystemClock
-from reconcilekit.controllers.machine.remote.access import Health
 from reconcilekit.model import Kind
+from reconcilekit.runtime import Health
 
 __all__ = ["FakeClusterCacheTracker", "new_cluster_client"]
 

@@ -1,4 +1,4 @@
-"""Keeps a workload cluster that has fallen silent from tying up the workers that all clusters share."""
+"""Keeps a remote cluster that has fallen silent from tying up the workers that all clusters share."""
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
