@@ -1,5 +1,6 @@
 """States at rest, with all masked that may rightly differ between two runs, and the differences that remain."""
 
+import base64
 import functools
 import re
 from collections import Counter, defaultdict
@@ -43,6 +44,8 @@ class Masker:
 
     def object(self, stored: Stored) -> Any:
         obj = without(stored.obj, self.ignore)
+        if stored.kind.kind == "Secret" and not stored.kind.custom and obj.get("data"):
+            obj = obj | {"data": {key: self._encoded(value) for key, value in obj["data"].items()}}
         return self.value(
             _without_empties(obj) if stored.kind.custom else obj, stored.metadata.get("generation")
         )
@@ -53,6 +56,14 @@ class Masker:
             text = _TIME.sub("<time>", text)
         if self._generated:
             text = self._generated.sub(lambda suffix: suffix[0][:-5] + "<generated>", text)
+        return self._with_masks(text)
+
+    def _encoded(self, data: str) -> str:
+        """Only the user's masks apply, since a password that looks like a UID must still be compared."""
+        plain = base64.b64decode(data).decode(errors="surrogateescape")
+        return base64.b64encode(self._with_masks(plain).encode(errors="surrogateescape")).decode()
+
+    def _with_masks(self, text: str) -> str:
         for mask in self.masks:
             text = mask.sub("<masked>", text)
         return text

@@ -109,6 +109,25 @@ def test_times_are_masked_and_other_noise_can_be():
     assert exploring(noisy, ignore=["data"]).fault_points
 
 
+def test_masks_apply_to_the_plain_text_of_a_secret():
+    async def reconcile(manager, request):
+        if not await manager.api_reader.find(Secret, request.key):
+            key = issuer.client.issue()
+            await manager.client.create(Secret(metadata=named("sale"), data={"key": b"\xff" + key}))
+
+    class Issuer:
+        count = 0
+
+        def issue(self):
+            self.count += 1
+            return b"key-%d" % self.count
+
+    issuer = OutsideSystem(Issuer, state=lambda fake: {})
+    with pytest.raises(Finding, match=r"data\.key differs"):
+        exploring(reconciling_with(reconcile), outside=[issuer])
+    assert exploring(reconciling_with(reconcile), outside=[issuer], masks=[r"key-\d+"]).fault_points
+
+
 def test_a_heartbeat_is_unrest_unless_its_field_is_ignored():
     async def beat(manager, request):
         stamp = {"example.com/beat": manager.clock.now().isoformat()}
