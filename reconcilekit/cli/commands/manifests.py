@@ -24,6 +24,7 @@ from reconcilekit.runtime import Operator
 from reconcilekit.webhook import WebhookServer
 
 _HEADING = "# Made by `reconcilekit manifests`."
+_IN_EVERY_CLUSTER = ("default", "kube-node-lease", "kube-public", "kube-system")
 
 
 @without_a_cluster()
@@ -117,7 +118,11 @@ def _documents(
     if not options.namespace and options.format != "helm":
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": where.namespace}}
     yield from crds
-    yield from rbac(where, manager.describe().permissions(own_namespace=where.namespace))
+    grants = list(rbac(where, manager.describe().permissions(own_namespace=where.namespace)))
+    namespaces = {grant["metadata"].get("namespace", where.namespace) for grant in grants}
+    if absent := sorted(namespaces - {where.namespace, *_IN_EVERY_CLUSTER}):
+        _note(f"the output has Roles in these namespaces, which must exist first: {', '.join(absent)}")
+    yield from grants
     if manager.metrics_address:
         yield metrics_service(where)
     yield deployment(where, manager, image=options.image, arguments=arguments, replicas=options.replicas)

@@ -184,6 +184,13 @@ def test_only_its_own_crds_are_written_and_its_flags_reach_setup_and_the_pod(com
     ]
 
 
+def test_the_namespaces_that_its_roles_need_and_it_does_not_make_are_named(command, project):
+    words = [f"{project}.operator:operator", "--image=i"]
+    assert "namespace" not in command("manifests", *words)[2]
+    _, _, err = command("manifests", *words, "--", "--vault=v", "--namespace=a", "--namespace=b")
+    assert "the output has Roles in these namespaces, which must exist first: a, b\n" in err
+
+
 def test_a_hand_written_model_of_another_group_gets_no_crd(command, project):
     words = [f"{project}.operator:with_certificates", "--image=i"]
     _, out, err = command("manifests", *words)
