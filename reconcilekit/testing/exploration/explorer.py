@@ -101,6 +101,7 @@ def explore(
         replay: Run only this schedule, copied from a report.
         compare_counts: False accepts more creations and deletions, for a controller that rolls back.
         masks: Regular expressions for further text that may differ between runs, such as a cloud's IDs.
+            In a Secret they apply to the decoded data.
         ignore: Fields that are not compared, such as `"status.attempts"`.
         quiet_period: How long after the scenario nothing must change. Make it longer than the operator's
             slowest poll, if it relies on that to repair things.

@@ -34,7 +34,8 @@ _ADVICE = {
     "change": "Every field must be set on each reconcile, and removed when the spec no longer asks for it, also "
     "while a rollout is stuck. If this field is not meant to change, give it the rule `self == oldSelf`, or name it "
     "in `keep`.",
-    "delete": "A child's kind must be watched, as with `owns`. If it is not to come back, name its kind in `keep`.",
+    "delete": "A child's kind must be watched, as with `owns`. If it is not to come back, name its kind in `keep`. "
+    "If it rightly comes back with other values, such as a new key, cover those with `masks` or `ignore`.",
     "edit": "Write a child on each reconcile, not only when it is absent or the spec has changed, and watch its kind. "
     "If others may edit it, name its kind in `keep`.",
     "copy": "One reconciler serves all keys, and its workers take turns at each `await`. Keep what belongs to one "

@@ -86,7 +86,7 @@ class Variations:
             steps = partial(added_steps.delete_child, child)
             yield (
                 Fault("delete", place, 1),
-                partial(self._harm, steps, "the deleted child does not come back"),
+                partial(self._harm, steps, "the deleted child does not come back as it was"),
             )
             if not self._chance.touches(name) and (edits := self._edits(child)):
                 steps = partial(added_steps.edit_child, child, edits)

@@ -285,6 +285,18 @@ def test_each_change_of_a_spec_is_valid_and_a_change(spec):
         assert not [*violations(change.start, schema), *violations(change.value, schema)]
 
 
+def test_a_child_that_comes_back_with_a_new_value_is_reported_with_the_remedy():
+    issued = OutsideSystem(list, state=lambda fake: {})
+
+    async def reconcile(client, db):
+        if not await client.find(ConfigMap, db.key):
+            issued.fake.append(db.key)
+            await client.create(child(ConfigMap, db, data={"key": f"key-{len(issued.fake)}"}))
+
+    with pytest.raises(Finding, match=r"(?s)does not come back as it was.*`masks`"):
+        varying(operating(reconcile, ConfigMap), create, "children", outside=[issued])
+
+
 def test_everything_is_tried_on_an_ordinary_operator():
     exploration = explore(
         print_posters, lambda cluster: cluster.client.create(poster()), kinds=[Poster], vary="all", faults=[]
