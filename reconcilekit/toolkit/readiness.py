@@ -1,6 +1,6 @@
 """Whether an object has reached the state that its spec asks for, judged as kstatus judges it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import attrs
 
@@ -35,7 +35,7 @@ def readiness(obj: Resource, /) -> Readiness:
     if isinstance(obj, PartialObjectMetadata):
         raise TypeError(f"{obj.gvk.kind} {obj.key} is only metadata, which says nothing of its readiness")
     wire = obj._wire()
-    judge = _JUDGES.get(obj.gvk.group_kind, _by_ready_condition)
+    judge = _JUDGES.get(obj.gvk.group_kind) or _GROUP_JUDGES.get(obj.gvk.group, _by_ready_condition)
     obstacle = _of_any_kind(wire) or judge(wire)
     if not obstacle and _awaits_conditions(obj):
         obstacle = "has no conditions yet"
@@ -222,6 +222,53 @@ def _crd(wire: Json) -> str | None:
     return None if _with(wire, "Established", "True") else "is not established yet"
 
 
+def _accepted(report: Json, wire: Json, *also: str, by: str = "") -> str | None:
+    """Judges one list of the Gateway API's conditions, which has no `Ready` to sum it up."""
+    conditions = {each.get("type"): each for each in report.get("conditions") or ()}
+    for type_ in ("Accepted", *also):
+        if type_ not in conditions:
+            return f"is not {type_.lower()}{by} yet"
+        if _is_stale(conditions[type_], wire):
+            return _UNSEEN
+        if conditions[type_].get("status") != "True":
+            return f"is not {type_.lower()}{by}{_because(conditions[type_])}"
+    for type_, status, words in (
+        ("ResolvedRefs", "False", "has a reference that is not resolved"),
+        ("PartiallyInvalid", "True", "has a rule that is not accepted"),
+    ):
+        if conditions.get(type_, {}).get("status") == status:
+            return f"{words}{by}{_because(conditions[type_])}"
+    return None
+
+
+def _accepted_by_all(wire: Json, role: str, wanted: Sequence[Json] = ()) -> str | None:
+    """Asks the parents or ancestors that are `wanted`, or else those that have reported."""
+
+    def name(ref: Json) -> str:
+        namespace = ref.get("namespace") or (wire.get("metadata") or {}).get("namespace")
+        return f"{ref.get('kind') or 'Gateway'} {namespace}/{ref.get('name')}"
+
+    reports: dict[str, list[Json]] = {}
+    for report in _status(wire).get(f"{role}s") or ():
+        reports.setdefault(name(report.get(f"{role}Ref") or {}), []).append(report)
+    if not (asked := [*map(name, wanted)] or [*reports]):
+        return "is not accepted yet"
+    obstacles = (_accepted(each, wire, by=f" by {who}") for who in asked for each in reports.get(who, [{}]))
+    return next(filter(None, obstacles), None)
+
+
+def _gateway_api(wire: Json) -> str | None:
+    kind, status = wire["kind"], _status(wire)
+    if kind.endswith("Route"):
+        return _accepted_by_all(wire, "parent", _spec(wire).get("parentRefs") or ())
+    if kind.endswith("Policy"):
+        return _accepted_by_all(wire, "ancestor")
+    if kind in ("Gateway", "ListenerSet"):
+        return _accepted(status, wire, "Programmed")
+    return _accepted(status, wire) if kind == "GatewayClass" else _by_ready_condition(wire)
+
+
+_GROUP_JUDGES = {"gateway.networking.k8s.io": _gateway_api}
 _JUDGES: dict[str, Callable[[Json], str | None]] = {
     "CustomResourceDefinition.apiextensions.k8s.io": _crd,
     "DaemonSet.apps": _daemon_set,

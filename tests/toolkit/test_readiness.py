@@ -14,21 +14,28 @@ GROUPS = {
     "Job": "batch/v1",
     "CustomResourceDefinition": "apiextensions.k8s.io/v1",
     "Other": "a.io/v1",
+    **dict.fromkeys(
+        ["Gateway", "GatewayClass", "HTTPRoute", "BackendTLSPolicy", "ReferenceGrant"],
+        "gateway.networking.k8s.io/v1",
+    ),
 }
 
 
-def obj(kind, spec=None, *conditions, **status):
-    listed = [
+def listed(conditions):
+    return [
         dict(zip(("type", "status", "reason", "observedGeneration"), each, strict=False))
         for each in conditions
     ]
+
+
+def obj(kind, spec=None, *conditions, **status):
     return Unstructured.from_dict(
         {
             "apiVersion": GROUPS.get(kind, "v1"),
             "kind": kind,
             "metadata": {"name": "a", "namespace": "n", "generation": 2},
             "spec": spec or {},
-            "status": {"observedGeneration": 2, "conditions": listed} | status,
+            "status": {"observedGeneration": 2, "conditions": listed(conditions)} | status,
         }
     )
 
@@ -150,6 +157,54 @@ def test_an_object_is_judged_by_its_kinds_rules(given, state, message):
         state == "failed",
         f"{given.gvk.kind} n/a {message}",
     )
+
+
+ACCEPTED, REFUSED = ("Accepted", "True"), ("Accepted", "False", "NoListener")
+
+
+def route(*parents, **reports):
+    status = [
+        {"parentRef": {"kind": "Gateway", "namespace": "n", "name": name}, "conditions": listed(conditions)}
+        for name, conditions in reports.items()
+    ]
+    return obj("HTTPRoute", {"parentRefs": [{"name": name} for name in parents]}, parents=status)
+
+
+def policy(*conditions):
+    report = {"ancestorRef": {"name": "g", "namespace": "edge"}, "conditions": listed(conditions)}
+    return obj("BackendTLSPolicy", ancestors=[report])
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (route(), "is not accepted yet"),
+        (route("g", g=[ACCEPTED]), "is ready"),
+        (route("g", g=[ACCEPTED], former=[REFUSED]), "is ready"),
+        (route("g", "h", g=[ACCEPTED]), "is not accepted by Gateway n/h yet"),
+        (route("g", g=[REFUSED]), "is not accepted by Gateway n/g: NoListener"),
+        (route("g", g=[(*ACCEPTED, "Fine", 1)]), "has a change that its controller has not seen yet"),
+        (
+            route("g", g=[ACCEPTED, ("ResolvedRefs", "False", "BackendNotFound")]),
+            "has a reference that is not resolved by Gateway n/g: BackendNotFound",
+        ),
+        (
+            route("g", g=[ACCEPTED, ("PartiallyInvalid", "True")]),
+            "has a rule that is not accepted by Gateway n/g",
+        ),
+        (obj("BackendTLSPolicy"), "is not accepted yet"),
+        (policy(REFUSED), "is not accepted by Gateway edge/g: NoListener"),
+        (policy(ACCEPTED), "is ready"),
+        (obj("Gateway", None, ACCEPTED, ("Programmed", "Unknown", "Pending")), "is not programmed: Pending"),
+        (obj("Gateway", None, ACCEPTED, ("Programmed", "True")), "is ready"),
+        (obj("GatewayClass", None, ("Accepted", "Unknown", "Pending")), "is not accepted: Pending"),
+        (obj("GatewayClass", None, ACCEPTED), "is ready"),
+        (obj("ReferenceGrant"), "is ready"),
+    ],
+)
+def test_the_gateway_api_is_judged_by_its_own_conditions(given, message):
+    found = readiness(given)
+    assert (found.ready, found.message) == (message == "is ready", f"{given.gvk.kind} n/a {message}")
 
 
 def test_a_class_that_declares_conditions_needs_some_unless_it_is_built_in():
