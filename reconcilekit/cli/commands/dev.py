@@ -23,6 +23,7 @@ from reconcilekit.codegen import read_crds
 from reconcilekit.model.merge_patch import Json
 from reconcilekit.testing import ControlPlane, ControlPlaneError
 from reconcilekit.testing.control_plane.webhooks import Wiring
+from reconcilekit.testing.crds import for_local_use
 
 _SECONDS_TO_STOP = 10
 _SECONDS_FOR_STORAGE = 5
@@ -98,7 +99,7 @@ def _install(plane: ControlPlane, wiring: Wiring, pipe: Connection, given: dict[
                     crd["spec"]["conversion"] = registration.conversion_for(crd, wiring._client_config)
                     del registration.conversions[crd["metadata"]["name"]]
                 check_conversion(crd)
-            plane.install(*made)
+            plane.install(*map(for_local_use, made))
             wiring.install(registration)
         except (CommandError, ControlPlaneError, ValueError) as error:
             _say(str(error))

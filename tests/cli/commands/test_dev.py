@@ -119,6 +119,14 @@ async def test_dev_never_serves_versions_that_differ_without_conversion(tmp_path
         assert await dev.stop() == 0
 
 
+async def test_dev_serves_a_kind_in_one_of_kubernetes_own_groups(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("disks.py").write_text(DISKS.replace("example.com", "k8s.io") + CONVERSION)
+    with Operator(SCRIPT, tmp_path / "never-read", "dev", "disks:setup") as dev:
+        await dev.says("starting workers")
+        assert await dev.stop() == 0
+
+
 async def test_the_control_plane_runs_alone_until_interrupted(tmp_path):
     crd = Path(__file__).parents[2] / "codegen/awkward.yaml"
     with Operator(SCRIPT, tmp_path / "never-read", "control-plane", "--crd", crd) as plane:

@@ -19,10 +19,12 @@ from reconcilekit import (
     ObjectMeta,
     ObjectReconciler,
     Operator,
+    Resource,
     Result,
     StrategicMergePatch,
     TooManyRequestsError,
     in_thread,
+    resource,
 )
 from reconcilekit.api.coordination.v1 import Lease
 from reconcilekit.api.core.v1 import ConfigMap, Namespace
@@ -384,3 +386,14 @@ async def test_the_chance_of_a_tests_managers_repeats_in_each_run():
         async with in_memory_cluster(kinds=[Poster]) as cluster:
             draws.append((await cluster.start(greeter([]))).random.random())
     assert draws[0] == draws[1]
+
+
+@resource("kit.k8s.io/v1")
+class Lane(Resource):
+    pass
+
+
+@pytest.mark.cluster("memory", "real", kinds=[Lane])
+async def test_a_class_in_one_of_kubernetes_own_groups_is_served(cluster):
+    assert (await cluster.client.create(Lane(metadata=named("fast")))).metadata.uid
+    assert "annotations" not in crd_from_model(Lane)["metadata"]

@@ -1,7 +1,6 @@
 """Why the server refuses a CRD: its names, its versions, and schemas that are not structural."""
 
 import functools
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,6 +12,7 @@ from reconcilekit.cel.values import spellings
 from reconcilekit.client.errors import StatusCause
 from reconcilekit.codegen.validity import schema_problems
 from reconcilekit.model import Json
+from reconcilekit.testing.crds import APPROVAL, needs_approval
 from reconcilekit.testing.memory import names
 from reconcilekit.testing.memory.kinds import Schema, kinds_of_crd, value_at
 from reconcilekit.testing.memory.refusals import NotModelledError, bad_value, forbidden, missing, unsupported
@@ -46,11 +46,8 @@ def _problems(crd: Json) -> Causes:
         yield bad_value("metadata.name", 'must be spec.names.plural + "." + spec.group')
     if "." not in group or not names.SUBDOMAIN.fits(group):
         yield bad_value("spec.group", "should be a domain with at least one dot")
-    approval = "api-approved.kubernetes.io"
-    if re.search(r"(^|\.)(k8s|kubernetes)\.io$", group) and approval not in (
-        value_at(crd, "metadata.annotations") or ()
-    ):
-        yield missing(f"metadata.annotations[{approval}]", "protected groups must have this annotation")
+    if needs_approval(group) and APPROVAL not in (value_at(crd, "metadata.annotations") or ()):
+        yield missing(f"metadata.annotations[{APPROVAL}]", "protected groups must have this annotation")
     yield from names.LETTER_FIRST_LABEL.problems(spec["names"]["plural"], "spec.names.plural")
     if spec["scope"] not in ("Cluster", "Namespaced"):
         yield unsupported("spec.scope", ["Cluster", "Namespaced"])
