@@ -33,7 +33,7 @@ _ADVICE = {
     "what exists now, not from having seen a change.",
     "change": "Every field must be set on each reconcile, and removed when the spec no longer asks for it, also "
     "while a rollout is stuck. If this field is not meant to change, give it the rule `self == oldSelf`, or name it "
-    "in `keep`.",
+    "in `keep`. If the operator waits for a child of a custom kind, add a stand-in for its controller to `setup`.",
     "delete": "A child's kind must be watched, as with `owns`. If it is not to come back, name its kind in `keep`. "
     "If it rightly comes back with other values, such as a new key, cover those with `masks` or `ignore`.",
     "edit": "Write a child on each reconcile, not only when it is absent or the spec has changed, and watch its kind. "
