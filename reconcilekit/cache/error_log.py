@@ -1,10 +1,9 @@
 """Logs why informers cannot list or watch, without repeating itself for every kind and every retry."""
 
-import asyncio
-
-from cachetools import TTLCache
+from datetime import timedelta
 
 from reconcilekit.client import ApiError, ConfigError, KindNotServedError, TransportError
+from reconcilekit.expiring import expiring
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind
 
@@ -15,7 +14,7 @@ _SPEAK_FOR_THEMSELVES = (ApiError, ConfigError, KindNotServedError, TransportErr
 
 class ErrorLog:
     def __init__(self) -> None:
-        self._said = TTLCache[str, None](maxsize=64, ttl=60, timer=lambda: asyncio.get_running_loop().time())
+        self._said = expiring(timedelta(minutes=1), most=64)
 
     def __call__(self, gvk: GroupVersionKind, error: Exception) -> None:
         if str(error) not in self._said:

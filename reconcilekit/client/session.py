@@ -6,6 +6,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from datetime import timedelta
 from typing import TypeAlias
 
 from cachetools import LRUCache
@@ -18,6 +19,7 @@ from reconcilekit.client.own_writes import OwnWrites
 from reconcilekit.client.transport import ApiRequest, ApiResponse, ApiStream, Transport
 from reconcilekit.client.transport.http import HttpTransport
 from reconcilekit.client.writes import Write
+from reconcilekit.expiring import expiring
 from reconcilekit.logs import get_logger
 from reconcilekit.metrics import Metrics
 from reconcilekit.model import ObjectKey, Resource
@@ -31,6 +33,9 @@ SEND: ContextVar[Callable[[Transport, ApiRequest], Awaitable[ApiResponse]] | Non
     "send", default=None
 )
 """If set, the current task's requests go through this, which traces them."""
+
+ANSWER_LIFETIME = timedelta(hours=1)
+"""How long the server is taken to treat a write as it last did. Its CRDs and webhooks can change unseen."""
 
 _PAUSE_AFTER_CUT = 1.0
 # Over HTTP/1.1 each request in flight is a connection. Watches are not counted.
@@ -56,7 +61,7 @@ class Session:
         self.own_writes = OwnWrites()
         self.dry_run: DryRunLog | None = None
         """If set, every write is a dry run, whatever its options say."""
-        self.edits_without_effect: LRUCache[int, bool] = LRUCache(maxsize=100_000)
+        self.edits_without_effect = expiring(ANSWER_LIFETIME, most=100_000)
         """Digests of the writes that changed nothing, as when the server undid them with its defaults."""
         self._retries = retries
         self._counter_for = functools.cache(metrics.requests.labels) if metrics else None

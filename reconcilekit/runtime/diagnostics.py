@@ -5,12 +5,14 @@ import contextvars
 import time
 import traceback
 from collections.abc import Awaitable, Generator, Iterator, Mapping, Sequence
+from datetime import timedelta
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from cachetools import LRUCache, TTLCache
+from cachetools import LRUCache
 from prometheus_client import Counter
 
+from reconcilekit.expiring import expiring
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, ObjectKey
 from reconcilekit.model.merge_patch import changed_paths
@@ -25,7 +27,6 @@ _WAKES_THAT_MAKE_A_LOOP = 10
 _CHANGED_BY_ANY_WRITE = ("metadata.resourceVersion", "metadata.managedFields", "metadata.generation")
 _LONGEST_STEP = 0.5
 LONGEST_QUIET_RUN = 60
-_SECONDS_BETWEEN_TRACEBACKS = 3600
 
 
 class _Streak(NamedTuple):
@@ -165,9 +166,7 @@ class FirstTracebacks:
     """An error that comes from the same place again and again gets its traceback once an hour."""
 
     def __init__(self) -> None:
-        self._shown = TTLCache[Any, None](
-            maxsize=256, ttl=_SECONDS_BETWEEN_TRACEBACKS, timer=lambda: asyncio.get_running_loop().time()
-        )
+        self._shown = expiring(timedelta(hours=1), most=256)
 
     def of(self, error: BaseException) -> BaseException | None:
         origin = tuple(

@@ -1,19 +1,19 @@
 """Server-side apply that sends nothing when it would change nothing, also after a restart."""
 
+from collections.abc import MutableMapping
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
-from cachetools import LRUCache
-
 from reconcilekit.client import Client
 from reconcilekit.client.field_managers import fields_owned
-from reconcilekit.client.session import Session
+from reconcilekit.client.session import ANSWER_LIFETIME, Session
+from reconcilekit.expiring import expiring
 from reconcilekit.model import Json, Resource, Unstructured
 from reconcilekit.toolkit.intent import Fingerprint, fingerprint, is_exactly
 
 _MOST_REMEMBERED = 100_000
 
-_Settled: TypeAlias = LRUCache[tuple[str, str], Fingerprint]
+_Settled: TypeAlias = MutableMapping[tuple[str, str], Fingerprint]
 _SETTLED = WeakKeyDictionary[Session, _Settled]()
 """For each cluster, by field manager and UID: an intent, and what an object looks like that needs no apply of it."""
 
@@ -28,7 +28,7 @@ class Applier:
     def __init__(self, client: Client, field_manager: str, /) -> None:
         self._client, self._manager = client, field_manager
         if client._session not in _SETTLED:
-            _SETTLED[client._session] = LRUCache(_MOST_REMEMBERED)
+            _SETTLED[client._session] = expiring(ANSWER_LIFETIME, most=_MOST_REMEMBERED)
         self._settled = _SETTLED[client._session]
 
     async def create(self, intent: Json, /) -> None:
@@ -47,8 +47,8 @@ class Applier:
     async def is_settled(self, current: Resource, intent: Json, /) -> bool:
         """Whether an apply would change nothing.
 
-        This reads the object from the server once, since a cache leaves out `managedFields`, and again only when
-        a field of the intent has changed.
+        This reads the object from the server once, since a cache leaves out `managedFields`, and again when
+        a field of the intent has changed or an hour has passed.
         """
         if not current.metadata.uid:
             return False  # It has never been stored, as when a dry run has created it.

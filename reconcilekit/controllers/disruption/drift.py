@@ -13,10 +13,10 @@ from reconcilekit.controllers.disruption.api import (
     NodePool,
 )
 from reconcilekit.controllers.disruption.conditions import ConditionSet
-from reconcilekit.controllers.disruption.expiring import expiring
 from reconcilekit.controllers.disruption.labels import CAPACITY_TYPE, INSTANCE_TYPE, LabelScheme
 from reconcilekit.controllers.disruption.provider import CloudProvider, InstanceType, NodeClaimNotFoundError
 from reconcilekit.controllers.disruption.requirements import Requirement, Requirements
+from reconcilekit.expiring import expiring
 
 NODE_POOL_DRIFTED = "NodePoolDrifted"
 """The pool's template has changed since the claim was made."""

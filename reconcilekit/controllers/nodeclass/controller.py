@@ -20,7 +20,6 @@ from reconcilekit import (
 from reconcilekit import Controller as RuntimeController
 from reconcilekit.controllers.disruption import ConditionSet, NodeClaim, NodePool
 from reconcilekit.controllers.disruption.claim_index import ClaimIndex
-from reconcilekit.controllers.disruption.expiring import expiring
 from reconcilekit.controllers.nodeclass import api
 from reconcilekit.controllers.nodeclass.api import KIND, EC2NodeClass, class_name
 from reconcilekit.controllers.nodeclass.events import waiting_on_node_claim_termination_event
@@ -39,6 +38,7 @@ from reconcilekit.controllers.nodeclass.resolution import (
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step
 from reconcilekit.controllers.nodeclass.validation import Validation
 from reconcilekit.controllers.wiring import PackagedController
+from reconcilekit.expiring import expiring
 from reconcilekit.runtime import MaxOf, TokenBucket
 from reconcilekit.toolkit import Progress, keep_condition, step_conditions, with_finalizer
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from reconcilekit import Clock, KindNotServedError, Reader, Result, get_logger
 from reconcilekit.controllers.disruption import ConditionSet, NodePool
-from reconcilekit.controllers.disruption.expiring import expiring
 from reconcilekit.controllers.nodeclass import api
 from reconcilekit.controllers.nodeclass.api import EC2NodeClass
 from reconcilekit.controllers.nodeclass.aws.memo import Memo
@@ -29,6 +28,7 @@ from reconcilekit.controllers.nodeclass.protocols import EC2API
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step
 from reconcilekit.controllers.nodeclass.tags import restricted_keys
 from reconcilekit.controllers.nodes import LaunchError
+from reconcilekit.expiring import expiring
 
 log = get_logger(__name__)
 

@@ -1,6 +1,5 @@
 """The two HTTP servers of a Manager: one for probes, and one for metrics, debugging and its user's routes."""
 
-import asyncio
 import functools
 import hashlib
 import ssl
@@ -12,11 +11,11 @@ from typing import Any
 import attrs
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from cachetools import TTLCache
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
 from reconcilekit.client import ApiError, Client, ConfigError, TransportError
+from reconcilekit.expiring import expiring
 from reconcilekit.logs import get_logger
 from reconcilekit.model import GroupVersionKind, ObjectKey, Unstructured
 from reconcilekit.runtime.serving.endpoints import Address, Endpoints
@@ -119,7 +118,7 @@ class _Gate:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._verdicts = TTLCache[tuple[bytes, str, str], int](256, 60, timer=asyncio.get_running_loop().time)
+        self._verdicts = expiring(timedelta(minutes=1), most=256)
 
     @web.middleware
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:

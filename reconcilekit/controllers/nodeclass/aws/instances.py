@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from reconcilekit.controllers.disruption.expiring import expiring
 from reconcilekit.controllers.nodeclass.aws.memo import Memo, Memos
 from reconcilekit.controllers.nodeclass.aws.queries import Filter, any_of, tag_filters
 from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import Record
+from reconcilekit.expiring import expiring
 
 _NOT_TERMINATED = ("pending", "running", "shutting-down", "stopping", "stopped")
 _LIFETIME = timedelta(minutes=1)

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from reconcilekit.controllers.disruption.expiring import expiring
+from reconcilekit.expiring import expiring
 
 T = TypeVar("T")
 

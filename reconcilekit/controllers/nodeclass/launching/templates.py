@@ -7,12 +7,12 @@ from datetime import timedelta
 from typing import Any
 
 from reconcilekit import Clock, get_logger
-from reconcilekit.controllers.disruption.expiring import expiring
 from reconcilekit.controllers.nodeclass.aws.memo import Memo
 from reconcilekit.controllers.nodeclass.aws.queries import tag_filters
 from reconcilekit.controllers.nodeclass.errors import ignoring
 from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.tags import as_aws_tags
+from reconcilekit.expiring import expiring
 
 log = get_logger(__name__)
 
