@@ -17,6 +17,8 @@ from reconcilekit.model import Model
 SUMMARY = "Models generated from CustomResourceDefinitions."
 _SAID_BY_THE_CLASS = ("type", "description", "properties", "required", RULES)
 
+_Label = Annotated[str, msgspec.Meta(pattern=r"\A[a-z]([a-z0-9-]*[a-z0-9])?\Z")]
+
 
 class _Column(msgspec.Struct, rename="camel"):
     name: Annotated[str, msgspec.Meta(min_length=1)]
@@ -24,15 +26,15 @@ class _Column(msgspec.Struct, rename="camel"):
 
 
 class _Version(msgspec.Struct, rename="camel"):
-    name: Annotated[str, msgspec.Meta(pattern=r"\A[a-z][a-z0-9-]*\Z")]
+    name: _Label
     served: bool = False
     storage: bool = False
     additional_printer_columns: list[_Column] | None = None
 
 
 class _Names(msgspec.Struct):
-    kind: str
-    plural: str
+    kind: Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z]([A-Za-z0-9-]*[A-Za-z0-9])?\Z")]
+    plural: _Label
 
 
 class _Spec(msgspec.Struct):

@@ -216,6 +216,11 @@ def test_descriptions_can_be_left_out():
         (AWKWARD | {"apiVersion": "apiextensions.k8s.io/v1beta1"}, "must be apiextensions.k8s.io/v1"),
         (AWKWARD | {"spec": AWKWARD["spec"] | {"scope": "cluster"}}, "Cluster or Namespaced"),
         (AWKWARD | {"spec": None}, "models.import.example.com cannot be imported"),
+        (AWKWARD | {"spec": AWKWARD["spec"] | {"names": {"kind": "A.", "plural": "as"}}}, "spec.names.kind"),
+        (
+            AWKWARD | {"spec": AWKWARD["spec"] | {"names": {"kind": "A", "plural": "a/s"}}},
+            "spec.names.plural",
+        ),
         (with_version(name="V1 "), r"spec.versions\[0\].name"),
         (with_version(served="false"), r"Expected `bool`, got `str` - at `\$.spec.versions\[0\].served"),
         (with_version(additionalPrinterColumns=[{"jsonPath": ".a"}]), "missing required field `name`"),
