@@ -1,21 +1,32 @@
 import pytest
 
-from reconcilekit.controllers.machine.api import Cluster, ClusterClass, ClusterNetwork, MachineDeployment
+from reconcilekit import InvalidError, Unstructured
+from reconcilekit.client import StatusCause
+from reconcilekit.controllers.machine.api import (
+    Cluster,
+    ClusterClass,
+    ClusterNetwork,
+    Machine,
+    MachineDeployment,
+)
 from tests.controllers.machine.objects import (
+    PREFIX,
     VERSION,
     adding,
     class_objects,
     entry,
+    open_crd,
     patch,
     template_ref,
     topology_cluster,
     variable,
     worker_class,
 )
-from tests.controllers.machine.topologies import OWNED
+from tests.controllers.machine.topologies import OWNED, copies, reconciled, start
 from tests.controllers.machine.world import add_topology, message
 
 NETWORK = {"infrastructureCluster": True}
+WORKERS = {"machineDeploymentClass": {"names": ["*"]}}
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 RECORD = {"type": "object", "properties": {"a": TEXT}}
 
@@ -181,6 +192,66 @@ async def test_a_patch_can_add_to_a_template_without_a_spec(world):
         ClusterClass, "k", {"patches": [patch("ToyClusterTemplate", NETWORK, adding("a", value=1))]}
     )
     assert [one["spec"] for one in await world.all("ToyCluster")] == [{"a": 1}]
+
+
+async def test_a_template_with_nothing_in_it_is_copied_as_it_is_and_gives_machines(world):
+    objects = class_objects()
+    del next(one for one in objects if one.gvk.kind == "ToyConfigTemplate")["spec"]
+    await start(world, *objects, topology_cluster(entry("w")))
+    assert [one.get("spec") for one in await copies(world, "ToyConfigTemplate")] == [None]
+    assert (len(await world.all(Machine)), len(await world.all("ToyConfig"))) == (1, 1)
+    assert await world.writes_after_restart() == []
+
+
+async def test_a_patch_can_add_a_label_where_the_template_has_none(world):
+    label = {"op": "add", "path": "/spec/template/metadata/labels/a", "value": "b"}
+    await apply(world, patches=[patch("ToyClusterTemplate", NETWORK, label)])
+    assert [one.metadata.labels for one in await world.all("ToyCluster")] == [OWNED | {"a": "b"}]
+
+
+async def demand_content(world):
+    """The CRD of ToyConfigTemplate comes to refuse an empty `files`, `users` or `args`."""
+    filled = {"type": "array", "items": TEXT, "minItems": 1}
+    fields = {"files": filled, "users": filled, "args": RECORD | {"minProperties": 1}}
+    for key in ("spec", "template", "spec", "openAPIV3Schema"):
+        fields = {key: {"type": "object", "x-kubernetes-preserve-unknown-fields": True, "properties": fields}}
+    crd = open_crd("ToyConfigTemplate", {PREFIX + "v1beta2": "v1"})
+    crd["spec"]["versions"][0]["schema"] = fields
+    await world.client.apply(Unstructured.from_dict(crd), field_manager="test", force=True)
+
+
+async def test_what_a_patch_begins_and_none_fills_is_left_out_if_the_crd_refuses_it_empty(world):
+    await demand_content(world)
+    begun = [*(adding(key, value=[]) for key in ("files", "users", "taints")), adding("args", value={})]
+    patches = [patch("ToyConfigTemplate", WORKERS, *begun, adding("users/-", value="me"))]
+    await apply(world, entry("w"), patches=patches)
+    assert [one.get("spec", "template", "spec") for one in await copies(world, "ToyConfigTemplate")] == [
+        {"flavor": "small", "users": ["me"], "taints": []}
+    ]
+    assert await world.writes_after_restart() == []
+
+
+async def test_an_empty_list_from_a_variable_is_left_for_the_server_to_refuse(world):
+    await demand_content(world)
+    patches = [patch("ToyConfigTemplate", WORKERS, adding("users", variable="v"))]
+    variables = [variable("v", {"type": "array", "items": TEXT})]
+    await apply(world, entry("w"), values={"v": []}, variables=variables, patches=patches)
+    assert await reconciled(world) == "False/ReconcileFailed"
+
+
+async def test_a_refusal_reads_the_same_in_whatever_order_the_server_gives_its_causes(world):
+    causes = [StatusCause(field=f"spec.{key}", message="is wrong") for key in "ab"]
+
+    def refuse(call):
+        if call.verb == "apply":
+            causes.reverse()
+            raise InvalidError(f"{causes[0].field} and {causes[1].field}", causes=tuple(causes))
+
+    with world.cluster.intercept(refuse):
+        await apply(world)
+        await world.wait(10)
+        said = message(await world.get(Cluster, "c"), "TopologyReconciled")
+    assert said == "the infrastructure cluster was refused: spec.a: is wrong; spec.b: is wrong"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """How a reconciler reads providers' objects: from the cache, watched from first use, and never wrongly absent."""
 
 import asyncio
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from reconcilekit import (
@@ -15,8 +16,22 @@ from reconcilekit import (
     current_reconcile,
 )
 from reconcilekit.controllers.machine.api import ContractReference
-from reconcilekit.controllers.machine.providers.references import CRDS, ObjectTracker, ProviderKind, find_kind
+from reconcilekit.controllers.machine.providers.references import (
+    CRD_KIND,
+    CRDS,
+    ObjectTracker,
+    ProviderKind,
+    find_kind,
+)
 from reconcilekit.controllers.machine.rules.contract import CONTRACTS, Provided, contract_of
+from reconcilekit.model import Json
+
+
+def _never_empty(schema: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if schema.get("minItems") or schema.get("minProperties"):
+        yield path
+    for key, inner in schema.get("properties", {}).items():
+        yield from _never_empty(inner, (*path, key))
 
 
 class ProviderObjects:
@@ -28,6 +43,7 @@ class ProviderObjects:
         self._joined: tuple[Cache, Controller, ObjectTracker] | None = None
         self._crd_names: dict[tuple[str, str], str] = {}
         self._waiting_for_a_crd: dict[ObjectKey, None] = {}
+        self._refusing_empty: dict[GroupVersionKind, tuple[str, set[tuple[str, ...]]]] = {}
 
     def join(self, cache: Cache, api_reader: Reader, controller: Controller) -> None:
         self._api_reader, self._joined = api_reader, (cache, controller, ObjectTracker(controller))
@@ -56,6 +72,16 @@ class ProviderObjects:
             one for one in CONTRACTS if gvk.version in labels.get(f"cluster.x-k8s.io/{one}", "").split("_")
         )
         return next(kept, kind.contract)
+
+    async def refuses_empty(self, gvk: GroupVersionKind, path: Sequence[str]) -> bool:
+        """Whether the kind's CRD refuses an empty list or map in this field. It is read once for each change."""
+        name = (await self.kind(gvk.group, gvk.kind)).crd_name
+        version = (await self._client.get(CRDS, name)).metadata.resource_version
+        if gvk not in self._refusing_empty or self._refusing_empty[gvk][0] != version:
+            crd = await self._api_reader.get(CRD_KIND, name)
+            schemas = {one["name"]: one["schema"]["openAPIV3Schema"] for one in crd["spec"]["versions"]}
+            self._refusing_empty[gvk] = version, set(_never_empty(schemas.get(gvk.version, {})))
+        return tuple(path) in self._refusing_empty[gvk][1]
 
     async def find(
         self, reference: ContractReference, namespace: str, *, handler: Any = None

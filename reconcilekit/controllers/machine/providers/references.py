@@ -18,7 +18,8 @@ from reconcilekit import (
 from reconcilekit.controllers.machine.api import ContractReference, TemplateReference, keys
 from reconcilekit.controllers.machine.rules.contract import CONTRACTS, Provided, contract_of
 
-CRDS = metadata_only(GroupVersionKind("apiextensions.k8s.io", "v1", "CustomResourceDefinition"))
+CRD_KIND = GroupVersionKind("apiextensions.k8s.io", "v1", "CustomResourceDefinition")
+CRDS = metadata_only(CRD_KIND)
 
 
 class ProviderKind(NamedTuple):
@@ -76,6 +77,8 @@ def generate_template(
     `annotations` are laid over those in the template.
     """
     body, gvk = template.get("spec", "template"), template.gvk
+    if body is None and gvk.kind.endswith("Template"):
+        body = {}  # A CRD may refuse an empty `spec.template`, so a template with nothing to say has none.
     if not isinstance(body, dict):
         raise ValueError(f"{gvk.kind} {template.key} is no template, as it has no spec.template")
     own = body.get("metadata") or {}

@@ -3,12 +3,12 @@
 import asyncio
 import copy
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import jsonpatch
 
-from reconcilekit import Error, Unstructured, public_message
+from reconcilekit import Error, GroupVersionKind, Unstructured, public_message
 from reconcilekit.controllers.gotemplate.budget import TemplateError
 from reconcilekit.controllers.gotemplate.template import Template
 from reconcilekit.controllers.machine.api import ClassPatch
@@ -18,6 +18,10 @@ from reconcilekit.kube_yaml import YamlError, load
 from reconcilekit.model import Json
 
 _MOST_VALUES = 100_000
+_ALWAYS_THERE = [
+    f"/spec/template{rest}"
+    for rest in ("", "/spec", "/metadata", "/metadata/labels", "/metadata/annotations")
+]
 
 
 class PatchGenerator(Protocol):
@@ -56,12 +60,14 @@ async def patched(
     patches: Sequence[ClassPatch],
     variables: Json,
     generators: Mapping[str, PatchGenerator],
+    refuses_empty: Callable[[GroupVersionKind, Sequence[str]], Awaitable[bool]],
 ) -> Unstructured:
     """A private copy of the template, with what the patches do to its spec, labels and annotations."""
     document = _counting_part(template, template.to_dict())
-    body = document["spec"].setdefault("template", {})
-    had_spec = "spec" in body
-    body.setdefault("spec", {})
+    lent = _add_missing_maps(document, _ALWAYS_THERE)
+    if "spec" not in template.to_dict():
+        lent.insert(0, "/spec")
+    begun: list[str] = []
     for patch in patches:
         try:
             name = patch.external.generate_patches_extension
@@ -87,6 +93,7 @@ async def patched(
                 operations = await generators[name].generate(*given)
             else:
                 operations = [await _operation(one, variables) for one in written]
+                begun += [one["path"] for one in written if one.get("value") in ([], {})]
             for operation in operations:
                 document = _counting_part(template, _applied(document, operation))
         except (TopologyError, TemplateError) as error:
@@ -94,12 +101,33 @@ async def patched(
         except Exception as error:
             # A generator's trouble may pass, so this one is retried.
             raise Error(f"the patch {patch.name} fails on {slot}: {public_message(error)}") from error
-    body = document["spec"].get("template")
-    if not isinstance(body, dict):
+    if not isinstance(document["spec"].get("template"), dict):
         raise TopologyError(f"the patches leave {slot} without a spec.template")
-    if not had_spec and body.get("spec") == {}:
-        del body["spec"]
+    # A class begins a list or a map so that later patches can add to it, and perhaps none has.
+    for path in sorted({*lent, *begun}, reverse=True):
+        pointer = jsonpatch.JsonPointer(path)
+        if _at(document, pointer.parts) in ([], {}) and (
+            path in lent or await refuses_empty(template.gvk, pointer.parts)
+        ):
+            del _at(document, pointer.parts[:-1])[pointer.parts[-1]]
     return Unstructured.from_dict(document)
+
+
+def _at(value: Any, keys: Sequence[str]) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _add_missing_maps(document: Json, paths: Sequence[str]) -> list[str]:
+    """Returns the paths of those that were missing."""
+    missing = []
+    for path in paths:
+        *parents, key = path.split("/")[1:]
+        if isinstance(parent := _at(document, parents), dict) and parent.get(key) is None:
+            parent[key] = {}
+            missing.append(path)
+    return missing
 
 
 def _counting_part(template: Unstructured, document: Json) -> Json:

@@ -123,6 +123,7 @@ class Planner:
                     patches=blueprint.cluster_class.spec.patches,
                     variables=design.variables(slot),
                     generators=self.generators,
+                    refuses_empty=self.providers.refuses_empty,
                 )
                 for slot in design.slots
                 if slot in blueprint.templates

@@ -224,7 +224,7 @@ class ClusterReconciler(BaseReconciler):
                 raise
             except ApiError as error:
                 # A name that is drawn afresh for each attempt would change the condition each time.
-                raise Error(f"{slot} was refused: {error.message.replace(name, '...')}") from error
+                raise Error(f"{slot} was refused: {_reasons(error).replace(name, '...')}") from error
         for obj in plan.unwanted:
             await self.client.delete(obj, missing_ok=True)
             self.recorder.normal(cluster, "TopologyDelete", f"{obj.gvk.kind} {obj.metadata.name}")
@@ -243,6 +243,12 @@ class ClusterReconciler(BaseReconciler):
                 "spec": {"replicas": replicas},
             }
             await self.client.apply(type(workers).from_dict(held), field_manager=f"{FIELD_MANAGER}-replicas")
+
+
+def _reasons(error: ApiError) -> str:
+    """The server lists them in another order each time."""
+    causes = sorted(f"{one.field}: {one.message}" for one in error.causes if one.field)
+    return "; ".join(causes) if len(causes) > 1 else error.message
 
 
 def _shape(obj: Resource) -> object:
