@@ -264,7 +264,10 @@ class _Chunks:
         content = self._response.content
         if content.is_eof() and not content.exception():  # A short reply arrives with its headers.
             return content.read_nowait()
-        return b"".join([chunk async for chunk in self])
+        body = io.BytesIO()  # Joining the chunks would hold a page of a list twice.
+        async for chunk in self:
+            body.write(chunk)
+        return body.getvalue()
 
     def __aiter__(self) -> Self:
         return self
