@@ -13,7 +13,8 @@ from reconcilekit.errors import Error
 Location = tuple[Any, Any]
 
 
-class Root(msgspec.Struct, frozen=True):
+# It holds only JSON, and so is in no cycle. The collector then stops tracking the pairs that lead to it too.
+class Root(msgspec.Struct, frozen=True, gc=False):
     """The top of a chain: a class or kind, and the metadata on the wire if it is a whole object."""
 
     name: str

@@ -112,7 +112,8 @@ class Resource(Model):
         metadata = self._data.get("metadata")
         if metadata is None:
             # An object built by hand has its name only among the assigned values.
-            metadata = dict(getattr(self.__dict__.get("metadata"), "__dict__", ()))
+            assigned = getattr(self.__dict__.get("metadata"), "__dict__", {})
+            metadata = {name: assigned[name] for name in ("namespace", "name", "uid") if name in assigned}
         return Root(self._data.get("kind") or type(self).__name__, metadata)
 
 

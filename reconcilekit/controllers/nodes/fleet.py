@@ -14,7 +14,7 @@ from reconcilekit.controllers.disruption.labels import NODE_POOL
 from reconcilekit.controllers.nodes import keys
 from reconcilekit.controllers.nodes.rules import taints
 from reconcilekit.controllers.nodes.rules.claims import is_ready, is_registered
-from reconcilekit.controllers.nodes.rules.pods import PodBudgets, is_protected, needs_a_place
+from reconcilekit.controllers.nodes.rules.pods import PodBudgets, is_protected, needs_a_place, scratch
 from reconcilekit.controllers.nodes.rules.pools import can_launch, is_launched, resources_of
 from reconcilekit.controllers.nodes.scheduling.plan import ExistingNode, Plan, PoolOffer
 from reconcilekit.controllers.nodes.scheduling.scheduler import Scheduler
@@ -95,7 +95,7 @@ def members_of(
     """`chosen` names the claims whose disruption has begun, though the cache may not show it."""
     on_node: dict[str | None, list[Pod]] = {}
     for pod in pods:
-        on_node.setdefault(pod.spec.node_name, []).append(pod)
+        on_node.setdefault(scratch(pod).spec.node_name, []).append(pod)
     unpaired = {claim.status.provider_id or claim.key: claim for claim in claims}
     pairs: list[tuple[str, NodeClaim | None, Node | None]] = [
         (node.metadata.name, unpaired.pop(node.spec.provider_id or "", None), node) for node in nodes

@@ -109,7 +109,7 @@ class Rounds(Part):
             lambda: Fleet(
                 now=now,
                 members=members_of(claims, nodes, pods, chosen),
-                pending_pods=[pod for pod in pods if not pod.spec.node_name and is_pending(scratch(pod))],
+                pending_pods=[pod for pod in pods if is_pending(scratch(pod))],
                 pools=dict(sorted(pools.items())),
                 instance_types=types,
                 pod_budgets=PodBudgets(budgets),

@@ -1,5 +1,6 @@
 """Which Pods need a place, and which must be left where they are."""
 
+import copy
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -14,7 +15,7 @@ from reconcilekit.toolkit.drain import daemon_set_of, is_finished, is_mirror_pod
 
 def scratch(pod: Pod) -> Pod:
     """A copy to read from. What is read of a Pod stays with it, and thousands of them slow each garbage collection."""
-    return Pod.from_dict(pod.to_dict())
+    return copy.copy(pod)
 
 
 def needs_a_place(pod: Pod) -> bool:
