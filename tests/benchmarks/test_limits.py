@@ -10,8 +10,9 @@ import pytest
 
 @pytest.fixture
 def cost(tmp_path):
-    def cost(case, size):
-        command = [sys.executable, "-m", "tests.benchmarks.programs.reading_input", case, str(size), tmp_path]
+    def cost(case, *sizes):
+        arguments = [case, ",".join(map(str, sizes)), tmp_path]
+        command = [sys.executable, "-m", "tests.benchmarks.programs.reading_input", *arguments]
         return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
 
     return cost
@@ -31,7 +32,7 @@ def cost(tmp_path):
     ],
 )
 def test_a_refusal_names_its_limit_within_a_second(cost, case, size, limit):
-    past = cost(case, size)
+    (past,) = cost(case, size)
     print(f"\n{case} of {size:,}: refused in {past['seconds']:.3f} s with {past['bytes'] / 2**20:.1f} MiB")
     assert limit in past["refusal"]
     assert past["seconds"] < 1
@@ -51,8 +52,8 @@ def test_a_refusal_names_its_limit_within_a_second(cost, case, size, limit):
     ],
 )
 def test_ten_times_the_input_costs_about_ten_times_as_much(cost, case, size):
-    small, large = cost(case, size), cost(case, 10 * size)
+    small, large = cost(case, size, 10 * size)
     time, memory = (large[measure] / small[measure] for measure in ("seconds", "bytes"))
     print(f"\n{case} from {size:,}: {time:.1f} times the time, {memory:.1f} times the memory")
     assert (small["refusal"], large["refusal"]) == (None, None)
-    assert max(time, memory) < 13
+    assert 2 < max(time, memory) < 13

@@ -29,7 +29,7 @@ def electing(widgets):
 @pytest.mark.parametrize(("end", "limit"), [(signal.SIGTERM, 6), (signal.SIGKILL, 25)])
 async def test_a_standby_takes_over_at_the_default_timings(widgets, control_plane, end, limit):
     with widgets.operator(control_plane.kubeconfig, *electing(widgets)) as leader:
-        await leader.says("became leader")
+        await leader.says("starting workers")
         with widgets.operator(control_plane.kubeconfig, *electing(widgets)) as standby:
             await standby.says("trying to become leader")
             with within(limit, f"a standby leads after {end.name}"):

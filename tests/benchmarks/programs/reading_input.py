@@ -1,11 +1,12 @@
-"""Feeds one reader an input of one size within 1.5 GB of address space, and prints what that cost.
+"""Feeds one reader inputs of some sizes within 1.5 GB of address space, and prints what that cost.
 
-Usage: reading_input.py CASE SIZE FOLDER
+Usage: reading_input.py CASE SIZE,... FOLDER
 """
 
 import gc
 import json
 import resource
+import statistics
 import sys
 import time
 import tracemalloc
@@ -23,7 +24,7 @@ from tests.support.crds import TEXT, array, crd, obj
 
 
 def importing(text):
-    (file := Path(sys.argv[3], "crd.yaml")).write_text(text)
+    (file := Path(sys.argv[3], f"crd-{len(text)}.yaml")).write_text(text)
     return lambda: models_from_crds(read_crds(file))
 
 
@@ -88,11 +89,18 @@ def measured(read):
     return time.process_time() - start, None
 
 
+def costs(read, runs):
+    tracemalloc.start()
+    _, refusal = measured(read)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {"seconds": statistics.mean(seconds for seconds, _ in runs), "bytes": peak, "refusal": refusal}
+
+
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_AS, (1_500_000_000,) * 2)
-    read = globals()[sys.argv[1]](int(sys.argv[2]))
+    reads = [globals()[sys.argv[1]](int(size)) for size in sys.argv[2].split(",")]
     gc.freeze()
-    seconds, refusal = min(measured(read) for _ in range(5))
-    tracemalloc.start()
-    measured(read)
-    print(json.dumps({"seconds": seconds, "bytes": tracemalloc.get_traced_memory()[1], "refusal": refusal}))
+    # The sizes take turns, since a shared machine's speed can halve from one second to the next.
+    _, *rounds = [list(map(measured, reads)) for _ in range(10)]
+    print(json.dumps(list(map(costs, reads, zip(*rounds, strict=True)))))
