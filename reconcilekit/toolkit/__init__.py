@@ -3,6 +3,7 @@
 Its parts take a Client, and never a Manager.
 """
 
+from reconcilekit.expiring import expiring
 from reconcilekit.toolkit.applier import Applier
 from reconcilekit.toolkit.children import Children
 from reconcilekit.toolkit.finalizing import with_finalizer
@@ -19,6 +20,7 @@ __all__ = [
     "Progress",
     "Readiness",
     "Verdict",
+    "expiring",
     "keep_condition",
     "migrate_stored_versions",
     "readiness",

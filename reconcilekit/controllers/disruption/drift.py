@@ -16,7 +16,7 @@ from reconcilekit.controllers.disruption.conditions import ConditionSet
 from reconcilekit.controllers.disruption.labels import CAPACITY_TYPE, INSTANCE_TYPE, LabelScheme
 from reconcilekit.controllers.disruption.provider import CloudProvider, InstanceType, NodeClaimNotFoundError
 from reconcilekit.controllers.disruption.requirements import Requirement, Requirements
-from reconcilekit.expiring import expiring
+from reconcilekit.toolkit import expiring
 
 NODE_POOL_DRIFTED = "NodePoolDrifted"
 """The pool's template has changed since the claim was made."""

@@ -38,9 +38,8 @@ from reconcilekit.controllers.nodeclass.resolution import (
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step
 from reconcilekit.controllers.nodeclass.validation import Validation
 from reconcilekit.controllers.wiring import PackagedController
-from reconcilekit.expiring import expiring
 from reconcilekit.runtime import MaxOf, TokenBucket
-from reconcilekit.toolkit import Progress, keep_condition, step_conditions, with_finalizer
+from reconcilekit.toolkit import Progress, expiring, keep_condition, step_conditions, with_finalizer
 
 _FINALIZER = "karpenter.k8s.aws/termination"
 

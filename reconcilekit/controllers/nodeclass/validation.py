@@ -28,7 +28,7 @@ from reconcilekit.controllers.nodeclass.protocols import EC2API
 from reconcilekit.controllers.nodeclass.step import MINUTE, Step
 from reconcilekit.controllers.nodeclass.tags import restricted_keys
 from reconcilekit.controllers.nodes import LaunchError
-from reconcilekit.expiring import expiring
+from reconcilekit.toolkit import expiring
 
 log = get_logger(__name__)
 

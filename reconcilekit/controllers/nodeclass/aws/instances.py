@@ -9,7 +9,7 @@ from reconcilekit.controllers.nodeclass.aws.memo import Memo, Memos
 from reconcilekit.controllers.nodeclass.aws.queries import Filter, any_of, tag_filters
 from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.protocols import Record
-from reconcilekit.expiring import expiring
+from reconcilekit.toolkit import expiring
 
 _NOT_TERMINATED = ("pending", "running", "shutting-down", "stopping", "stopped")
 _LIFETIME = timedelta(minutes=1)

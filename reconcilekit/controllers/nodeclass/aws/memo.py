@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from reconcilekit.expiring import expiring
+from reconcilekit.toolkit import expiring
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from reconcilekit import Clock, Error, SystemClock, get_logger
 from reconcilekit.controllers.disruption.static import reading_catalogue
 from reconcilekit.controllers.nodeclass.aws.memo import Memo
 from reconcilekit.controllers.nodeclass.paging import all_pages
-from reconcilekit.expiring import expiring
+from reconcilekit.toolkit import expiring
 
 log = get_logger(__name__)
 

@@ -12,7 +12,7 @@ from reconcilekit.controllers.nodeclass.aws.queries import tag_filters
 from reconcilekit.controllers.nodeclass.errors import ignoring
 from reconcilekit.controllers.nodeclass.paging import all_pages
 from reconcilekit.controllers.nodeclass.tags import as_aws_tags
-from reconcilekit.expiring import expiring
+from reconcilekit.toolkit import expiring
 
 log = get_logger(__name__)
 
